@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.24)
+project(openreg LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+set(OPENREG_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/openreg
+    CACHE PATH "Where the extension module and _build.py are written")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/Torch.cmake)
+add_subdirectory(third_party/openreg)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/csrc/native/kernels/")
+Python_add_library(_C MODULE WITH_SOABI ${sources})
+target_include_directories(_C PRIVATE csrc)
+target_compile_options(_C PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(_C PRIVATE openreg_driver torch_installed)
+# No rpath: `import torch` has loaded its libraries before this module is.
+set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}
+                                    SKIP_BUILD_RPATH ON)
+
+include(cmake/Kernels.cmake OPTIONAL)
+
+file(CONFIGURE OUTPUT ${OPENREG_PACKAGE_DIR}/_build.py
+     CONTENT "\"\"\"Written by the build.\"\"\"\n\nTORCH_VERSION = \"${TORCH_VERSION}\"\n")

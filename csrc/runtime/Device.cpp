@@ -1,0 +1,116 @@
+#include "runtime/Device.h"
+
+#include <c10/util/Exception.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/Error.h"
+#include "runtime/Window.h"
+
+namespace openreg {
+namespace {
+
+enum class State : std::uint8_t { Cold, Ready, Forked };
+
+std::atomic<State> state{State::Cold};
+Settings settingsInForce;
+
+void initialize() {
+  if (inBadFork()) {
+    throwDriverError(orErrorForked);
+  }
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (isInitialized()) {
+    return;
+  }
+  settingsInForce = readSettings();
+  check(orInit(deviceCount(), settingsInForce.memory));
+  check(orGetWindow(&detail::window));
+  pthread_atfork(nullptr, nullptr, [] { state = State::Forked; });
+  state = State::Ready;
+}
+
+} // namespace
+
+void lazyInit() {
+  if (C10_UNLIKELY(!isInitialized())) {
+    initialize();
+  }
+}
+
+bool isInitialized() noexcept {
+  return state.load(std::memory_order_acquire) == State::Ready;
+}
+
+bool inBadFork() noexcept {
+  return state.load(std::memory_order_acquire) == State::Forked;
+}
+
+const Settings& settings() {
+  lazyInit();
+  return settingsInForce;
+}
+
+c10::DeviceIndex deviceCount() {
+  static const auto count = static_cast<c10::DeviceIndex>(readDeviceCount());
+  return count;
+}
+
+c10::DeviceIndex currentDevice() {
+  int device = 0;
+  if (isInitialized()) {
+    check(orGetDevice(&device));
+  }
+  return static_cast<c10::DeviceIndex>(device);
+}
+
+void setDevice(c10::DeviceIndex device) {
+  check(orSetDevice(resolveDevice(device)));
+}
+
+c10::DeviceIndex resolveDevice(c10::DeviceIndex device) {
+  lazyInit();
+  if (device == -1) {
+    return currentDevice();
+  }
+  TORCH_CHECK(
+      device >= 0 && device < deviceCount(),
+      "openreg error: invalid device ordinal ",
+      static_cast<int>(device),
+      ": the device count is ",
+      static_cast<int>(deviceCount()),
+      ". OPENREG_DEVICE_COUNT sets it.");
+  return device;
+}
+
+void synchronizeDevice(c10::DeviceIndex device) {
+  const DeviceGuard guard(resolveDevice(device));
+  check(orDeviceSynchronize());
+}
+
+void checkDtypeSupported(c10::ScalarType dtype) {
+  TORCH_CHECK_TYPE(
+      !settings().unsupportedDtypes[static_cast<size_t>(dtype)],
+      "openreg does not support ",
+      c10::getDtypeNames(dtype).first,
+      ", because OPENREG_UNSUPPORTED_DTYPES lists it. Use another dtype.");
+}
+
+DeviceGuard::DeviceGuard(c10::DeviceIndex device) {
+  const c10::DeviceIndex current = currentDevice();
+  if (device != -1 && device != current) {
+    setDevice(device);
+    restore_ = current;
+  }
+}
+
+DeviceGuard::~DeviceGuard() {
+  if (restore_ != -1) {
+    checkOrWarn(orSetDevice(restore_));
+  }
+}
+
+} // namespace openreg

@@ -1,0 +1,55 @@
+/// Starting the driver, and choosing a device.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include "runtime/Settings.h"
+
+namespace openreg {
+
+constexpr c10::DeviceType kOpenReg = c10::DeviceType::PrivateUse1;
+
+/// Reads the settings and starts the driver, once. Throws on a bad setting, after which it may
+/// be tried again, and in a child forked after it succeeded.
+void lazyInit();
+
+/// False in a forked child, where no device can be used.
+bool isInitialized() noexcept;
+
+/// Whether this process was forked from one that had initialized.
+bool inBadFork() noexcept;
+
+/// The settings in force. Initializes.
+const Settings& settings();
+
+/// Does not initialize. The first answer is final, because autograd sizes its threads by it.
+c10::DeviceIndex deviceCount();
+
+/// Belongs to the calling thread. Does not initialize.
+c10::DeviceIndex currentDevice();
+
+void setDevice(c10::DeviceIndex device);
+
+/// Initializes, and returns `device`, or the current device for -1. Throws if there is none such.
+c10::DeviceIndex resolveDevice(c10::DeviceIndex device);
+
+/// Waits for every stream of `device`.
+void synchronizeDevice(c10::DeviceIndex device);
+
+/// Throws `TypeError` if `OPENREG_UNSUPPORTED_DTYPES` lists `dtype`.
+void checkDtypeSupported(c10::ScalarType dtype);
+
+/// Makes a device current for a scope: `c10::DeviceGuard` without the virtual calls.
+class DeviceGuard {
+ public:
+  /// -1 keeps the current device.
+  explicit DeviceGuard(c10::DeviceIndex device);
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();
+
+ private:
+  c10::DeviceIndex restore_ = -1;
+};
+
+} // namespace openreg

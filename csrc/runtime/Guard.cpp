@@ -1,0 +1,160 @@
+// How device-generic code (autograd, `torch.accelerator`, `torch.Stream`, `torch.Event`) reaches
+// our devices, streams and events.
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include "runtime/Allocator.h"
+#include "runtime/Compat.h"
+#include "runtime/Device.h"
+#include "runtime/Error.h"
+#include "runtime/Stream.h"
+
+namespace openreg {
+namespace {
+
+orEvent_t handleOf(void* event) {
+  return static_cast<orEvent_t>(event);
+}
+
+struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
+  c10::DeviceType type() const override {
+    return kOpenReg;
+  }
+
+  /// Autograd asks in every program, so a bad setting waits for the first use of a device.
+  c10::DeviceIndex deviceCount() const noexcept override {
+    try {
+      return openreg::deviceCount();
+    } catch (const c10::Error&) {
+      return 0;
+    }
+  }
+
+  c10::Device getDevice() const override {
+    return {kOpenReg, currentDevice()};
+  }
+
+  void setDevice(c10::Device device) const override {
+    openreg::setDevice(device.index());
+  }
+
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    if (isInitialized()) {
+      checkOrWarn(orSetDevice(device.index()));
+    }
+  }
+
+  c10::Device exchangeDevice(c10::Device device) const override {
+    const c10::Device previous = getDevice();
+    setDevice(device);
+    return previous;
+  }
+
+  c10::DeviceCapability getDeviceCapability(c10::Device device) const override {
+    resolveDevice(device.index());
+    c10::DeviceCapability capability;
+    capability.capability_data.capability_bits &= ~settings().unsupportedDtypes.to_ullong();
+    return capability;
+  }
+
+  void synchronizeDevice(c10::DeviceIndex device) const override {
+    openreg::synchronizeDevice(device);
+  }
+
+  c10::Stream getStream(c10::Device device) const override {
+    return currentStream(device.index());
+  }
+
+  c10::Stream getDefaultStream(c10::Device device) const override {
+    return defaultStream(device.index());
+  }
+
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool urgent) const override {
+    return poolStream(urgent ? priorityRange().second : priorityRange().first, device.index());
+  }
+
+  c10::Stream getNewStream(c10::Device device, int priority) const override {
+    return poolStream(priority, device.index());
+  }
+
+  c10::Stream exchangeStream(c10::Stream stream) const override {
+    const Stream next(stream);
+    const Stream previous = currentStream(next.deviceIndex());
+    setCurrentStream(next);
+    return previous;
+  }
+
+  void* getStreamNativeHandle(c10::Stream stream) const override {
+    return Stream(stream).handle();
+  }
+
+  bool queryStream(const c10::Stream& stream) const override {
+    return Stream(stream).query();
+  }
+
+  void synchronizeStream(const c10::Stream& stream) const override {
+    Stream(stream).synchronize();
+  }
+
+  // NOLINTNEXTLINE(modernize-use-override): only newer versions of torch declare it.
+  void waitStream(const c10::Stream& waiter, const c10::Stream& source) const {
+    Stream(waiter).wait(Stream(source));
+  }
+
+  void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {
+    deviceAllocator().recordStream(data, stream);
+  }
+
+  /// An event is created by its first record, and belongs to that stream's device from then on.
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex device, c10::EventFlag flag)
+      const override {
+    const Stream target(stream);
+    TORCH_CHECK(
+        device == -1 || device == target.deviceIndex(),
+        "Event device ",
+        c10::Device(kOpenReg, device),
+        " does not match recording stream's device ",
+        target.device(),
+        ".");
+    if (*event == nullptr) {
+      const DeviceGuard guard(target.deviceIndex());
+      orEvent_t created = nullptr;
+      check(orEventCreate(
+          &created, compat::wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
+      *event = created;
+    }
+    check(orEventRecord(handleOf(*event), target.handle()));
+  }
+
+  void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
+    if (event != nullptr) {
+      checkOrWarn(orEventDestroy(handleOf(event)));
+    }
+  }
+
+  void block(void* event, const c10::Stream& stream) const override {
+    if (event != nullptr) {
+      check(orStreamWaitEvent(Stream(stream).handle(), handleOf(event)));
+    }
+  }
+
+  bool queryEvent(void* event) const override {
+    return event == nullptr || checkReady(orEventQuery(handleOf(event)));
+  }
+
+  void synchronizeEvent(void* event) const override {
+    if (event != nullptr) {
+      check(orEventSynchronize(handleOf(event)));
+    }
+  }
+
+  double elapsedTime(void* start, void* end, c10::DeviceIndex /*device*/) const override {
+    float milliseconds = 0;
+    check(orEventElapsedTime(&milliseconds, handleOf(start), handleOf(end)));
+    return milliseconds;
+  }
+};
+
+C10_REGISTER_GUARD_IMPL(PrivateUse1, GuardImpl)
+
+} // namespace
+} // namespace openreg

@@ -1,0 +1,94 @@
+// What ATen asks of an accelerator outside any operator.
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+
+#include "runtime/Allocator.h"
+#include "runtime/Device.h"
+#include "runtime/Error.h"
+#include "runtime/Generator.h"
+#include "runtime/HostAllocator.h"
+
+namespace openreg {
+namespace {
+
+orPointerAttributes attributesOf(const void* pointer) {
+  orPointerAttributes attributes{};
+  if (isInitialized()) {
+    check(orPointerGetAttributes(&attributes, pointer));
+  }
+  return attributes;
+}
+
+struct Hooks final : at::PrivateUse1HooksInterface {
+  bool isBuilt() const override {
+    return true;
+  }
+
+  bool isAvailable() const override {
+    return true;
+  }
+
+  void init() const override {
+    lazyInit();
+  }
+
+  bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override {
+    return isInitialized();
+  }
+
+  c10::DeviceIndex deviceCount() const override {
+    return openreg::deviceCount();
+  }
+
+  c10::DeviceIndex getCurrentDevice() const override {
+    return currentDevice();
+  }
+
+  void setCurrentDevice(c10::DeviceIndex device) const override {
+    setDevice(device);
+  }
+
+  c10::DeviceIndex exchangeDevice(c10::DeviceIndex device) const override {
+    const c10::DeviceIndex previous = currentDevice();
+    setDevice(device);
+    return previous;
+  }
+
+  c10::DeviceIndex maybeExchangeDevice(c10::DeviceIndex device) const override {
+    return exchangeDevice(device);
+  }
+
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex device) const override {
+    return defaultGenerator(device);
+  }
+
+  at::Generator getNewGenerator(c10::DeviceIndex device) const override {
+    return newGenerator(device);
+  }
+
+  at::Device getDeviceFromPtr(void* pointer) const override {
+    const orPointerAttributes attributes = attributesOf(pointer);
+    TORCH_CHECK(
+        attributes.type == orMemoryTypeDevice, "The pointer ", pointer, " is on no openreg device");
+    return {kOpenReg, static_cast<c10::DeviceIndex>(attributes.device)};
+  }
+
+  bool isPinnedPtr(const void* pointer) const override {
+    return attributesOf(pointer).type == orMemoryTypeHost;
+  }
+
+  at::Allocator* getPinnedMemoryAllocator() const override {
+    return &hostAllocator();
+  }
+
+  void resizePrivateUse1Bytes(const c10::Storage& storage, size_t size) const override {
+    resizeStorage(storage, size);
+  }
+};
+
+[[maybe_unused]] const bool registered = [] {
+  at::RegisterPrivateUse1HooksInterface(new Hooks());
+  return true;
+}();
+
+} // namespace
+} // namespace openreg

@@ -1,0 +1,59 @@
+#include "runtime/Launch.h"
+
+#include <ATen/Parallel.h>
+#include <c10/util/thread_name.h>
+
+#include "runtime/Error.h"
+
+namespace openreg {
+namespace {
+
+/// OpenMP keeps its thread count per thread, so `torch.set_num_threads` misses threads that
+/// already exist. Backward runs on the caller's thread for the CPU but on one of autograd's for a
+/// device, and has to use the same count to be as fast and to sum in the same order.
+int followThreadCount() {
+  static std::atomic<int> wanted{0};
+  thread_local const bool isAutogradThread = c10::getThreadName().starts_with("pt_autograd");
+  const int count = at::get_num_threads();
+  if (count == wanted.load(std::memory_order_relaxed)) {
+    return count;
+  }
+  if (isAutogradThread) {
+    at::init_num_threads();
+  }
+  return wanted = at::get_num_threads();
+}
+
+void runKernel(void* args) noexcept {
+  const std::unique_ptr<detail::Kernel> kernel(static_cast<detail::Kernel*>(args));
+  try {
+    if (kernel->threads != at::get_num_threads()) {
+      at::init_num_threads();
+    }
+    kernel->run();
+  } catch (const c10::Error& error) {
+    orTrap(error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    orTrap(error.what());
+  }
+}
+
+} // namespace
+
+void detail::submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags) {
+  kernel->threads = followThreadCount();
+  Kernel* const owned = kernel.release(); // By `runKernel`, unless the launch fails.
+  const orError_t result = orLaunchKernel(stream.handle(), runKernel, owned, flags);
+  if (result != orSuccess) {
+    kernel.reset(owned);
+    throwDriverError(result);
+  }
+}
+
+void beginHostWork(const Launch& what, const Stream& stream) {
+  announce(what, stream);
+  followThreadCount();
+  stream.synchronize();
+}
+
+} // namespace openreg

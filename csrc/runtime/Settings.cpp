@@ -1,0 +1,148 @@
+#include "runtime/Settings.h"
+
+#include <c10/util/Exception.h>
+#include <c10/util/StringUtil.h>
+#include <c10/util/env.h>
+#include <openreg.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <sstream>
+#include <string>
+
+namespace openreg {
+namespace {
+
+std::string normalize(std::string_view raw) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = raw.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) {
+    return {};
+  }
+  std::string text(raw.substr(first, raw.find_last_not_of(kSpace) - first + 1));
+  for (char& letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    // Python rejects an error message that is not UTF-8.
+    letter = std::isprint(byte) != 0 ? static_cast<char>(std::tolower(byte)) : '?';
+  }
+  return text;
+}
+
+/// An empty variable counts as unset.
+std::optional<std::string> readVariable(const char* name) {
+  std::string text = normalize(c10::utils::get_env(name).value_or(""));
+  return text.empty() ? std::nullopt : std::optional(std::move(text));
+}
+
+[[noreturn]] void reject(const char* name, std::string_view text, std::string_view accepted) {
+  C10_THROW_ERROR(Error, c10::str(name, "='", text, "' is not valid. It accepts ", accepted, "."));
+}
+
+/// `k` and `kib` are 1024, as in Docker; `kb` is 1000.
+std::optional<double> parseUnit(std::string_view unit) {
+  if (unit.empty() || unit == "b") {
+    return 1.0;
+  }
+  const size_t power = std::string_view("kmgt").find(unit.front());
+  unit.remove_prefix(1);
+  if (power == std::string_view::npos || !(unit.empty() || unit == "ib" || unit == "b")) {
+    return std::nullopt;
+  }
+  return std::pow(unit == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
+}
+
+size_t readMemory() {
+  const auto text = readVariable("OPENREG_MEMORY");
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (!text) {
+    return page * static_cast<size_t>(sysconf(_SC_PHYS_PAGES));
+  }
+  constexpr double kLargest = 0x1p60;
+  const char* end = text->data() + text->size();
+  double number = 0;
+  const auto parsed = std::from_chars(text->data(), end, number, std::chars_format::fixed);
+  const double bytes = number * parseUnit(normalize({parsed.ptr, end})).value_or(0);
+  const bool inRange = bytes >= static_cast<double>(page) && bytes <= kLargest;
+  if (parsed.ec != std::errc() || !inRange) {
+    reject(
+        "OPENREG_MEMORY",
+        *text,
+        c10::str("a size of at least ", page, " bytes, such as 512MiB, 16GB, 1.5g or 1000000"));
+  }
+  return static_cast<size_t>(bytes);
+}
+
+DtypeSet readUnsupportedDtypes() {
+  DtypeSet dtypes;
+  std::istringstream list(readVariable("OPENREG_UNSUPPORTED_DTYPES").value_or(""));
+  for (std::string item; std::getline(list, item, ',');) {
+    std::string name = normalize(item);
+    if (name.empty() || name == "none") {
+      continue;
+    }
+    if (name.starts_with("torch.")) {
+      name.erase(0, name.find('.') + 1);
+    }
+    const auto& known = c10::getStringToDtypeMap();
+    const auto found = known.find(name);
+    if (found == known.end()) {
+      reject(
+          "OPENREG_UNSUPPORTED_DTYPES",
+          name,
+          "names of dtypes with commas between them, such as float64,complex128");
+    }
+    dtypes.set(static_cast<size_t>(found->second));
+  }
+  return dtypes;
+}
+
+/// The Python package acts on this one before the library is loaded, where it may not raise.
+void checkAutoload() {
+  const std::string text = readVariable("OPENREG_AUTOLOAD").value_or("1");
+  if (text != "0" && text != "1") {
+    reject("OPENREG_AUTOLOAD", text, "0 or 1");
+  }
+}
+
+} // namespace
+
+FallbackMode parseFallbackMode(std::string_view text) {
+  if (text == "allow") {
+    return FallbackMode::Allow;
+  }
+  if (text == "warn") {
+    return FallbackMode::Warn;
+  }
+  if (text == "error") {
+    return FallbackMode::Error;
+  }
+  if (text == "copy") {
+    return FallbackMode::Copy;
+  }
+  reject("OPENREG_FALLBACK", text, "allow, warn, error or copy");
+}
+
+int readDeviceCount() {
+  const std::string text = readVariable("OPENREG_DEVICE_COUNT").value_or("2");
+  const char* end = text.data() + text.size();
+  int count = 0;
+  const auto parsed = std::from_chars(text.data(), end, count);
+  if (parsed.ec != std::errc() || parsed.ptr != end || count < 1 || count > orMaxDevices) {
+    reject("OPENREG_DEVICE_COUNT", text, c10::str("an integer from 1 to ", +orMaxDevices));
+  }
+  return count;
+}
+
+Settings readSettings() {
+  checkAutoload();
+  return {
+      .memory = readMemory(),
+      .fallback = parseFallbackMode(readVariable("OPENREG_FALLBACK").value_or("allow")),
+      .unsupportedDtypes = readUnsupportedDtypes()};
+}
+
+} // namespace openreg
