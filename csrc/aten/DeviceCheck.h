@@ -1,0 +1,84 @@
+/// Note [Device rules]
+///
+/// An operator's tensors must share one device. CUDA enforces that in three places: generated
+/// code, TensorIterator, and single kernels. Under the fallback the last two see only CPU tensors
+/// and cannot fire, so everything is checked here, and mixing is refused unless a rule allows it.
+/// `codegen/device_rules.py` derives the rules from PyTorch's operator definitions.
+#pragma once
+
+#include <ATen/core/IListRef.h>
+#include <ATen/core/List.h>
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace openreg {
+
+/// Where an argument may be, other than on the operator's device.
+enum class DeviceRule : std::uint8_t {
+  Same, ///< Nowhere.
+  CpuScalar, ///< On the CPU, if it has no dimensions.
+  AnyScalar, ///< On any device, if it has no dimensions.
+  Cpu, ///< On the CPU.
+  CpuOnly, ///< It has to be on the CPU.
+  Anywhere,
+};
+
+/// `op` is spelled as in `aten::add.Tensor`.
+DeviceRule deviceRule(std::string_view op, std::string_view argument);
+
+/// Finds the device of one call from its arguments, and throws CUDA's mismatch error if they
+/// disagree. Undefined tensors and Python numbers have no device.
+class DeviceCheck {
+ public:
+  explicit DeviceCheck(std::string_view op) : op_(op) {}
+
+  void add(const at::Tensor& tensor, std::string_view argument, DeviceRule rule) {
+    if (!tensor.defined()) {
+      return;
+    }
+    const c10::Device device = tensor.device();
+    if (rule == DeviceRule::Same && device.is_privateuseone() && !device_) {
+      device_ = device;
+      first_ = argument;
+    } else if (device != device_ || rule == DeviceRule::CpuOnly) {
+      addOther(tensor, argument, rule);
+    }
+  }
+
+  void add(const std::optional<at::Tensor>& tensor, std::string_view argument, DeviceRule rule) {
+    if (tensor) {
+      add(*tensor, argument, rule);
+    }
+  }
+
+  /// For any list of tensors or of optional tensors.
+  template <typename List>
+  void addAll(const List& tensors, std::string_view argument, DeviceRule rule) {
+    for (const auto& tensor : tensors) {
+      add(static_cast<const typename List::value_type&>(tensor), argument, rule);
+    }
+  }
+
+  /// The call's device, once every argument has been added; -1 if no tensor is on one.
+  c10::DeviceIndex device() const {
+    if (device_ && device_->is_privateuseone()) {
+      return device_->index();
+    }
+    return deviceOfExempt();
+  }
+
+ private:
+  void addOther(const at::Tensor& tensor, std::string_view argument, DeviceRule rule);
+  c10::DeviceIndex deviceOfExempt() const;
+  [[noreturn]] void throwMismatch(std::string_view argument, c10::Device device) const;
+
+  std::string_view op_;
+  std::optional<c10::Device> device_;
+  std::string_view first_; ///< The argument that decided `device_`.
+  std::optional<c10::Device> exempt_; ///< Of the first device tensor that may be anywhere.
+};
+
+} // namespace openreg

@@ -1,0 +1,32 @@
+/// Note [The fallback]
+///
+/// An operator with no native kernel runs its CPU kernel:
+///
+///  1. check the devices and wait for the current stream;
+///  2. give each device tensor a CPU stand-in (StandIns.h), over the same bytes or over a copy
+///     of them (Staging.h);
+///  3. call the CPU kernel;
+///  4. move the results, and any change to a written argument, to the device.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "runtime/Settings.h"
+
+namespace openreg {
+
+/// A boxed kernel for any operator. To reach it from unboxed code, use
+/// `at::native::call_fallback_fn_symint<&fallback, ATEN_OP2(add, out)>::call(...)`.
+void fallback(const c10::OperatorHandle& op, c10::Stack* stack);
+
+/// Registers `fallback` wherever core would otherwise decompose an operator that the CPU runs as
+/// one kernel. Call it once, after every native kernel has been registered.
+void registerFallbacks();
+
+/// Overrides `OPENREG_FALLBACK`, and returns the mode that was in force.
+FallbackMode exchangeFallbackMode(FallbackMode mode);
+
+/// How often each operator has fallen back.
+std::vector<std::pair<std::string, int64_t>> fallbackCounts();
+
+} // namespace openreg
