@@ -71,7 +71,7 @@ void setDevice(c10::DeviceIndex device) {
   check(orSetDevice(resolveDevice(device)));
 }
 
-c10::DeviceIndex resolveDevice(c10::DeviceIndex device) {
+c10::DeviceIndex resolveDevice(int64_t device) {
   lazyInit();
   if (device == -1) {
     return currentDevice();
@@ -79,11 +79,11 @@ c10::DeviceIndex resolveDevice(c10::DeviceIndex device) {
   TORCH_CHECK(
       device >= 0 && device < deviceCount(),
       "openreg error: invalid device ordinal ",
-      static_cast<int>(device),
+      device,
       ": the device count is ",
       static_cast<int>(deviceCount()),
       ". OPENREG_DEVICE_COUNT sets it.");
-  return device;
+  return static_cast<c10::DeviceIndex>(device);
 }
 
 void synchronizeDevice(c10::DeviceIndex device) {

@@ -31,7 +31,7 @@ c10::DeviceIndex currentDevice();
 void setDevice(c10::DeviceIndex device);
 
 /// Initializes, and returns `device`, or the current device for -1. Throws if there is none such.
-c10::DeviceIndex resolveDevice(c10::DeviceIndex device);
+c10::DeviceIndex resolveDevice(int64_t device);
 
 /// Waits for every stream of `device`.
 void synchronizeDevice(c10::DeviceIndex device);

@@ -1,0 +1,87 @@
+// `openreg._C`. Loading it registers the runtime and the kernels with torch. What torch binds for
+// every accelerator (events, memory statistics) is not bound again here.
+#include <pybind11/native_enum.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "aten/Fallback.h"
+#include "runtime/Allocator.h"
+#include "runtime/Device.h"
+#include "runtime/Generator.h"
+#include "runtime/Stream.h"
+#include "testing/Gate.h"
+#include "testing/LaunchLog.h"
+
+namespace openreg {
+namespace {
+
+/// Turns torch's errors and warnings into their Python types. Releases the GIL, since a call may
+/// wait for a stream, or for a lock whose holder does.
+template <typename Function>
+void def(py::module_& m, const char* name, Function&& function) {
+  m.def(name, torch::wrap_pybind_function_no_gil(std::forward<Function>(function)));
+}
+
+void bindDevices(py::module_& m) {
+  def(m, "init", lazyInit);
+  def(m, "device_count", deviceCount);
+  def(m, "current_device", [] { return resolveDevice(-1); });
+  def(m, "resolve_device", resolveDevice);
+  def(m, "set_device", setDevice);
+  def(m, "synchronize_device", synchronizeDevice);
+  def(m, "default_generator", [](c10::DeviceIndex device) { return defaultGenerator(device); });
+  m.def("is_initialized", isInitialized);
+  m.def("in_bad_fork", inBadFork);
+}
+
+void bindStreams(py::module_& m) {
+  def(m, "default_stream", [](c10::DeviceIndex device) { return defaultStream(device).unwrap(); });
+  def(m, "current_stream", [](c10::DeviceIndex device) { return currentStream(device).unwrap(); });
+  def(m, "set_current_stream", [](c10::Stream stream) { setCurrentStream(Stream(stream)); });
+  def(m, "stream_priority", [](c10::Stream stream) { return Stream(stream).priority(); });
+  def(m, "synchronize_stream", [](c10::Stream stream) { Stream(stream).synchronize(); });
+  def(m, "priority_range", priorityRange);
+}
+
+void bindMemory(py::module_& m) {
+  def(m, "empty_cache", [] { deviceAllocator().emptyCache(); });
+  def(m, "memory_fraction", memoryFraction);
+  def(m, "set_memory_fraction", setMemoryFraction);
+}
+
+void bindFallback(py::module_& m) {
+  py::native_enum<FallbackMode>(m, "FallbackMode", "enum.Enum")
+      .value("allow", FallbackMode::Allow)
+      .value("warn", FallbackMode::Warn)
+      .value("error", FallbackMode::Error)
+      .value("copy", FallbackMode::Copy)
+      .finalize();
+  def(m, "exchange_fallback_mode", exchangeFallbackMode);
+  def(m, "fallback_counts", fallbackCounts);
+}
+
+void bindTesting(py::module_& m) {
+  using testing::Gate;
+  py::class_<Gate>(m, "Gate").def("open", &Gate::open);
+  def(m, "launch_gate", [](c10::Stream stream) { return std::make_unique<Gate>(Stream(stream)); });
+
+  py::native_enum<LaunchKind>(m, "LaunchKind", "enum.Enum")
+      .value("kernel", LaunchKind::Kernel)
+      .value("copy", LaunchKind::Copy)
+      .value("fallback", LaunchKind::Fallback)
+      .finalize();
+  def(m, "start_launch_log", testing::startLaunchLog);
+  def(m, "stop_launch_log", testing::stopLaunchLog);
+}
+
+} // namespace
+} // namespace openreg
+
+PYBIND11_MODULE(_C, m) {
+  openreg::registerFallbacks();
+  openreg::bindDevices(m);
+  openreg::bindStreams(m);
+  openreg::bindMemory(m);
+  openreg::bindFallback(m);
+  openreg::bindTesting(m);
+}

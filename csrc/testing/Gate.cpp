@@ -1,0 +1,28 @@
+#include "testing/Gate.h"
+
+#include <atomic>
+
+#include "runtime/Launch.h"
+
+namespace openreg::testing {
+
+struct Gate::State {
+  std::atomic<bool> isOpen{false};
+};
+
+Gate::Gate(const Stream& stream) : state_(std::make_shared<State>()) {
+  launch(
+      {.op = "openreg::hold"}, stream, [state = state_] { state->isOpen.wait(false); },
+      orLaunchDeferred);
+}
+
+Gate::~Gate() {
+  open();
+}
+
+void Gate::open() {
+  state_->isOpen = true;
+  state_->isOpen.notify_all();
+}
+
+} // namespace openreg::testing

@@ -1,0 +1,19 @@
+"""A PyTorch accelerator that needs no hardware.
+
+Importing this package registers the `openreg` device and `torch.openreg`, or raises an
+`ImportError` that says why it cannot. What only a simulator offers lives here.
+"""
+
+from openreg import _backend
+
+__version__ = "0.1.0"
+__all__ = ["fallback_counts"]
+
+_backend.load()
+
+from openreg import _C  # noqa: E402
+
+
+def fallback_counts() -> dict[str, int]:
+    """How often each operator has run its CPU kernel in this process, most frequent first."""
+    return dict(sorted(_C.fallback_counts(), key=lambda item: (-item[1], item[0])))

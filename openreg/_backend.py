@@ -1,0 +1,59 @@
+"""Makes openreg torch's PrivateUse1 backend."""
+
+import atexit
+import importlib
+import warnings
+
+import torch
+
+_REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall <openreg's source>"
+
+
+def load() -> None:
+    """Loads the library and registers it. Starts no thread and maps no device memory."""
+    # Loading cannot be undone, and may crash if these fail, so they come first.
+    _check_slot_is_free()
+    _check_torch_version()
+    importlib.import_module("openreg._C")
+
+    from openreg import _device_module
+
+    torch.utils.rename_privateuse1_backend("openreg")
+    torch._register_device_module("openreg", _device_module)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    atexit.register(_drain)
+
+
+def _check_slot_is_free() -> None:
+    name = torch._C._get_privateuse1_backend_name()
+    if name != "privateuseone":
+        raise ImportError(
+            f"torch has room for one out-of-tree device, and '{name}' has taken it. To use openreg "
+            "instead, set TORCH_DEVICE_BACKEND_AUTOLOAD=0 and import only openreg."
+        )
+
+
+def _check_torch_version() -> None:
+    try:
+        built_for = importlib.import_module("openreg._build").TORCH_VERSION
+    except ModuleNotFoundError:
+        raise ImportError(f"This copy of openreg has not been built. Run: {_REBUILD}") from None
+    if built_for != str(torch.__version__):
+        raise ImportError(
+            f"openreg was built against torch {built_for}, but torch {torch.__version__} is "
+            f"installed. Install that version, or rebuild with: {_REBUILD}"
+        )
+
+
+def _drain() -> None:
+    """Finishes queued kernels, which call into torch, before its libraries are torn down."""
+    from openreg import _C, _testing
+
+    if not _C.is_initialized():
+        return
+    _testing.release_all()
+    for device in range(_C.device_count()):
+        try:
+            _C.synchronize_device(device)
+        except RuntimeError as error:
+            warnings.warn(f"A kernel on openreg:{device} failed unnoticed: {error}", stacklevel=1)

@@ -1,0 +1,37 @@
+"""Reading a `device` argument. torch looks for `_utils._get_device_index` by that name."""
+
+import operator
+
+import torch
+from torch.types import Device
+
+from openreg import _C
+
+
+def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = False) -> int:
+    """The index that `device` names, unchecked. The CPU's is -1.
+
+    With `optional`, `None` and a device with no index stand for the current device.
+    """
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if allow_cpu and device.type == "cpu":
+            return -1
+        if device.type != "openreg":
+            raise ValueError(f"Expected an openreg device, but got: {device}")
+        index = device.index
+    else:
+        index = device
+    if index is not None:
+        return operator.index(index)
+    if not optional:
+        raise ValueError(
+            f"Expected a torch.device with a specified index or an integer, but got: {device}"
+        )
+    return _C.current_device()
+
+
+def resolve(device: Device) -> int:
+    """The index of an existing device, by default the current one. Initializes."""
+    return _C.resolve_device(_get_device_index(device, optional=True))

@@ -1,0 +1,62 @@
+"""Aids for openreg's own tests. Not a public interface."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+
+from openreg import _C
+
+_closed_gates: set[_C.Gate] = set()
+
+
+class Launch(NamedTuple):
+    op: str
+    kind: str  # "kernel", "copy" or "fallback".
+    stream: torch.Stream
+    reads: int
+    writes: int
+
+
+@contextmanager
+def record_launches() -> Iterator[list[Launch]]:
+    """Yields a list that, once the block has ended, holds the launches of every thread."""
+    launches: list[Launch] = []
+    _C.start_launch_log()
+    try:
+        yield launches
+    finally:
+        launches += [Launch(op, kind.name, *rest) for op, kind, *rest in _C.stop_launch_log()]
+
+
+@contextmanager
+def hold(stream: torch.Stream) -> Iterator[Callable[[], None]]:
+    """Keeps later work on `stream` pending until the block ends, or calls what this yields.
+
+    Whatever waits for the stream inside the block, as a fallback operator does, never returns
+    unless another thread releases it.
+    """
+    gate = _C.launch_gate(stream)
+    _closed_gates.add(gate)
+    try:
+        yield gate.open
+    finally:
+        gate.open()
+        _closed_gates.discard(gate)
+
+
+def release_all() -> None:
+    """Releases every held stream. At exit, a daemon thread may still be inside `hold`."""
+    for gate in list(_closed_gates):
+        gate.open()
+
+
+@contextmanager
+def fallback_mode(mode: str) -> Iterator[None]:
+    """Overrides `OPENREG_FALLBACK`, for every thread."""
+    previous = _C.exchange_fallback_mode(_C.FallbackMode[mode])
+    try:
+        yield
+    finally:
+        _C.exchange_fallback_mode(previous)
