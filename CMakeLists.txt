@@ -34,6 +34,16 @@ target_link_libraries(_C PRIVATE openreg_driver torch_installed)
 set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}
                                     SKIP_BUILD_RPATH ON)
 
+set(device_rules ${PROJECT_BINARY_DIR}/generated/DeviceRules.inc)
+add_custom_command(
+  OUTPUT ${device_rules}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/generated
+  COMMAND ${Python_EXECUTABLE} -m codegen.device_rules ${device_rules}
+  DEPENDS codegen/device_rules.py ${torch_init}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+target_sources(_C PRIVATE ${device_rules})
+target_include_directories(_C PRIVATE ${PROJECT_BINARY_DIR})
+
 include(cmake/Kernels.cmake OPTIONAL)
 
 file(CONFIGURE OUTPUT ${OPENREG_PACKAGE_DIR}/_build.py

@@ -22,7 +22,6 @@ enum class DeviceRule : std::uint8_t {
   CpuScalar, ///< On the CPU, if it has no dimensions.
   AnyScalar, ///< On any device, if it has no dimensions.
   Cpu, ///< On the CPU.
-  CpuOnly, ///< It has to be on the CPU.
   Anywhere,
 };
 
@@ -43,7 +42,7 @@ class DeviceCheck {
     if (rule == DeviceRule::Same && device.is_privateuseone() && !device_) {
       device_ = device;
       first_ = argument;
-    } else if (device != device_ || rule == DeviceRule::CpuOnly) {
+    } else if (device != device_) {
       addOther(tensor, argument, rule);
     }
   }
@@ -68,6 +67,11 @@ class DeviceCheck {
       return device_->index();
     }
     return deviceOfExempt();
+  }
+
+  /// Whether the tensors that decide the device are on the CPU, as in `cpu.copy_(device)`.
+  bool decidedByHost() const {
+    return device_ && !device_->is_privateuseone();
   }
 
  private:

@@ -13,15 +13,9 @@ using c10::CachingDeviceAllocator::DeviceStats;
 
 void forEachStat(DeviceStats& stats, void (Stat::*action)()) {
   for (auto* array :
-       {&stats.allocation,
-        &stats.segment,
-        &stats.active,
-        &stats.inactive_split,
-        &stats.allocated_bytes,
-        &stats.reserved_bytes,
-        &stats.active_bytes,
-        &stats.inactive_split_bytes,
-        &stats.requested_bytes}) {
+       {&stats.allocation, &stats.segment, &stats.active, &stats.inactive_split,
+        &stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes,
+        &stats.inactive_split_bytes, &stats.requested_bytes}) {
     for (Stat& stat : *array) {
       (stat.*action)();
     }

@@ -187,19 +187,11 @@ void BlockCache::throwOutOfMemory(size_t size) {
   C10_THROW_ERROR(
       OutOfMemoryError,
       c10::str(
-          "openreg out of memory. Tried to allocate ",
-          format_size(size),
-          ". Device ",
-          static_cast<int>(device_),
-          " has a total capacity of ",
-          format_size(capacity),
-          " of which ",
-          format_size(available),
-          " is free",
+          "openreg out of memory. Tried to allocate ", format_size(size), ". Device ",
+          static_cast<int>(device_), " has a total capacity of ", format_size(capacity),
+          " of which ", format_size(available), " is free",
           fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",
-          ". Tensors hold ",
-          format_size(allocated),
-          ", and ",
+          ". Tensors hold ", format_size(allocated), ", and ",
           format_size(current(stats_.reserved_bytes) - allocated),
           " is reserved but unallocated. Release tensors, use a smaller batch, or raise "
           "OPENREG_MEMORY."));

@@ -77,12 +77,8 @@ c10::DeviceIndex resolveDevice(int64_t device) {
     return currentDevice();
   }
   TORCH_CHECK(
-      device >= 0 && device < deviceCount(),
-      "openreg error: invalid device ordinal ",
-      device,
-      ": the device count is ",
-      static_cast<int>(deviceCount()),
-      ". OPENREG_DEVICE_COUNT sets it.");
+      device >= 0 && device < deviceCount(), "openreg error: invalid device ordinal ", device,
+      ": the device count is ", static_cast<int>(deviceCount()), ". OPENREG_DEVICE_COUNT sets it.");
   return static_cast<c10::DeviceIndex>(device);
 }
 
@@ -93,8 +89,7 @@ void synchronizeDevice(c10::DeviceIndex device) {
 
 void checkDtypeSupported(c10::ScalarType dtype) {
   TORCH_CHECK_TYPE(
-      !settings().unsupportedDtypes[static_cast<size_t>(dtype)],
-      "openreg does not support ",
+      !settings().unsupportedDtypes[static_cast<size_t>(dtype)], "openreg does not support ",
       c10::getDtypeNames(dtype).first,
       ", because OPENREG_UNSUPPORTED_DTYPES lists it. Use another dtype.");
 }

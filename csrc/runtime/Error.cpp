@@ -14,13 +14,8 @@ std::string describe(orError_t error) {
   }
   const std::string detail = orGetErrorDetail();
   return c10::str(
-      "openreg error: ",
-      orGetErrorString(error),
-      " (",
-      orGetErrorName(error),
-      ")",
-      detail.empty() ? "" : ": ",
-      detail,
+      "openreg error: ", orGetErrorString(error), " (", orGetErrorName(error), ")",
+      detail.empty() ? "" : ": ", detail,
       error == orErrorAddressSpace
           ? " Lower OPENREG_MEMORY or OPENREG_DEVICE_COUNT, or raise the limit."
           : "");

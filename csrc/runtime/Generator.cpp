@@ -103,12 +103,8 @@ const at::Generator& defaultGenerator(c10::DeviceIndex device) {
 at::Generator engineOf(const std::optional<at::Generator>& given, c10::DeviceIndex device) {
   const at::Generator& generator = given && given->defined() ? *given : defaultGenerator(device);
   TORCH_CHECK(
-      generator.device().type() == kOpenReg,
-      "Expected a '",
-      kOpenReg,
-      "' device type for generator but found '",
-      generator.device().type(),
-      "'");
+      generator.device().type() == kOpenReg, "Expected a '", kOpenReg,
+      "' device type for generator but found '", generator.device().type(), "'");
   return generator.get<GeneratorImpl>()->engine();
 }
 

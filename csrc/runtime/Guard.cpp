@@ -109,12 +109,9 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
       const override {
     const Stream target(stream);
     TORCH_CHECK(
-        device == -1 || device == target.deviceIndex(),
-        "Event device ",
-        c10::Device(kOpenReg, device),
-        " does not match recording stream's device ",
-        target.device(),
-        ".");
+        device == -1 || device == target.deviceIndex(), "Event device ",
+        c10::Device(kOpenReg, device), " does not match recording stream's device ",
+        target.device(), ".");
     if (*event == nullptr) {
       const DeviceGuard guard(target.deviceIndex());
       orEvent_t created = nullptr;

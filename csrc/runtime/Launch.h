@@ -70,10 +70,7 @@ inline void announce(const Launch& what, const Stream& stream) {
 /// `body` is thrown by the stream's next synchronization; check arguments before launching.
 template <typename Body>
 void launch(
-    const Launch& what,
-    const Stream& stream,
-    Body&& body,
-    unsigned flags = orLaunchDefault) {
+    const Launch& what, const Stream& stream, Body&& body, unsigned flags = orLaunchDefault) {
   struct Closure final : detail::Kernel {
     explicit Closure(Body&& body) : body(std::forward<Body>(body)) {}
     void run() override {

@@ -69,8 +69,7 @@ size_t readMemory() {
   const bool inRange = bytes >= static_cast<double>(page) && bytes <= kLargest;
   if (parsed.ec != std::errc() || !inRange) {
     reject(
-        "OPENREG_MEMORY",
-        *text,
+        "OPENREG_MEMORY", *text,
         c10::str("a size of at least ", page, " bytes, such as 512MiB, 16GB, 1.5g or 1000000"));
   }
   return static_cast<size_t>(bytes);
@@ -91,8 +90,7 @@ DtypeSet readUnsupportedDtypes() {
     const auto found = known.find(name);
     if (found == known.end()) {
       reject(
-          "OPENREG_UNSUPPORTED_DTYPES",
-          name,
+          "OPENREG_UNSUPPORTED_DTYPES", name,
           "names of dtypes with commas between them, such as float64,complex128");
     }
     dtypes.set(static_cast<size_t>(found->second));

@@ -49,8 +49,7 @@ Stream::Stream(c10::Stream stream) : stream_(stream) {
   TORCH_CHECK(
       stream.device_type() == kOpenReg && stream.device_index() >= 0 && stream.id() >= 0 &&
           stream.id() < kStreamCount,
-      "Expected an openreg stream, but got ",
-      stream);
+      "Expected an openreg stream, but got ", stream);
   const c10::DeviceIndex device = resolveDevice(stream.device_index());
   handle_ = streams[device].handles[stream.id()].load(std::memory_order_acquire);
   if (C10_UNLIKELY(handle_ == nullptr)) {

@@ -1,0 +1,70 @@
+#include "aten/DeviceCheck.h"
+
+#include <initializer_list>
+
+namespace openreg {
+
+DeviceRule deviceRule(std::string_view op, std::string_view argument) {
+  struct Row {
+    std::string_view op;
+    std::string_view argument;
+    DeviceRule rule;
+  };
+  static const std::initializer_list<Row> rows = {
+#include "generated/DeviceRules.inc"
+  };
+  for (const Row& row : rows) {
+    if (row.op == op && row.argument == argument) {
+      return row.rule;
+    }
+  }
+  return DeviceRule::Same;
+}
+
+namespace {
+
+bool isExempt(const at::Tensor& tensor, DeviceRule rule) {
+  switch (rule) {
+    case DeviceRule::Same:
+      return tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.is_cpu();
+    case DeviceRule::CpuScalar:
+      return tensor.is_cpu() && tensor.dim() == 0;
+    case DeviceRule::AnyScalar:
+      return tensor.dim() == 0;
+    case DeviceRule::Cpu:
+      return tensor.is_cpu();
+    case DeviceRule::Anywhere:
+      return true;
+  }
+  return false;
+}
+
+} // namespace
+
+void DeviceCheck::addOther(const at::Tensor& tensor, std::string_view argument, DeviceRule rule) {
+  if (isExempt(tensor, rule)) {
+    if (!exempt_ && tensor.is_privateuseone()) {
+      exempt_ = tensor.device();
+    }
+  } else if (device_) {
+    throwMismatch(argument, tensor.device());
+  } else {
+    device_ = tensor.device();
+    first_ = argument;
+  }
+}
+
+c10::DeviceIndex DeviceCheck::deviceOfExempt() const {
+  return exempt_ ? exempt_->index() : c10::DeviceIndex{-1};
+}
+
+void DeviceCheck::throwMismatch(std::string_view argument, c10::Device device) const {
+  C10_THROW_ERROR(
+      Error,
+      c10::str(
+          "Expected all tensors to be on the same device, but found at least two devices, ",
+          device_.value_or(device), " and ", device, "! In ", op_, ", argument '", argument,
+          "' is on ", device, ", while '", first_, "' is on ", device_.value_or(device), "."));
+}
+
+} // namespace openreg

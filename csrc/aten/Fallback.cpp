@@ -1,0 +1,216 @@
+#include "aten/Fallback.h"
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "aten/FallbackPlan.h"
+#include "aten/StandIns.h"
+#include "runtime/Device.h"
+#include "runtime/Generator.h"
+#include "runtime/Launch.h"
+#include "runtime/Redirect.h"
+
+namespace openreg {
+namespace {
+
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+using c10::IValue;
+using Kind = FallbackPlan::Kind;
+
+std::atomic<FallbackMode>& mode() {
+  static std::atomic<FallbackMode> current{settings().fallback};
+  return current;
+}
+
+/// Visits the defined tensors in a tensor, an optional one or a list of either.
+template <typename Visit>
+void forEachTensor(const IValue& value, const Visit& visit) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) {
+      visit(value.toTensor());
+    }
+  } else if (value.isList()) {
+    for (const IValue& element : value.toListRef()) {
+      forEachTensor(element, visit);
+    }
+  }
+}
+
+/// `value` with each of those tensors replaced. A list is the caller's, so it is not changed.
+template <typename Replace>
+IValue mapTensors(const IValue& value, const Replace& replace) {
+  if (value.isTensor() && value.toTensor().defined()) {
+    return replace(value.toTensor());
+  }
+  if (!value.isList()) {
+    return value;
+  }
+  c10::impl::GenericList list(value.toList().elementType());
+  list.reserve(value.toListRef().size());
+  for (const IValue& element : value.toListRef()) {
+    list.push_back(mapTensors(element, replace));
+  }
+  return list;
+}
+
+/// Where a call runs, and where its results go.
+struct Placement {
+  c10::DeviceIndex device;
+  bool resultsOnHost;
+};
+
+Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
+  DeviceCheck check(plan.op);
+  std::optional<c10::Device> requested;
+  for (const FallbackPlan::Argument& argument : plan.arguments) {
+    const IValue& value = arguments[argument.position];
+    if (value.isDevice()) {
+      requested = value.toDevice();
+    }
+    forEachTensor(
+        value, [&](const at::Tensor& tensor) { check.add(tensor, argument.name, argument.rule); });
+  }
+  if (requested && requested->is_privateuseone()) {
+    return {resolveDevice(requested->index()), false};
+  }
+  return {
+      resolveDevice(check.device()),
+      requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
+}
+
+void report(FallbackPlan& plan, FallbackMode mode) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      mode != FallbackMode::Error, plan.op,
+      " has no native openreg kernel, and OPENREG_FALLBACK=error forbids running the CPU's.");
+  plan.calls.fetch_add(1, std::memory_order_relaxed);
+  if (mode == FallbackMode::Warn && !plan.warned.exchange(true)) {
+    TORCH_WARN(plan.op, " has no native openreg kernel, and falls back to the CPU's.");
+  }
+}
+
+/// One call, from the device's arguments to the device's results.
+class Call {
+ public:
+  Call(const FallbackPlan& plan, c10::Stack& stack, Placement placement, const Staging& staging)
+      : plan_(plan),
+        stack_(stack),
+        base_(stack.size() - plan.argumentCount),
+        placement_(placement),
+        stream_(currentStream(placement.device)),
+        staging_(staging),
+        standIns_(staging) {}
+
+  void run(const c10::OperatorHandle& op) {
+    begin();
+    translateArguments();
+    runKernel(op);
+    standIns_.followResizes();
+    for (const at::Tensor& tensor : written_) {
+      standIns_.writeBack(tensor);
+    }
+    if (!placement_.resultsOnHost) {
+      for (size_t index = base_; index < stack_.size(); ++index) {
+        stack_[index] = mapTensors(
+            stack_[index], [&](const at::Tensor& tensor) { return standIns_.toDevice(tensor); });
+      }
+    }
+  }
+
+ private:
+  void begin() {
+    c10::SmallVector<const at::TensorBase*, 8> reads;
+    c10::SmallVector<const at::TensorBase*, 4> writes;
+    for (const FallbackPlan::Argument& argument : plan_.arguments) {
+      forEachTensor(stack_[base_ + argument.position], [&](const at::Tensor& tensor) {
+        (argument.written ? static_cast<c10::SmallVectorImpl<const at::TensorBase*>&>(writes)
+                          : reads)
+            .push_back(&tensor);
+        if (!tensor.is_privateuseone()) {
+          return;
+        }
+        if (tensor.get_device() != placement_.device) {
+          stream_.wait(currentStream(tensor.device().index()));
+        }
+        if (argument.written) {
+          written_.push_back(tensor);
+          if (tensor.has_storage()) {
+            tensor.storage().mutable_data(); // A copy-on-write storage makes its copy now.
+          }
+        }
+      });
+    }
+    beginHostWork({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
+  }
+
+  void translateArguments() {
+    for (const FallbackPlan::Argument& argument : plan_.arguments) {
+      IValue& value = stack_[base_ + argument.position];
+      switch (argument.kind) {
+        case Kind::Tensors:
+          value = mapTensors(value, [&](const at::Tensor& tensor) {
+            at::Tensor host = tensor.is_privateuseone() ? standIns_.toHost(tensor) : tensor;
+            keys_ = keys_ | host.key_set();
+            return host;
+          });
+          break;
+        case Kind::Generator:
+          if (!placement_.resultsOnHost) {
+            value = engineOf(value.toOptional<at::Generator>(), placement_.device);
+          }
+          break;
+        case Kind::Device:
+          if (value.isDevice() && value.toDevice().is_privateuseone()) {
+            value = c10::Device(c10::kCPU);
+          }
+          break;
+        case Kind::Storage:
+          if (value.isStorage() && value.toStorage().device().is_privateuseone()) {
+            value = standIns_.toHost(value.toStorage());
+          }
+          break;
+      }
+    }
+  }
+
+  void runKernel(const c10::OperatorHandle& op) {
+    // The device's call has been through autograd and autocast. The operators that the CPU kernel
+    // calls in turn must not go through them again.
+    const c10::impl::ExcludeDispatchKeyGuard belowAutograd(
+        c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
+    // Another library's kernel may cache what it allocates, which must not be device memory.
+    const RedirectGuard redirect(staging_.sharesMemory() && plan_.isAten ? &stream_ : nullptr);
+    constexpr DispatchKeySet kBackendKeys(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+    const DispatchKeySet keys = (keys_ & kBackendKeys) | DispatchKeySet(DispatchKey::CPU);
+    op.redispatchBoxed(plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, &stack_);
+  }
+
+  const FallbackPlan& plan_;
+  c10::Stack& stack_;
+  size_t base_; ///< Where the arguments, and later the results, begin in `stack_`.
+  Placement placement_;
+  Stream stream_;
+  const Staging& staging_;
+  StandIns standIns_;
+  c10::SmallVector<at::Tensor, 4> written_;
+  DispatchKeySet keys_;
+};
+
+} // namespace
+
+void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
+  lazyInit();
+  FallbackPlan& plan = planFor(op);
+  const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
+  const FallbackMode current = mode().load(std::memory_order_relaxed);
+  report(plan, current);
+  const DeviceGuard guard(placement.device);
+  // What stays on the host must not point into the window.
+  const bool copy = current == FallbackMode::Copy || placement.resultsOnHost;
+  Call(plan, *stack, placement, copy ? copyStaging() : windowStaging()).run(op);
+}
+
+FallbackMode exchangeFallbackMode(FallbackMode next) {
+  return mode().exchange(next);
+}
+
+} // namespace openreg

@@ -1,0 +1,40 @@
+/// What the fallback needs to know about an operator, worked out once from its schema.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "aten/DeviceCheck.h"
+
+namespace openreg {
+
+struct FallbackPlan {
+  enum class Kind : std::uint8_t { Tensors, Generator, Device, Storage };
+
+  /// An argument that has to be translated for the CPU.
+  struct Argument {
+    size_t position;
+    std::string name;
+    Kind kind;
+    DeviceRule rule;
+    bool written;
+  };
+
+  std::string op;
+  std::vector<Argument> arguments;
+  size_t argumentCount = 0;
+  bool isAten = false;
+  bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
+  bool returnsHostTensors = false; ///< As it does on CUDA.
+
+  std::atomic<int64_t> calls{0};
+  std::atomic<bool> warned{false};
+};
+
+/// Valid for the rest of the process.
+FallbackPlan& planFor(const c10::OperatorHandle& op);
+
+} // namespace openreg

@@ -1,0 +1,65 @@
+#include <c10/core/CPUAllocator.h>
+
+#include "aten/Staging.h"
+#include "runtime/Allocator.h"
+#include "runtime/Redirect.h"
+#include "runtime/Window.h"
+
+namespace openreg {
+namespace {
+
+void releaseStorage(void* storage) {
+  c10::raw::intrusive_ptr::decref(static_cast<c10::StorageImpl*>(storage));
+}
+
+struct WindowStaging final : Staging {
+  /// It keeps `device` alive, in case a third party's kernel holds on to its argument.
+  c10::Storage standIn(const c10::Storage& device) const override {
+    c10::DataPtr data(
+        toWindow(device.data_ptr().get()), c10::Storage(device).unsafeReleaseStorageImpl(),
+        releaseStorage, c10::kCPU);
+    return {
+        c10::Storage::use_byte_size_t(), device.nbytes(), std::move(data), c10::GetCPUAllocator(),
+        device.resizable()};
+  }
+
+  void load(
+      const c10::Storage& /*host*/,
+      const c10::Storage& /*device*/,
+      size_t /*begin*/,
+      size_t /*end*/) const override {}
+
+  void followResize(const c10::Storage& host, const c10::Storage& device) const override {
+    const size_t size = host.nbytes();
+    const bool adopt = isRedirected(host.data_ptr());
+    device.set_data_ptr_noswap(
+        adopt ? adoptRedirected(host.mutable_data_ptr())
+              : std::move(copyStaging().toDevice(host, false).mutable_data_ptr()));
+    device.set_nbytes(size);
+  }
+
+  void store(const at::Tensor& /*host*/, const at::Tensor& /*device*/) const override {}
+
+  c10::Storage toDevice(const c10::Storage& host, bool sole) const override {
+    if (!sole || !isRedirected(host.data_ptr())) {
+      return copyStaging().toDevice(host, sole);
+    }
+    return {
+        c10::Storage::use_byte_size_t(), host.nbytes(), adoptRedirected(host.mutable_data_ptr()),
+        &deviceAllocator(),
+        /*resizable=*/true};
+  }
+
+  bool sharesMemory() const override {
+    return true;
+  }
+};
+
+} // namespace
+
+const Staging& windowStaging() {
+  static const auto& staging = *new WindowStaging();
+  return staging;
+}
+
+} // namespace openreg
