@@ -1,0 +1,58 @@
+/// Note [Composed operators]
+///
+/// Libraries, and core itself, treat any device but the CPU as CUDA, and call operators that have
+/// no CPU kernel to fall back to. This folder writes them in terms of other operators, on device
+/// tensors. They need nothing of the hardware, and speed up as those operators get native kernels.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <optional>
+
+namespace openreg {
+namespace detail {
+
+void callComposed(
+    const c10::KernelFunction& kernel, const c10::OperatorHandle& op, c10::Stack* stack);
+
+template <auto* function>
+void boxComposed(const c10::OperatorHandle& op, c10::Stack* stack) {
+  static const auto kernel = c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(function));
+  callComposed(kernel, op, stack);
+}
+
+} // namespace detail
+
+/// A kernel that checks the devices of the arguments and then calls `function`, whose own calls
+/// are hidden from autograd and autocast as a real kernel's work would be.
+template <auto* function>
+torch::CppFunction composed() {
+  return torch::CppFunction::makeFromBoxedFunction<&detail::boxComposed<function>>();
+}
+
+/// An absent tensor arrives as either an empty optional or an undefined tensor.
+inline bool given(const std::optional<at::Tensor>& tensor) {
+  return tensor && tensor->defined();
+}
+
+/// `tensor` in the dtype to compute in: float32 for the 16-bit floats. Other dtypes are returned
+/// as they are, not copied.
+at::Tensor widened(const at::Tensor& tensor);
+
+// These throw an error that names the operator being composed and `argument`. An undefined
+// tensor passes.
+
+void checkShape(const at::Tensor& tensor, const char* argument, c10::IntArrayRef shape);
+void checkDims(const at::Tensor& tensor, const char* argument, int64_t dims);
+void checkDtype(const at::Tensor& tensor, const char* argument, c10::ScalarType dtype);
+void checkFloating(const at::Tensor& tensor, const char* argument);
+
+/// Resizes an `out=` argument, which must have the dtype of `result`, and copies `result` to it.
+at::Tensor& writeOut(at::Tensor& out, const at::Tensor& result);
+
+/// The operator that this thread is composing, for error messages.
+const std::string& composedName();
+
+} // namespace openreg

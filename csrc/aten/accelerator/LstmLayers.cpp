@@ -1,0 +1,116 @@
+// An LSTM a whole layer at a time, which is several times faster than a step at a time.
+//
+// CUDA does this with cuDNN and the CPU with oneDNN, but core offers other devices only the cells.
+// So this replaces core's composite, and reaches oneDNN's layer through the fallback. A vendor
+// calls its own library here, or deletes the file.
+#include <ATen/Context.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/dropout.h>
+#include <ATen/ops/lstm_native.h>
+#include <ATen/ops/mkldnn_rnn_layer.h>
+#include <ATen/ops/stack.h>
+#include <torch/library.h>
+
+#include <array>
+
+namespace openreg {
+namespace {
+
+using at::Tensor;
+
+constexpr int64_t kGates = 4;
+constexpr int64_t kOneDnnLstm = 2; // The layer's `mode`.
+
+/// Whether the layer kernel takes this call. It checks little, so malformed calls are left to
+/// core as well as projections, other dtypes, autocast and tracing.
+bool fitsLayerKernel(
+    const Tensor& steps,
+    at::TensorList state,
+    at::TensorList weights,
+    bool hasBiases,
+    int64_t layers,
+    int64_t directions) {
+  const int64_t perCell = hasBiases ? 4 : 2;
+  if (!at::hasMKLDNN() || !at::globalContext().userEnabledMkldnn() ||
+      !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1) ||
+      at::isTensorSubclassLike(steps) || steps.numel() == 0 || state.size() != 2 ||
+      state[0].dim() != 3 || std::ssize(weights) != layers * directions * perCell) {
+    return false;
+  }
+  const auto fits = [&](const Tensor& tensor, c10::IntArrayRef shape) {
+    return !at::isTensorSubclassLike(tensor) && tensor.sizes() == shape &&
+        tensor.scalar_type() == at::kFloat && tensor.device() == steps.device();
+  };
+  const int64_t hidden = state[0].size(2);
+  const std::array stateShape{layers * directions, steps.size(1), hidden};
+  bool all = fits(steps, steps.sizes()) && fits(state[0], stateShape) && fits(state[1], stateShape);
+  for (int64_t cell = 0; all && cell < layers * directions; ++cell) {
+    const at::TensorList own = weights.slice(cell * perCell, perCell);
+    const int64_t inputs = cell < directions ? steps.size(2) : directions * hidden;
+    all = fits(own[0], {kGates * hidden, inputs}) && fits(own[1], {kGates * hidden, hidden}) &&
+        (!hasBiases || (fits(own[2], {kGates * hidden}) && fits(own[3], {kGates * hidden})));
+  }
+  return all;
+}
+
+std::tuple<Tensor, Tensor, Tensor> lstm(
+    const Tensor& input,
+    at::TensorList state,
+    at::TensorList weights,
+    bool hasBiases,
+    int64_t layers,
+    double dropout,
+    bool train,
+    bool bidirectional,
+    bool batchFirst) {
+  const int64_t directions = bidirectional ? 2 : 1;
+  if (input.dim() != 3 ||
+      !fitsLayerKernel(
+          batchFirst ? input.transpose(0, 1) : input, state, weights, hasBiases, layers,
+          directions)) {
+    return at::native::lstm(
+        input, state, weights, hasBiases, layers, dropout, train, bidirectional, batchFirst);
+  }
+
+  const int64_t perCell = hasBiases ? 4 : 2;
+  const int64_t hidden = state[0].size(2);
+  const Tensor noBias = hasBiases ? Tensor() : input.new_zeros({kGates * hidden});
+  Tensor steps = (batchFirst ? input.transpose(0, 1) : input).contiguous();
+  std::vector<Tensor> lastH;
+  std::vector<Tensor> lastC;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    if (layer > 0) {
+      steps = at::dropout(steps, dropout, train);
+    }
+    std::vector<Tensor> outputs;
+    for (int64_t direction = 0; direction < directions; ++direction) {
+      const int64_t cell = (layer * directions) + direction;
+      const at::TensorList own = weights.slice(cell * perCell, perCell);
+      auto [output, h, c, workspace] = at::mkldnn_rnn_layer(
+          steps, own[0].contiguous(), own[1].contiguous(), hasBiases ? own[2] : noBias,
+          hasBiases ? own[3] : noBias, state[0][cell].contiguous(), state[1][cell].contiguous(),
+          /*reverse=*/direction == 1, /*batch_sizes=*/{}, kOneDnnLstm, hidden, layers,
+          /*has_biases=*/true, bidirectional, /*batch_first=*/false, train);
+      outputs.push_back(std::move(output));
+      lastH.push_back(std::move(h));
+      lastC.push_back(std::move(c));
+    }
+    steps = bidirectional ? at::cat(outputs, 2) : outputs[0];
+  }
+  return {batchFirst ? steps.transpose(0, 1) : steps, at::stack(lastH), at::stack(lastC)};
+}
+
+} // namespace
+
+// Above autograd, so that the operators it calls supply the gradient.
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  m.impl("lstm.input", TORCH_FN(lstm));
+}
+
+// Inference mode skips the key above.
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("lstm.input", TORCH_FN(lstm));
+}
+
+} // namespace openreg
