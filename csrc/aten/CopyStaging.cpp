@@ -13,7 +13,7 @@ struct CopyStaging final : Staging {
   /// Pages that are never loaded are never touched, so a small view of a large storage is cheap.
   c10::Storage standIn(const c10::Storage& device) const override {
     return {
-        c10::Storage::use_byte_size_t(), device.nbytes(), c10::GetCPUAllocator(),
+        c10::Storage::use_byte_size_t(), device.sym_nbytes(), c10::GetCPUAllocator(),
         device.resizable()};
   }
 

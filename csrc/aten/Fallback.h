@@ -16,7 +16,7 @@
 namespace openreg {
 
 /// A boxed kernel for any operator. To reach it from unboxed code, use
-/// `at::native::call_fallback_fn_symint<&fallback, ATEN_OP2(add, out)>::call(...)`.
+/// `at::native::call_fallback_fn_symint<&fallback, at::_ops::add_out>::call(...)`.
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack);
 
 /// Registers `fallback` wherever core would otherwise decompose an operator that the CPU runs as

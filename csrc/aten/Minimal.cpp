@@ -59,6 +59,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("is_set_to", TORCH_FN(at::native::is_set_to));
 
   m.impl("copy_", TORCH_FN(native::copy_));
+  m.impl("fill_.Tensor", TORCH_FN(native::fillFromTensor_));
   m.impl("_local_scalar_dense", TORCH_FN(native::readScalar));
   m.impl("record_stream", TORCH_FN(native::recordStream));
   m.impl("_has_compatible_shallow_copy_type", TORCH_FN(hasCompatibleShallowCopyType));

@@ -9,11 +9,11 @@
 #include <ATen/ops/empty_like.h>
 
 #include "native/Factory.h"
+#include "native/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/HostAllocator.h"
 #include "runtime/Launch.h"
-#include "runtime/Window.h"
 
 namespace openreg::native {
 namespace {
@@ -28,32 +28,14 @@ bool sameBytes(const at::Tensor& dst, const at::Tensor& src) {
        (dst.is_non_overlapping_and_dense() && dst.strides() == src.strides()));
 }
 
-/// A CPU tensor over the window, which owns nothing.
-at::Tensor overWindow(const at::Tensor& tensor, const void* storageData) {
-  c10::Storage storage(
-      c10::Storage::use_byte_size_t(), checkedExtent(tensor),
-      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): a storage has no constant form.
-      c10::DataPtr(const_cast<void*>(toWindow(storageData)), c10::kCPU));
-  at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
-  c10::TensorImpl& impl = *view.unsafeGetTensorImpl();
-  impl.set_sizes_and_strides(tensor.sizes(), tensor.strides(), tensor.storage_offset());
-  if (tensor.is_conj() || tensor.is_neg()) {
-    impl._set_conj(tensor.is_conj());
-    impl._set_neg(tensor.is_neg());
-  }
-  return view;
-}
-
 /// The kernel for strides, broadcasting and casts. The simulator borrows the CPU's.
 void launchCopy(const at::Tensor& dst, const at::Tensor& src, const Stream& stream) {
-  at::Tensor to = overWindow(dst, dst.storage().mutable_data());
-  at::Tensor from = overWindow(src, src.storage().data());
+  at::Tensor to = writableOverWindow(dst);
+  at::Tensor from = overWindow(src);
   launch(
       {kOp, {&src}, {&dst}, LaunchKind::Copy}, stream,
       [to = std::move(to), from = std::move(from)]() mutable {
-        const c10::impl::ForceDispatchKeyGuard bare(
-            c10::DispatchKeySet(), c10::default_excluded_set);
+        const BareDispatch bare;
         at::native::copy_(to, from);
       });
 }
@@ -214,6 +196,16 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool nonBlocking) {
     copyOnDevices(self, src);
   }
   return self;
+}
+
+at::Tensor& fillFromTensor_(at::Tensor& self, const at::Tensor& value) {
+  TORCH_CHECK(
+      value.dim() == 0, "fill_ only supports 0-dimension value tensor but got tensor with ",
+      value.dim(), " dimensions.");
+  if (self.device() != value.device()) {
+    return self.fill_(value.item());
+  }
+  return self.copy_(self.is_alias_of(value) ? value.clone() : value);
 }
 
 c10::Scalar readScalar(const at::Tensor& self) {

@@ -11,6 +11,9 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool nonBlocking);
 /// itself.
 void upload(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking);
 
+/// `value` has no dimensions and may be on any device.
+at::Tensor& fillFromTensor_(at::Tensor& self, const at::Tensor& value);
+
 /// `item()`. Waits for the current stream.
 c10::Scalar readScalar(const at::Tensor& self);
 

@@ -1,0 +1,273 @@
+#include "native/Attention.h"
+
+#include <ATen/Context.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/SDPBackend.h>
+#include <ATen/ops/_safe_softmax.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
+#include <ATen/ops/_softmax_backward_data.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+#include <limits>
+#include <mutex>
+
+#include "runtime/Generator.h"
+
+namespace openreg::native {
+namespace {
+
+using at::Tensor;
+
+constexpr int64_t kRank = 4;
+constexpr int64_t kHeads = 1;
+
+/// Why the fused operator cannot take these tensors, or null. Sizes may be symbolic.
+const char* obstacle(const Tensor& query, const Tensor& key, const Tensor& value, bool grouped) {
+  for (const Tensor* tensor : {&query, &key, &value}) {
+    if (tensor->is_nested() || tensor->dim() != kRank || tensor->sym_numel() == 0) {
+      return "query, key and value must be non-empty, not nested, and have four dimensions";
+    }
+    const c10::ScalarType dtype = tensor->scalar_type();
+    if (dtype != query.scalar_type() || !c10::isFloatingType(dtype) || tensor->itemsize() == 1) {
+      return "query, key and value must share a floating-point dtype of 16 bits or more";
+    }
+    const c10::SymInt heads = tensor->sym_size(kHeads);
+    if (tensor->sym_size(0) != query.sym_size(0) ||
+        (grouped ? query.sym_size(kHeads) % heads != 0 : query.sym_size(kHeads) != heads)) {
+      return "batch sizes must be equal, and head counts equal or grouped";
+    }
+  }
+  if (query.sym_size(-1) != key.sym_size(-1) || key.sym_size(-2) != value.sym_size(-2)) {
+    return "query and key must have equal features, and key and value equal lengths";
+  }
+  return nullptr;
+}
+
+/// Whether the mask broadcasts to the scores without enlarging them.
+bool maskFits(const Tensor& mask, const Tensor& query, const Tensor& key) {
+  const std::array<c10::SymInt, kRank> scores{
+      query.sym_size(0), query.sym_size(kHeads), query.sym_size(-2), key.sym_size(-2)};
+  return at::is_expandable_to(mask.sym_sizes(), c10::SymIntArrayRef(scores));
+}
+
+/// Whether the CPU's flash kernel, reached through the fallback, can do the work.
+bool flashServes(
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const Tensor& bias,
+    double dropout) {
+  return dropout == 0 && query.size(-1) == value.size(-1) &&
+      key.size(kHeads) == value.size(kHeads) && query.stride(-1) == 1 && key.stride(-1) == 1 &&
+      value.stride(-1) == 1 && (!bias.defined() || bias.dim() == 2 || bias.dim() == kRank);
+}
+
+std::optional<Tensor> ifDefined(const Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor) : std::nullopt;
+}
+
+/// Attention up to the softmax, spelled out in the precision and the order of core's math
+/// backend, which is what the CPU runs when flash cannot.
+struct Weights {
+  Weights(
+      const Tensor& rawQuery,
+      const Tensor& rawKey,
+      const Tensor& rawValue,
+      const Tensor& bias,
+      bool causal,
+      std::optional<double> scale) {
+    const c10::ScalarType dtype = c10::promoteTypes(rawQuery.scalar_type(), c10::kFloat);
+    const auto perQueryHead = [&](const Tensor& tensor) {
+      const int64_t group = rawQuery.size(kHeads) / tensor.size(kHeads);
+      return group == 1 ? tensor.to(dtype) : tensor.to(dtype).repeat_interleave(group, kHeads);
+    };
+    // Each factor takes half of the scale, so that their product cannot overflow first.
+    const double full = scale.value_or(1 / std::sqrt(static_cast<double>(rawQuery.size(-1))));
+    keyScale = std::sqrt(std::abs(full));
+    queryScale = std::copysign(keyScale, full);
+    query = rawQuery.to(dtype).mul(queryScale);
+    key = perQueryHead(rawKey).mul(keyScale);
+    value = perQueryHead(rawValue);
+
+    scores = query.matmul(key.mT());
+    if (bias.defined()) {
+      scores.add_(bias);
+    }
+    if (causal) {
+      const Tensor all =
+          at::ones({query.size(-2), key.size(-2)}, query.options().dtype(c10::kBool));
+      scores.masked_fill_(all.triu(1), -std::numeric_limits<double>::infinity());
+    }
+    probabilities = at::_safe_softmax(scores, -1);
+  }
+
+  /// From the largest probability, which spares a second pass of exp. Like flash, it gives 0 for
+  /// a row that is masked out.
+  Tensor logsumexp() const {
+    const Tensor largest = probabilities.amax(-1);
+    return scores.amax(-1).sub_(largest.log()).masked_fill_(largest.eq(0), 0);
+  }
+
+  double queryScale;
+  double keyScale;
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  Tensor scores;
+  Tensor probabilities;
+};
+
+/// The factors that dropout multiplies by, drawn as the CPU draws them.
+Tensor drawNoise(const Tensor& like, double dropout, const at::Generator& generator) {
+  Tensor noise = at::empty_like(like);
+  return dropout == 1 ? noise.zero_() : noise.bernoulli_(1 - dropout, generator).div_(1 - dropout);
+}
+
+at::Generator generatorAt(const Tensor& state, c10::Device device) {
+  at::Generator generator = newGenerator(device.index());
+  generator.set_state(state.cpu());
+  return generator;
+}
+
+/// Adds up the gradients of the query heads that shared a head of `input`.
+Tensor sumGroups(const Tensor& grad, const Tensor& input) {
+  const int64_t heads = input.size(kHeads);
+  return (grad.size(kHeads) == heads ? grad : grad.unflatten(kHeads, {heads, -1}).sum(kHeads + 1))
+      .to(input.scalar_type());
+}
+
+} // namespace
+
+int64_t chooseAttention(
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const std::optional<Tensor>& mask,
+    double /*dropout*/,
+    bool /*causal*/,
+    std::optional<double> /*scale*/,
+    bool groupedQueries) {
+  at::Context& context = at::globalContext();
+  const char* reason = obstacle(query, key, value, groupedQueries);
+  if (reason == nullptr && mask && mask->defined() && !maskFits(*mask, query, key)) {
+    reason = "the mask must broadcast to (batch, heads, queries, keys)";
+  }
+  // Code written for CUDA asks for one of CUDA's fused kernels, and ours stands for them all.
+  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
+      !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
+    reason = "it is disabled";
+  }
+  const bool mathEnabled = context.userEnabledMathSDP();
+  const bool mathFirst = mathEnabled && context.sDPPriorityOrder().front() == at::SDPBackend::math;
+  if (reason == nullptr && !mathFirst) {
+    return static_cast<int64_t>(at::SDPBackend::overrideable);
+  }
+  TORCH_CHECK(
+      mathEnabled,
+      "No available kernel. The math backend is disabled, and openreg's fused attention cannot "
+      "be used: ",
+      reason, ".");
+  return static_cast<int64_t>(at::SDPBackend::math);
+}
+
+AttentionResults attention(
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const std::optional<Tensor>& maybeBias,
+    double dropout,
+    bool causal,
+    bool returnDebugMask,
+    std::optional<double> scale) {
+  const char* reason = obstacle(query, key, value, /*grouped=*/true);
+  TORCH_CHECK(reason == nullptr, "In openreg's fused attention, ", reason, ".");
+  TORCH_CHECK(
+      dropout >= 0 && dropout <= 1, "dropout probability has to be between 0 and 1, but got ",
+      dropout);
+  const Tensor bias = maybeBias.value_or(Tensor());
+  TORCH_CHECK(
+      !bias.defined() || maskFits(bias, query, key), "The attention bias of shape ", bias.sizes(),
+      " does not broadcast to (batch, heads, queries, keys).");
+
+  Tensor output;
+  Tensor logsumexp;
+  Tensor debugMask;
+  // Backward repeats the draw from the generator's state, which takes the place of a Philox seed.
+  const Tensor unused = at::zeros({}, at::kLong);
+  Tensor randomState = unused;
+  if (flashServes(query, key, value, bias, dropout) && !returnDebugMask) {
+    std::tie(output, logsumexp) = at::_scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, dropout, causal, ifDefined(bias), scale);
+  } else {
+    const Weights weights(query, key, value, bias, causal, scale);
+    logsumexp = weights.logsumexp();
+    Tensor kept = weights.probabilities;
+    if (dropout > 0) {
+      // Under one lock, so that no other thread draws between the saving and the advancing.
+      at::Generator engine = engineOf(std::nullopt, query.device().index());
+      const std::scoped_lock lock(engine.mutex());
+      randomState = engine.get_state();
+      const at::Generator replica = generatorAt(randomState, query.device());
+      kept.mul_(drawNoise(kept, dropout, replica));
+      engine.set_state(replica.get_state());
+    }
+    output = kept.matmul(weights.value).to(query.scalar_type());
+    debugMask = returnDebugMask ? kept.to(query.scalar_type()) : Tensor();
+  }
+  return {output,       logsumexp,   Tensor(),       Tensor(), query.size(-2),
+          key.size(-2), randomState, unused.clone(), debugMask};
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> attentionBackward(
+    const Tensor& gradOutput,
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const Tensor& bias,
+    std::array<bool, 4> wanted,
+    const Tensor& output,
+    const Tensor& logsumexp,
+    const Tensor& /*packedQueries*/,
+    const Tensor& /*packedKeys*/,
+    int64_t /*queryLength*/,
+    int64_t /*keyLength*/,
+    double dropout,
+    bool causal,
+    const Tensor& randomState,
+    const Tensor& /*randomOffset*/,
+    std::optional<double> scale) {
+  if (!gradOutput.defined()) {
+    return {};
+  }
+  const bool wantsBias = wanted[3] && bias.defined();
+  if (flashServes(query, key, value, bias, dropout) && !wantsBias) {
+    return std::tuple_cat(
+        at::_scaled_dot_product_flash_attention_for_cpu_backward(
+            gradOutput, query, key, value, output, logsumexp, 0, causal, ifDefined(bias), scale),
+        std::tuple(Tensor()));
+  }
+
+  const Weights weights(query, key, value, bias, causal, scale);
+  const Tensor grad = gradOutput.to(weights.value.scalar_type());
+  Tensor kept = weights.probabilities;
+  Tensor gradProbabilities = grad.matmul(weights.value.mT());
+  if (dropout > 0) {
+    Tensor noise = drawNoise(kept, dropout, generatorAt(randomState, query.device()));
+    gradProbabilities.mul_(noise);
+    kept = noise.mul_(kept);
+  }
+  const Tensor gradScores =
+      at::_softmax_backward_data(gradProbabilities, weights.probabilities, -1, grad.scalar_type());
+  return {
+      gradScores.matmul(weights.key).mul_(weights.queryScale).to(query.scalar_type()),
+      sumGroups(weights.query.mT().matmul(gradScores).mT().mul(weights.keyScale), key),
+      sumGroups(kept.mT().matmul(grad), value),
+      wantsBias ? at::sum_to(gradScores, bias.sizes()).to(bias.scalar_type()) : Tensor()};
+}
+
+} // namespace openreg::native

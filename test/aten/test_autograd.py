@@ -1,0 +1,99 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
+
+
+@pytest.mark.parametrize("name", ["custom_autograd_fn_returns_self", "custom_autograd_fn_aliasing"])
+def test_custom_functions_share_memory_and_halve_the_gradient(name):
+    op = getattr(torch.ops.openreg, name)
+    x = torch.arange(6.0, device="openreg").view(2, 3).t().requires_grad_()
+    y = op(x)
+    assert y.data_ptr() == x.data_ptr()
+    assert torch.equal(y, x)
+    (y * 3).sum().backward()
+    assert torch.equal(x.grad.cpu(), torch.full((3, 2), 1.5))
+    with torch.inference_mode():
+        assert torch.equal(op(x), x)
+
+
+def test_backward_through_an_operator_without_a_formula_raises():
+    with torch.library._scoped_library("no_formula", "FRAGMENT") as library:
+        library.define("twice(Tensor x) -> Tensor")
+        library.impl("twice", lambda x: x * 2, "PrivateUse1")
+        y = torch.ops.no_formula.twice(torch.ones(2, device="openreg", requires_grad=True))
+        assert y.tolist() == [2, 2]
+        with pytest.raises(RuntimeError, match="derivative for no_formula::twice is not impl"):
+            y.sum().backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_backward_through_sgn(dtype, fallback):
+    def run(device):
+        x = torch.tensor([-2, 0, 3], dtype=dtype, device=device, requires_grad=True)
+        (x.sgn() * x).abs().sum().backward()
+        return x.grad.cpu()
+
+    assert torch.equal(run("openreg"), run("cpu"))
+
+
+@pytest.mark.parametrize("device", ["openreg:0", "openreg:1"])
+def test_backward_on_any_device_and_a_side_stream(device, fallback):
+    x = torch.linspace(0, 1, 5, device=device, requires_grad=True)
+    side = torch.openreg.Stream(device)
+    side.wait_stream(torch.openreg.current_stream(device))
+    with torch.openreg.stream(side):
+        y = x.sin().sum()
+    seen = []
+    y.grad_fn.register_prehook(lambda _: seen.append(torch.openreg.current_stream()))
+    torch.openreg.current_stream(device).wait_stream(side)
+    y.backward()
+    assert seen == [side]
+    assert torch.equal(x.grad.cpu(), torch.linspace(0, 1, 5).cos())
+
+
+def test_backward_follows_the_thread_count():
+    x = torch.ones(2, device="openreg", requires_grad=True)
+    counts = []
+    x.register_hook(lambda _: counts.append(torch.get_num_threads()))
+    original = torch.get_num_threads()
+    try:
+        for count in (1, 3, 1):
+            torch.set_num_threads(count)
+            x.sin().sum().backward()
+    finally:
+        torch.set_num_threads(original)
+    assert counts == [1, 3, 1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "drop",
+    [
+        lambda x: F.dropout(x, 0.1),
+        lambda x: F.dropout(x.t(), 0.7),
+        lambda x: F.dropout(x * 1, 0.3, inplace=True),
+        lambda x: F.dropout(x, 1.0),
+        lambda x: torch.native_dropout(x, 0.3, True)[0],
+    ],
+)
+def test_dropout_is_the_cpus_and_leaves_its_generator_alone(drop, dtype, fallback):
+    def run(device):
+        torch.manual_seed(0)
+        x = torch.randn(30, 40, dtype=dtype).to(device).requires_grad_()
+        torch.manual_seed(1)
+        y = drop(x)
+        return y.cpu(), torch.autograd.grad(y.square().sum(), x)[0].cpu()
+
+    actual = run("openreg")
+    assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(1).get_state())
+    torch.testing.assert_close(actual, run("cpu"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_draws_the_same_mask_again(reentrant):
+    x = torch.ones(1000, device="openreg:1", requires_grad=True)
+    y = checkpoint(F.dropout, x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert 0 < y.count_nonzero() < 1000
+    assert torch.equal(x.grad, y)
