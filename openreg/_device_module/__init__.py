@@ -105,7 +105,10 @@ _lazy_init = init
 _is_in_bad_fork = _C.in_bad_fork
 
 
-def __getattr__(name: str) -> tuple[_torch.Generator, ...]:
+def __getattr__(name: str) -> tuple[_torch.Generator, ...] | bool:
+    # Activation checkpointing saves the random state only if this is true.
+    if name == "_initialized":
+        return is_initialized()
     # Computed on demand, so that importing leaves OPENREG_DEVICE_COUNT unread.
     if name == "default_generators":
         return _random.default_generators()
