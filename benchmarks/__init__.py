@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios to the CPU. Run with `make bench`."""

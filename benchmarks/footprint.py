@@ -1,0 +1,93 @@
+"""Memory and start-up costs. Each probe runs in a fresh process: `python -m <this> NAME ARG`."""
+
+import os
+import statistics
+import subprocess
+import sys
+import timeit
+from pathlib import Path
+
+import torch
+
+import openreg  # noqa: F401
+from benchmarks import workloads
+
+MIB = 2**20
+
+
+def _status_bytes(field: str) -> int:
+    """Resident memory includes the devices', which is shared memory mapped once."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+def _training_peak(workload: str, device: str) -> float:
+    step = getattr(workloads, workload)(device)
+    for _ in range(10):
+        step()
+    return _status_bytes("VmHWM")
+
+
+def _small_tensors() -> float:
+    torch.ones(1, device="openreg")
+    before = _status_bytes("VmRSS")
+    tensors = [torch.ones(1, device="openreg") for _ in range(100_000)]
+    cost = _status_bytes("VmRSS") - before
+    del tensors
+    return cost
+
+
+def _allocation_growth() -> float:
+    """Half of the blocks are freed again, so that the free lists are as long as the live one."""
+    live: list[torch.Tensor] = []
+    seconds = []
+    for count in (10_000, 100_000):
+        live += [torch.empty(1, device="openreg") for _ in range(2 * (count - len(live)))][::2]
+        runs = timeit.repeat(lambda: torch.empty(1, device="openreg"), number=10_000, repeat=15)
+        seconds.append(min(runs))
+    return seconds[1] / seconds[0]
+
+
+def _probe(*arguments: str) -> float:
+    command = [sys.executable, "-m", "benchmarks.footprint", *arguments]
+    return float(subprocess.check_output(command))
+
+
+def training_peak_ratio(workload: str) -> float:
+    return _probe("peak", workload, "openreg") / _probe("peak", workload, "cpu")
+
+
+def small_tensors_mib() -> float:
+    return _probe("small") / MIB
+
+
+def allocation_growth() -> float:
+    return _probe("growth")
+
+
+def autoload_percent() -> float:
+    """Loading the package, over the rest of the same `import torch`.
+
+    Two separate processes differ by more than the quantity measured, so this times the two steps
+    of autoload in one: torch alone, then its hook.
+    """
+    code = """
+import time
+start = time.perf_counter()
+import torch
+middle = time.perf_counter()
+torch._import_device_backends()
+end = time.perf_counter()
+assert hasattr(torch, "openreg"), "openreg did not autoload; is it installed?"
+print(100 * (end - middle) / (middle - start))
+"""
+    env = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    command = [sys.executable, "-c", code]
+    return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(7))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "peak":
+        print(_training_peak(*sys.argv[2:]))
+    else:
+        print({"small": _small_tensors, "growth": _allocation_growth}[sys.argv[1]]())
