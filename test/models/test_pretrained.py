@@ -67,7 +67,8 @@ def test_distilbert(fallback):
     )
     torch.manual_seed(0)
     assert_trains_like_cpu(
-        transformers.AutoModelForSequenceClassification.from_pretrained(name),
+        # Hub kernels have a fixed list of devices, which `train()` would check.
+        transformers.AutoModelForSequenceClassification.from_pretrained(name, use_kernels=False),
         lambda model, device: model(**batch.to(device)).logits,
         torch.tensor([0, 1]),
     )
