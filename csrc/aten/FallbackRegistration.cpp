@@ -1,6 +1,7 @@
 // Which operators reach the fallback.
 #include <torch/library.h>
 
+#include <algorithm>
 #include <array>
 
 #include "aten/Fallback.h"
@@ -35,18 +36,23 @@ bool hasCompositeKernel(const c10::OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutogradNestedTensor);
 }
 
-/// Composite kernels that branch on the device, and send an unknown one to operators that have no
-/// CPU kernel.
-bool branchesOnDevice(const c10::OperatorName& op, const Layout& layout) {
-  if (!op.overload_name.empty()) {
-    return false;
-  }
+/// Composite kernels that do the right thing only when they see CPU tensors.
+bool mustRunOnCpu(const std::string& op, const Layout& layout) {
   if (layout.device == DispatchKey::QuantizedPrivateUse1) {
-    return op.name == "aten::copy_";
+    return op == "aten::copy_";
   }
-  return layout.device == DispatchKey::PrivateUse1 &&
-      (op.name == "aten::convolution" || op.name == "aten::_convolution" ||
-       op.name == "aten::convolution_backward");
+  static constexpr auto kDense = std::to_array<std::string_view>({
+      // They send an unknown device to operators that have no CPU kernel.
+      "aten::convolution",
+      "aten::_convolution",
+      "aten::convolution_backward",
+      // It refuses an unknown device.
+      "aten::mode.values",
+      // It calls the out= kernel, which knows an in-place call by the addresses of its arguments.
+      // The dispatcher's stack does not keep those.
+      "aten::addr_",
+  });
+  return layout.device == DispatchKey::PrivateUse1 && std::ranges::count(kDense, op) > 0;
 }
 
 } // namespace
@@ -72,10 +78,10 @@ void registerFallbacks() {
     library("_", layout.device).fallback(boxedFallback());
     torch::Library& aten = library("aten", layout.device);
     for (const c10::OperatorHandle& op : composites) {
-      if ((op.hasKernelForDispatchKey(layout.cpu) ||
-           branchesOnDevice(op.operator_name(), layout)) &&
+      const std::string name = c10::toString(op.operator_name());
+      if ((op.hasKernelForDispatchKey(layout.cpu) || mustRunOnCpu(name, layout)) &&
           !op.hasKernelForDispatchKey(layout.device)) {
-        aten.impl(c10::toString(op.operator_name()).c_str(), boxedFallback());
+        aten.impl(name.c_str(), boxedFallback());
       }
     }
   }
