@@ -14,22 +14,25 @@ from codegen import torch_schemas
 # What the definitions do not tell, by operator (all its overloads and variants) and argument.
 # The rules are the enumerators of `DeviceRule`.
 EXCEPTIONS: dict[str, dict[str, str]] = {
-    # Pointwise with two inputs, but the kernels have no form that takes a CPU scalar.
-    "masked_fill": {"self": "Same", "mask": "Same", "value": "CpuScalar"},
-    # Only the weight, and the second factor, have such a form.
+    # Pointwise, but only the weight, and the second factor, can be passed to the kernel by value.
     "lerp": {"self": "Same", "end": "Same", "weight": "CpuScalar"},
     "addcmul": {"tensor2": "CpuScalar"},
     # Binary TensorIterator operators that lack the pointwise tag.
     "floor_divide": {"self": "CpuScalar", "other": "CpuScalar"},
     "rsub": {"self": "CpuScalar", "other": "CpuScalar"},
-    # The kernel moves CPU scalars to the device.
-    "where": {"condition": "CpuScalar", "self": "CpuScalar", "other": "CpuScalar"},
+    # The kernel applies the weight with mul_.
+    "binary_cross_entropy": {"weight": "CpuScalar"},
+    # The kernel moves scalars to the device of the first operand that has one.
+    "where": {"condition": "MovedScalar", "self": "MovedScalar", "other": "MovedScalar"},
+    # The kernel reads the value with item(), but refuses to fill a CPU tensor.
+    "masked_fill": {"self": "Same", "mask": "Same", "value": "MovedScalar"},
     # The kernels read the value with item().
     "fill": {"value": "AnyScalar"},
     "index_fill": {"value": "AnyScalar"},
-    # The kernels move CPU indices, and a single value, to the indexed tensor.
+    # The kernels move indices, and a single value, to the indexed tensor. Only reading checks
+    # first that the indices are on its device or on the CPU.
     "index": {"indices": "Cpu"},
-    "_index_put_impl": {"indices": "Cpu", "values": "AnyScalar"},
+    "_index_put_impl": {"indices": "Anywhere", "values": "AnyScalar"},
     # The kernel moves the probabilities to the result.
     "bernoulli": {"self": "Anywhere", "p": "Anywhere"},
     # A learning rate on the CPU is read with item().
@@ -65,7 +68,7 @@ def _takes_cpu_scalars(f: NativeFunction) -> bool:
     return (
         f.device_check == DeviceCheckType.NoCheck
         and f.root_name in _pointwise()
-        and len(_inputs(f)) == 2  # noqa: PLR2004
+        and len(_inputs(f)) == 2
     )
 
 

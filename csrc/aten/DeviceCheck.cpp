@@ -1,6 +1,7 @@
 #include "aten/DeviceCheck.h"
 
 #include <initializer_list>
+#include <utility>
 
 namespace openreg {
 
@@ -21,14 +22,14 @@ DeviceRule deviceRule(std::string_view op, std::string_view argument) {
   return DeviceRule::Same;
 }
 
-namespace {
-
-bool isExempt(const at::Tensor& tensor, DeviceRule rule) {
+bool DeviceCheck::isExempt(const at::Tensor& tensor, DeviceRule rule) {
   switch (rule) {
     case DeviceRule::Same:
       return tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.is_cpu();
     case DeviceRule::CpuScalar:
-      return tensor.is_cpu() && tensor.dim() == 0;
+      return tensor.is_cpu() && tensor.dim() == 0 && !std::exchange(hasCpuScalar_, true);
+    case DeviceRule::MovedScalar:
+      return tensor.dim() == 0 && (tensor.is_cpu() || (device_ && device_->is_privateuseone()));
     case DeviceRule::AnyScalar:
       return tensor.dim() == 0;
     case DeviceRule::Cpu:
@@ -38,8 +39,6 @@ bool isExempt(const at::Tensor& tensor, DeviceRule rule) {
   }
   return false;
 }
-
-} // namespace
 
 void DeviceCheck::addOther(const at::Tensor& tensor, std::string_view argument, DeviceRule rule) {
   if (isExempt(tensor, rule)) {

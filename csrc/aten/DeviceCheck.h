@@ -19,7 +19,8 @@ namespace openreg {
 /// Where an argument may be, other than on the operator's device.
 enum class DeviceRule : std::uint8_t {
   Same, ///< Nowhere.
-  CpuScalar, ///< On the CPU, if it has no dimensions.
+  CpuScalar, ///< On the CPU, if it has no dimensions and is the call's only such argument.
+  MovedScalar, ///< If it has no dimensions: on the CPU, or anywhere after a tensor on a device.
   AnyScalar, ///< On any device, if it has no dimensions.
   Cpu, ///< On the CPU.
   Anywhere,
@@ -75,6 +76,7 @@ class DeviceCheck {
   }
 
  private:
+  bool isExempt(const at::Tensor& tensor, DeviceRule rule);
   void addOther(const at::Tensor& tensor, std::string_view argument, DeviceRule rule);
   c10::DeviceIndex deviceOfExempt() const;
   [[noreturn]] void throwMismatch(std::string_view argument, c10::Device device) const;
@@ -83,6 +85,7 @@ class DeviceCheck {
   std::optional<c10::Device> device_;
   std::string_view first_; ///< The argument that decided `device_`.
   std::optional<c10::Device> exempt_; ///< Of the first device tensor that may be anywhere.
+  bool hasCpuScalar_ = false;
 };
 
 } // namespace openreg
