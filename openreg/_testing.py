@@ -27,7 +27,8 @@ def record_launches() -> Iterator[list[Launch]]:
     try:
         yield launches
     finally:
-        launches += [Launch(op, kind.name, *rest) for op, kind, *rest in _C.stop_launch_log()]
+        for op, kind, stream, reads, writes in _C.stop_launch_log():
+            launches.append(Launch(op, kind.name, stream, reads, writes))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 // `openreg._C`. Loading it registers the runtime and the kernels with torch. What torch binds for
 // every accelerator (events, memory statistics) is not bound again here.
 #include <pybind11/native_enum.h>
+#include <torch/csrc/Event.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
@@ -43,6 +44,19 @@ void bindStreams(py::module_& m) {
   def(m, "priority_range", priorityRange);
 }
 
+const c10::Event& unpackEvent(const py::handle& event) {
+  TORCH_CHECK_TYPE(
+      THPEvent_Check(event.ptr()), "Expected an event, but got ", Py_TYPE(event.ptr())->tp_name);
+  return reinterpret_cast<THPEvent*>(event.ptr())->event;
+}
+
+/// `torch.Event.elapsed_time` refuses a subclass as its argument.
+void bindEvents(py::module_& m) {
+  m.def("elapsed_time", torch::wrap_pybind_function([](py::handle start, py::handle end) {
+          return unpackEvent(start).elapsedTime(unpackEvent(end));
+        }));
+}
+
 void bindMemory(py::module_& m) {
   def(m, "empty_cache", [] { deviceAllocator().emptyCache(); });
   def(m, "memory_fraction", memoryFraction);
@@ -81,6 +95,7 @@ PYBIND11_MODULE(_C, m) {
   openreg::registerFallbacks();
   openreg::bindDevices(m);
   openreg::bindStreams(m);
+  openreg::bindEvents(m);
   openreg::bindMemory(m);
   openreg::bindFallback(m);
   openreg::bindTesting(m);

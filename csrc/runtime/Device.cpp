@@ -82,6 +82,14 @@ c10::DeviceIndex resolveDevice(int64_t device) {
   return static_cast<c10::DeviceIndex>(device);
 }
 
+c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
+  if (device == -1) {
+    return currentDevice();
+  }
+  // Device 0 exists whatever the settings say, so a bad one need not be reported yet.
+  return device == 0 || (device > 0 && device < deviceCount()) ? device : resolveDevice(device);
+}
+
 void synchronizeDevice(c10::DeviceIndex device) {
   const DeviceGuard guard(resolveDevice(device));
   check(orDeviceSynchronize());

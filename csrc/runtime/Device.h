@@ -33,6 +33,10 @@ void setDevice(c10::DeviceIndex device);
 /// Initializes, and returns `device`, or the current device for -1. Throws if there is none such.
 c10::DeviceIndex resolveDevice(int64_t device);
 
+/// `resolveDevice` that initializes only to report a bad index. For what torch asks in programs
+/// that use no device, which must stay free to fork.
+c10::DeviceIndex resolveLazily(c10::DeviceIndex device);
+
 /// Waits for every stream of `device`.
 void synchronizeDevice(c10::DeviceIndex device);
 

@@ -74,14 +74,6 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   at::Generator engine_;
 };
 
-/// `resolveDevice` that initializes only to report a bad index.
-c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
-  if (device == -1) {
-    return currentDevice();
-  }
-  return device >= 0 && device < deviceCount() ? device : resolveDevice(device);
-}
-
 } // namespace
 
 at::Generator newGenerator(c10::DeviceIndex device) {

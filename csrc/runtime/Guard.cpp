@@ -61,7 +61,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream getStream(c10::Device device) const override {
-    return currentStream(device.index());
+    return nameCurrentStream(device.index());
   }
 
   c10::Stream getDefaultStream(c10::Device device) const override {

@@ -86,6 +86,11 @@ Stream currentStream(c10::DeviceIndex device) {
   return withId(device, currentIds[device]);
 }
 
+c10::Stream nameCurrentStream(c10::DeviceIndex device) {
+  device = resolveLazily(device);
+  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kOpenReg, device), currentIds[device]);
+}
+
 std::pair<int, int> priorityRange() {
   lazyInit();
   int least = 0;

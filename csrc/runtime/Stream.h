@@ -57,6 +57,9 @@ class Stream {
 Stream defaultStream(c10::DeviceIndex device = -1);
 Stream currentStream(c10::DeviceIndex device = -1);
 
+/// `currentStream` without initializing: every optimizer step asks for it, even on the CPU.
+c10::Stream nameCurrentStream(c10::DeviceIndex device);
+
 /// Lower priorities are more urgent. One outside `priorityRange()` is clamped.
 Stream poolStream(int priority, c10::DeviceIndex device = -1);
 

@@ -100,9 +100,15 @@ __all__ = [
     "synchronize",
 ]
 
-# torch calls these two by name: before a tensor is made on a device, and before seeding one.
-_lazy_init = init
+# torch asks this, by name, before it seeds the devices.
 _is_in_bad_fork = _C.in_bad_fork
+
+
+def _lazy_init() -> None:
+    """torch's notice that a device may be used soon, which is too early to start the driver.
+
+    Every optimizer step sends it, even on the CPU. The runtime starts itself on real use.
+    """
 
 
 def __getattr__(name: str) -> tuple[_torch.Generator, ...] | bool:

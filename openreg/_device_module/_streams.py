@@ -75,6 +75,10 @@ class Event(torch.Event):
         """Makes later work on `stream`, by default the current one, wait for this event."""
         super().wait(current_stream() if stream is None else stream)
 
+    def elapsed_time(self, end_event: torch.Event) -> float:
+        """The milliseconds from this event to `end_event`. Both are complete and have timing."""
+        return _C.elapsed_time(self, end_event)
+
 
 def _wrap(stream: torch.Stream) -> Stream:
     return Stream(

@@ -20,9 +20,7 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
             return -1
         if device.type != "openreg":
             raise ValueError(f"Expected an openreg device, but got: {device}")
-        index = device.index
-    else:
-        index = device
+    index = device.index if isinstance(device, torch.device) else device
     if index is not None:
         return operator.index(index)
     if not optional:
