@@ -1,0 +1,3 @@
+from openreg._cli import main
+
+main()
