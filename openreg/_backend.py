@@ -38,11 +38,16 @@ def _check_torch_version() -> None:
         built_for = importlib.import_module("openreg._build").TORCH_VERSION
     except ModuleNotFoundError:
         raise ImportError(f"This copy of openreg has not been built. Run: {_REBUILD}") from None
-    if built_for != str(torch.__version__):
+    if _release(built_for) != _release(torch.__version__):
         raise ImportError(
             f"openreg was built against torch {built_for}, but torch {torch.__version__} is "
             f"installed. Install that version, or rebuild with: {_REBUILD}"
         )
+
+
+def _release(version: str) -> str:
+    """The CPU and GPU builds of one release share an ABI. Builds from two commits need not."""
+    return version if "+git" in version else version.partition("+")[0]
 
 
 def _drain() -> None:

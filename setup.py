@@ -1,0 +1,35 @@
+"""Hands the build to CMake. The metadata is in pyproject.toml."""
+
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import ninja
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+
+
+class CMakeBuild(build_ext):
+    def run(self) -> None:
+        # An editable install keeps its objects, so that the next build is incremental.
+        build = ROOT / "build" / "dev" if self.inplace else Path(self.build_temp)
+        package = (ROOT if self.inplace else Path(self.build_lib).resolve()) / "openreg"
+        options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DOPENREG_PACKAGE_DIR={package}"]
+        # As modules, because the environment's scripts need not be on PATH.
+        cmake = [sys.executable, "-m", "cmake"]
+        options += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR, 'ninja')}"]
+        subprocess.run([*cmake, "-S", str(ROOT), "-B", str(build), *options], check=True)
+        subprocess.run([*cmake, "--build", str(build)], check=True)
+
+
+# torch has no stable C++ ABI, so the module works only with the release it was built against.
+TORCH_RELEASE = metadata.version("torch").partition("+")[0]
+
+setup(
+    ext_modules=[Extension("openreg._C", sources=[])],
+    cmdclass={"build_ext": CMakeBuild},
+    install_requires=[f"torch=={TORCH_RELEASE}"],
+)

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Usage: tools/clang-tidy.sh JOBS
+#
+# Checks every C++ source of the extension, the driver and the driver's tests. `make lint` runs
+# it, after building the extension and installing Catch2.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+jobs=${1:?usage: $0 JOBS}
+
+# Checks the files of build folder $1 that match $2. Clang cannot see GCC's omp.h.
+check() {
+  run-clang-tidy.py -p "$1" -j "$jobs" -quiet -hide-progress -extra-arg=-fno-openmp "$2"
+}
+
+cmake -S test/driver -B build/driver-plain -G Ninja --log-level=WARNING \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_PREFIX_PATH="$PWD/build/catch2"
+status=0
+# Kernels are compiled once for each instruction set, but checked only for the default one.
+check build/dev '^(?!.*/build/dev/(generated/|CMakeFiles/openreg_kernels_Avx))' || status=1
+check build/driver-plain '/test/driver/(?!Main)' || status=1
+exit $status
