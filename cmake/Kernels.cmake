@@ -1,0 +1,59 @@
+# Adds the native kernels to `_C`: their generated wrappers, and their vector code.
+
+set(op_list ${PROJECT_SOURCE_DIR}/csrc/aten/native_ops.yaml)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(op_header ${generated}/native/Operators.h)
+# The generator fills as many files as are named here. Name more as the list grows.
+set(op_wrappers ${generated}/aten/Wrappers0.cpp ${generated}/aten/Wrappers1.cpp)
+file(GLOB generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.py)
+# Installers may keep old timestamps, so an upgrade of torchgen is noticed through this file.
+file(CONFIGURE OUTPUT ${generated}/torch_version.txt CONTENT "${TORCH_VERSION}")
+add_custom_command(
+  OUTPUT ${op_header} ${op_wrappers}
+  COMMAND ${Python_EXECUTABLE} -m codegen.kernels ${op_list} ${op_header} ${op_wrappers}
+  DEPENDS ${op_list} ${generator} ${generated}/torch_version.txt
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Generating the native operators"
+  VERBATIM)
+target_sources(_C PRIVATE ${op_header} ${op_wrappers})
+target_include_directories(_C PRIVATE ${generated})
+
+# These files are far shorter than the headers they share, so they are compiled as one.
+set(families Activation Binary Blas Elementwise Fill Grid Isa Loss Random Reduce SoftMax Unary)
+list(TRANSFORM families REPLACE ".+" "csrc/native/\\0.cpp")
+set_source_files_properties(${families} PROPERTIES UNITY_GROUP families)
+set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+# Compiles `sources` for one instruction set. See Note [Instruction sets].
+#
+# An inline function that several instruction sets use is compiled for each, and the linker keeps
+# the first copy it meets. Static libraries follow `_C`'s own objects, in the order of the calls
+# below, so going from the narrowest set to the widest keeps a copy that every caller can run.
+function(add_kernels isa sources)
+  string(TOUPPER ${isa} capability)
+  set(target openreg_kernels_${isa})
+  add_library(${target} STATIC ${sources})
+  # As one file, because parsing at::vec takes longer than compiling most kernels.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON)
+  target_include_directories(${target} PRIVATE csrc)
+  target_compile_definitions(${target} PRIVATE OPENREG_ISA=${isa} CPU_CAPABILITY=${capability}
+                                               CPU_CAPABILITY_${capability})
+  # torch's floating-point flags: they decide which products and sums round once, not twice.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi -O3 -ffp-contract=fast
+                                           -fno-math-errno -fno-trapping-math ${ARGN})
+  target_link_libraries(${target} PRIVATE openreg_driver torch_installed)
+  target_link_libraries(_C PRIVATE ${target})
+endfunction()
+
+file(GLOB kernels CONFIGURE_DEPENDS csrc/native/kernels/*.cpp)
+add_kernels(Default "${kernels}") # On AArch64 this is NEON.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  target_compile_definitions(_C PRIVATE OPENREG_HAVE_AVX)
+  set(avx2 -mavx2 -mfma -mf16c)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    list(APPEND avx2 -mno-avx256-split-unaligned-load -mno-avx256-split-unaligned-store)
+  endif()
+  add_kernels(Avx2 "${kernels}" ${avx2})
+  add_kernels(Avx512 csrc/native/kernels/SoftMax.cpp ${avx2} -mavx512f -mavx512bw -mavx512vl
+              -mavx512dq -Wno-maybe-uninitialized) # GCC 12 warns in its own intrinsics.
+endif()

@@ -1,0 +1,41 @@
+"""Generates the declarations and the registrations of the native operators."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from codegen import declarations, native_ops, wrappers
+
+
+def generate(op_list: Path, header: Path, sources: list[Path]) -> None:
+    """Deals the wrappers out among `sources`, so that they compile in parallel."""
+    ops = native_ops.read(op_list)
+    banner = f"// Generated from {op_list.name} by codegen/kernels.py. Do not edit.\n"
+    _write_if_changed(header, banner + declarations.header(ops))
+    for index, source in enumerate(sources):
+        _write_if_changed(source, banner + wrappers.source(ops[index :: len(sources)]))
+
+
+def _write_if_changed(path: Path, text: str) -> None:
+    """An untouched file is not compiled again."""
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m codegen.kernels", description=__doc__)
+    parser.add_argument("op_list", type=Path, help="the YAML list of native operators")
+    parser.add_argument("header", type=Path, help="where to write the declarations")
+    parser.add_argument("sources", type=Path, nargs="+", help="where to write the wrappers")
+    args = parser.parse_args()
+    try:
+        generate(args.op_list, args.header, args.sources)
+    except native_ops.ListError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""Writes the functions that the dispatcher calls, and their registrations.
+
+Each wrapper sends unlisted dtypes to the fallback, checks the devices, makes the call's device
+current, and calls the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from torchgen.api import structured
+from torchgen.api.translate import translate
+from torchgen.api.types import Binding, DispatcherSignature, Expr
+from torchgen.context import native_function_manager
+from torchgen.model import BaseTy, BaseType, NativeFunction, NativeFunctionsGroup, SchemaKind
+
+from codegen import declarations
+from codegen.device_rules import rule_for
+from codegen.native_ops import NativeOp
+
+_TENSOR = BaseType(BaseTy.Tensor)
+_DTYPE = BaseType(BaseTy.ScalarType)
+_VARIANTS = {
+    SchemaKind.functional: "Functional",
+    SchemaKind.inplace: "InPlace",
+    SchemaKind.out: "Out",
+}
+
+
+def source(ops: Sequence[NativeOp]) -> str:
+    variants = [(op, f) for op in ops for f in op.variants]
+    registrations = [f'  m.impl("{f.func.name}", TORCH_FN({_name(f)}));' for _, f in variants]
+    return "\n".join(
+        [
+            "#include <torch/library.h>\n",  # First: the next headers are not self-contained.
+            *sorted({f"#include <ATen/ops/{f.root_name}_ops.h>" for _, f in variants}),
+            '#include "aten/DeviceCheck.h"',
+            '#include "aten/DtypeFilter.h"',
+            '#include "aten/Structured.h"',
+            '#include "native/Operators.h"',
+            '#include "runtime/Device.h"\n',
+            "namespace openreg {",
+            "namespace {\n",
+            *(_wrapper(op, f) for op, f in variants),
+            "} // namespace\n",
+            "TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {",
+            *(registrations or ["  (void)m;"]),
+            "}\n",
+            "} // namespace openreg\n",
+        ]
+    )
+
+
+def _name(f: NativeFunction) -> str:
+    return f"wrap_{f.func.name.unambiguous_name()}"
+
+
+def _wrapper(op: NativeOp, f: NativeFunction) -> str:
+    with native_function_manager(f):
+        signature = DispatcherSignature.from_schema(f.func)
+        arguments = signature.arguments()
+        body = [
+            *_filter_dtypes(op, f),
+            *_select_device(f),
+            *(
+                _call_structured(declarations.class_name(op), op.group, f, arguments)
+                if op.group
+                else _call_unstructured(f, arguments)
+            ),
+        ]
+        return "\n".join([f"{signature.defn(_name(f))} {{", *(f"  {s}" for s in body), "}\n"])
+
+
+def _filter_dtypes(op: NativeOp, f: NativeFunction) -> Iterator[str]:
+    if op.dtypes is None:
+        return
+    arguments = list(f.func.schema_order_arguments())
+    typed = [
+        a.name
+        for a in arguments
+        if a.type.is_tensor_like() or _DTYPE in (a.type, getattr(a.type, "elem", None))
+    ]
+    refusals = [f"!filter.acceptsAll({', '.join(typed)})"]
+    inputs = [a.name for a in f.func.arguments.flat_non_out if a.type == _TENSOR]
+    if op.function.structured_inherits == "TensorIteratorBase" and len(inputs) > 1:
+        refusals.append(f"!filter.acceptsPromotionOf({', '.join(inputs)})")
+    enumerators = ", ".join(f"at::ScalarType::{dtype}" for dtype in op.dtypes)
+    everything = ", ".join(a.name for a in arguments)
+    yield f"constexpr DtypeFilter filter{{{enumerators}}};"
+    yield f"if ({' || '.join(refusals)}) {{"
+    yield f"  return callFallback<at::_ops::{f.func.name.unambiguous_name()}>({everything});"
+    yield "}"
+
+
+def _select_device(f: NativeFunction) -> Iterator[str]:
+    yield f'DeviceCheck devices("aten::{f.func.name}");'
+    for a in f.func.schema_order_arguments():
+        if a.type.is_tensor_like():
+            method = "addAll" if a.type.is_list_like() else "add"
+            yield f'devices.{method}({a.name}, "{a.name}", DeviceRule::{rule_for(f, a.name)});'
+    if f.func.arguments.tensor_options:  # A factory runs where its result is asked for.
+        yield "const bool isAsked = device && device->is_privateuseone();"
+        yield "const DeviceGuard guard(isAsked ? device->index() : devices.device());"
+    else:
+        yield "const DeviceGuard guard(devices.device());"
+
+
+def _call_unstructured(f: NativeFunction, arguments: Sequence[Binding]) -> Iterator[str]:
+    parameters = declarations.kernel_signature(f).arguments()
+    yield f"return native::{declarations.function_name(f)}({_pass(arguments, parameters)});"
+
+
+def _call_structured(
+    kernel: str, group: NativeFunctionsGroup, f: NativeFunction, arguments: Sequence[Binding]
+) -> Iterator[str]:
+    kind = f.func.kind()
+    outputs = structured.out_arguments(group)
+    given = ["self"] if kind is SchemaKind.inplace else [a.name for a in f.func.arguments.out]
+    initializer = f"({', '.join(given)})" if given else ""
+    variant = f"Variant::{_VARIANTS[kind]}"
+    yield f"Structured<native::{kernel}, {variant}, {len(outputs)}> op{initializer};"
+
+    # For `impl`, what `meta` has made takes the place of the caller's argument of the same name.
+    made = [Expr(f"op.maybe_get_output({i})", out.nctype) for i, out in enumerate(outputs)]
+    meta_call = f"op.meta({_pass(arguments, structured.meta_arguments(group))});"
+    if precomputed := group.out.precomputed:
+        yield f"const auto precomputed = {meta_call}"
+        for values in (*precomputed.replace.values(), precomputed.add):
+            made += [
+                Expr(f"precomputed.{a.name}", structured.argument_type(a, binds=a.name))
+                for a in values
+            ]
+    else:
+        yield meta_call
+    yield f"op.impl({_pass([*arguments, *made], structured.impl_arguments(group))});"
+
+    if given:
+        yield "op.copyProxiesBack();"
+    results = given or [f"op.release({i})" for i in range(len(outputs))]
+    yield f"return {results[0]};" if len(results) == 1 else f"return {{{', '.join(results)}}};"
+
+
+def _pass(available: Sequence[Binding | Expr], parameters: Sequence[Binding]) -> str:
+    """An argument list for `parameters`, converted from the values in scope."""
+    return ", ".join(e.expr for e in translate(available, parameters))

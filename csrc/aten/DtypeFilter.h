@@ -1,0 +1,80 @@
+/// Lets a native kernel take some dtypes and leave the rest to the fallback. Generated wrappers
+/// use this for the `dtypes` option of native_ops.yaml.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/boxing/impl/boxing.h>
+#include <ATen/native/TypeProperties.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+
+#include "aten/Fallback.h"
+
+namespace openreg {
+
+class DtypeFilter {
+ public:
+  constexpr DtypeFilter(std::initializer_list<c10::ScalarType> dtypes) {
+    for (const c10::ScalarType dtype : dtypes) {
+      bits_ |= bit(dtype);
+    }
+  }
+
+  /// Each argument is a dtype, a tensor, or an optional or a list of them.
+  template <typename... Arguments>
+  bool acceptsAll(const Arguments&... arguments) const {
+    return (accepts(arguments) && ...);
+  }
+
+  /// Promotion can give a dtype that no input has: float16 times `1j` is complex32.
+  template <typename... Tensors>
+  bool acceptsPromotionOf(const at::Tensor& first, const Tensors&... rest) const {
+    if (((rest.dtype() == first.dtype()) && ...)) {
+      return true;
+    }
+    auto state = at::native::update_result_type_state(first, {});
+    ((state = at::native::update_result_type_state(rest, state)), ...);
+    return accepts(at::native::result_type(state));
+  }
+
+ private:
+  static constexpr uint64_t bit(c10::ScalarType dtype) {
+    static_assert(static_cast<int>(c10::ScalarType::NumOptions) <= 64);
+    return uint64_t{1} << static_cast<int>(dtype);
+  }
+
+  bool accepts(c10::ScalarType dtype) const {
+    return (bits_ & bit(dtype)) != 0;
+  }
+
+  bool accepts(const at::Tensor& tensor) const {
+    return !tensor.defined() || accepts(tensor.scalar_type());
+  }
+
+  template <typename T>
+  bool accepts(const std::optional<T>& value) const {
+    return !value || accepts(*value);
+  }
+
+  template <typename List, typename Item = typename List::value_type>
+  bool accepts(const List& list) const {
+    return std::all_of(list.begin(), list.end(), [&](const Item& item) { return accepts(item); });
+  }
+
+  uint64_t bits_ = 0;
+};
+
+/// Runs `Op`, one of `at::_ops`, through the fallback.
+template <typename Op, typename... Arguments>
+decltype(auto) callFallback(Arguments&&... arguments) {
+  static const c10::OperatorHandle op =
+      c10::Dispatcher::singleton().findSchemaOrThrow(Op::name, Op::overload_name);
+  return c10::impl::BoxedKernelWrapper<typename Op::schema>::call(
+      c10::BoxedKernel::makeFromFunction<&fallback>(), op, c10::DispatchKeySet(),
+      std::forward<Arguments>(arguments)...);
+}
+
+} // namespace openreg

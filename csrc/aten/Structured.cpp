@@ -1,0 +1,84 @@
+#include "aten/Structured.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
+
+#include "runtime/Allocator.h"
+#include "runtime/Device.h"
+
+namespace openreg {
+namespace {
+
+/// `at::empty` without a second trip through the dispatcher.
+at::Tensor allocate(
+    at::IntArrayRef sizes, at::IntArrayRef strides, const at::TensorOptions& options) {
+  constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
+  const c10::ScalarType dtype = options.dtype().toScalarType();
+  checkDtypeSupported(dtype);
+  if (strides.empty()) {
+    return at::detail::empty_generic(
+        sizes, &deviceAllocator(), keys, dtype, options.memory_format_opt());
+  }
+  return at::detail::empty_strided_generic(sizes, strides, &deviceAllocator(), keys, dtype);
+}
+
+void checkInPlace(const at::Tensor& self, at::IntArrayRef sizes, const at::TensorOptions& options) {
+  TORCH_CHECK(
+      options.dtype() == self.dtype(), "Bad in-place call: input tensor dtype ", self.dtype(),
+      " and output tensor dtype ", options.dtype(), " should match");
+  TORCH_CHECK(
+      sizes == self.sizes(), "Bad in-place call: input tensor size ", self.sizes(),
+      " and output tensor size ", sizes, " should match");
+}
+
+void resizeOut(
+    const at::Tensor& out,
+    at::IntArrayRef sizes,
+    at::IntArrayRef strides,
+    const at::TensorOptions& options) {
+  TORCH_CHECK(
+      options.dtype() == out.dtype(), "Expected out tensor to have dtype ", options.dtype(),
+      ", but got ", out.dtype(), " instead");
+  if (!at::native::resize_output(out, sizes)) {
+    return; // A tensor of the right size keeps its strides.
+  }
+  if (!strides.empty()) {
+    out.as_strided_(sizes, strides);
+  } else if (const auto format = options.memory_format_opt()) {
+    out.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+  }
+}
+
+} // namespace
+
+void StructuredOutput::set(
+    Variant variant,
+    at::IntArrayRef sizes,
+    at::IntArrayRef strides,
+    const at::TensorOptions& options) {
+  switch (variant) {
+    case Variant::Functional:
+      own_ = allocate(sizes, strides, options);
+      break;
+    case Variant::InPlace:
+      checkInPlace(*given_, sizes, options);
+      break;
+    case Variant::Out:
+      resizeOut(*given_, sizes, strides, options);
+      break;
+  }
+}
+
+void StructuredOutput::requireStrides(at::IntArrayRef strides) {
+  if (given_ != nullptr && given_->strides() != strides) {
+    own_ = allocate(given_->sizes(), strides, given_->options());
+  }
+}
+
+void StructuredOutput::copyProxyBack() const {
+  if (own_.defined()) {
+    given_->copy_(own_);
+  }
+}
+
+} // namespace openreg

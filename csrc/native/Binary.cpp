@@ -1,0 +1,21 @@
+// Binary operators. Their `meta` has broadcast the inputs and chosen the dtype, and left the
+// result in `*this`, which is a TensorIterator.
+#include "native/Kernels.h"
+#include "native/Operators.h"
+
+namespace openreg::native {
+
+TORCH_IMPL_FUNC(add_out)
+(const at::Tensor& /*self*/,
+ const at::Tensor& /*other*/,
+ const at::Scalar& alpha,
+ const at::Tensor& /*out*/) {
+  OPENREG_KERNEL(addKernel)(*this, alpha);
+}
+
+TORCH_IMPL_FUNC(mul_out)
+(const at::Tensor& /*self*/, const at::Tensor& /*other*/, const at::Tensor& /*out*/) {
+  OPENREG_KERNEL(mulKernel)(*this);
+}
+
+} // namespace openreg::native

@@ -1,0 +1,102 @@
+// Matrix products: kernels that call a library. PyTorch lowers linear and matmul onto these.
+//
+// A vendor calls its BLAS here. Ours is the one inside torch, whose only portable entry points
+// take CPU tensors, so the kernels describe their matrices that way.
+#include <ATen/Dispatch.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/OpMathType.h>
+#include <ATen/ops/addmm_cpu_dispatch.h>
+#include <ATen/ops/mm_cpu_dispatch.h>
+
+#include "native/Factory.h"
+#include "native/Operators.h"
+#include "runtime/Launch.h"
+#include "runtime/Window.h"
+
+namespace openreg::native {
+namespace {
+
+/// A matrix or a bias as plain values, which a kernel may capture.
+class Matrix {
+ public:
+  explicit Matrix(const at::Tensor& tensor)
+      : data_(toWindow(const_cast<void*>(tensor.const_data_ptr()))),
+        bytes_(
+            tensor.numel() == 0
+                ? 0
+                : checkedExtent(tensor) - (tensor.storage_offset() * tensor.itemsize())),
+        dtype_(tensor.dtype()),
+        sizes_(tensor.sizes()),
+        strides_(tensor.strides()) {}
+
+  /// A CPU tensor over the same bytes.
+  at::Tensor view() const {
+    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes_, c10::DataPtr(data_, at::kCPU));
+    auto tensor =
+        at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKey::CPU, dtype_);
+    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes_, strides_);
+    return tensor;
+  }
+
+ private:
+  void* data_;
+  size_t bytes_;
+  caffe2::TypeMeta dtype_;
+  c10::SmallVector<int64_t, 2> sizes_;
+  c10::SmallVector<int64_t, 2> strides_;
+};
+
+// The library makes the checks below as well, but a kernel's failure would be reported late.
+
+void checkMatrices(const at::Tensor& a, const at::Tensor& b, const at::Tensor& out) {
+  TORCH_CHECK(
+      a.dtype() == b.dtype(), "expected m1 and m2 to have the same dtype, but got: ", a.dtype(),
+      " != ", b.dtype());
+  at::assert_no_internal_overlap(out);
+}
+
+void checkBias(const at::Tensor& bias, const at::Tensor& out) {
+  if (!at::is_expandable_to(bias.sizes(), out.sizes())) {
+    bias.expand(out.sizes()); // Throws, in PyTorch's words.
+  }
+  at::assert_no_partial_overlap(out, bias);
+}
+
+void checkFactorFits(const at::Scalar& factor, c10::ScalarType dtype) {
+  AT_DISPATCH_FLOATING_TYPES(
+      at::toOpMathType(dtype), "addmm_openreg", [&] { factor.to<scalar_t>(); });
+}
+
+} // namespace
+
+TORCH_IMPL_FUNC(mm_out)(const at::Tensor& self, const at::Tensor& mat2, const at::Tensor& out) {
+  checkMatrices(self, mat2, out);
+  launch(
+      {"aten::mm", {&self, &mat2}, {&out}}, currentStream(),
+      [a = Matrix(self), b = Matrix(mat2), c = Matrix(out)] {
+        at::Tensor result = c.view();
+        at::cpu::mm_out(result, a.view(), b.view());
+      });
+}
+
+TORCH_IMPL_FUNC(addmm_out)
+(const at::Tensor& self,
+ const at::Tensor& mat1,
+ const at::Tensor& mat2,
+ const at::Scalar& beta,
+ const at::Scalar& alpha,
+ const at::Tensor& out) {
+  checkMatrices(mat1, mat2, out);
+  checkBias(self, out);
+  checkFactorFits(beta, out.scalar_type());
+  checkFactorFits(alpha, out.scalar_type());
+  launch(
+      {"aten::addmm", {&self, &mat1, &mat2}, {&out}}, currentStream(),
+      [bias = Matrix(self), a = Matrix(mat1), b = Matrix(mat2), c = Matrix(out), beta, alpha] {
+        at::Tensor result = c.view();
+        at::cpu::addmm_out(result, bias.view(), a.view(), b.view(), beta, alpha);
+      });
+}
+
+} // namespace openreg::native

@@ -1,0 +1,64 @@
+/// The vectorized kernels, which kernels/ defines. See Note [Instruction sets].
+///
+/// Like a function in a `.cu` file, each runs on the host: it picks the dtype, converts its
+/// scalars, throwing if one does not fit, and launches on the current stream.
+#pragma once
+
+#include <ATen/TensorIterator.h>
+#include <c10/core/Scalar.h>
+
+#include "native/Isa.h"
+
+namespace at {
+struct Generator;
+} // namespace at
+
+namespace openreg::native {
+
+template <Isa>
+void addKernel(const at::TensorIteratorBase& iter, const at::Scalar& alpha);
+template <Isa>
+void mulKernel(const at::TensorIteratorBase& iter);
+
+template <Isa>
+void absKernel(const at::TensorIteratorBase& iter);
+template <Isa>
+void negKernel(const at::TensorIteratorBase& iter);
+template <Isa>
+void reciprocalKernel(const at::TensorIteratorBase& iter);
+
+/// `absKernel` for this host, with the signature of PyTorch's `abs_stub`.
+void absStub(at::TensorIteratorBase& iter);
+
+template <Isa>
+void reluKernel(const at::TensorIteratorBase& iter);
+/// The inputs are the forward pass's tensor, then the gradient.
+template <Isa>
+void thresholdBackwardKernel(const at::TensorIteratorBase& iter, const at::Scalar& threshold);
+
+template <Isa>
+void squaredErrorKernel(const at::TensorIteratorBase& iter);
+/// Turns the sum of `count` squared errors into their mean.
+template <Isa>
+void meanErrorKernel(const at::TensorIteratorBase& iter, int64_t count);
+/// The inputs are the prediction, the target and the gradient.
+template <Isa>
+void squaredErrorBackwardKernel(const at::TensorIteratorBase& iter, double scale);
+
+template <Isa>
+void fillKernel(const at::TensorIteratorBase& iter, const at::Scalar& value);
+
+/// `engine` is a CPU generator, as `engineOf` returns.
+template <Isa>
+void uniformKernel(
+    const at::TensorIteratorBase& iter, double from, double to, at::Generator engine);
+
+/// `iter` is a reduction over at least one element.
+template <Isa>
+void sumKernel(const at::TensorIteratorBase& iter);
+
+/// Both tensors are contiguous and have elements. A wide kernel.
+template <Isa>
+void softmaxKernel(const at::TensorBase& input, int64_t dim, const at::TensorBase& output);
+
+} // namespace openreg::native

@@ -1,0 +1,26 @@
+// Unary operators.
+#include <ATen/ops/abs_native.h>
+
+#include "native/Kernels.h"
+#include "native/Operators.h"
+
+namespace openreg::native {
+
+TORCH_IMPL_FUNC(neg_out)(const at::Tensor& /*self*/, const at::Tensor& /*out*/) {
+  OPENREG_KERNEL(negKernel)(*this);
+}
+
+TORCH_IMPL_FUNC(reciprocal_out)(const at::Tensor& /*self*/, const at::Tensor& /*out*/) {
+  OPENREG_KERNEL(reciprocalKernel)(*this);
+}
+
+/// PyTorch's own function checks the arguments and calls `absStub`. See aten/AbsStub.cpp.
+at::Tensor& abs_out(const at::Tensor& self, at::Tensor& out) {
+  return at::native::abs_out(self, out);
+}
+
+void absStub(at::TensorIteratorBase& iter) {
+  OPENREG_KERNEL(absKernel)(iter);
+}
+
+} // namespace openreg::native
