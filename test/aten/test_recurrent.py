@@ -121,9 +121,8 @@ def test_lstm_runs_a_layer_at_a_time_with_the_cpus_bits(mode):
     torch.testing.assert_close(actual, expected, check_device=False, rtol=0, atol=0)
 
 
-def test_lstm_runs_a_step_at_a_time_without_onednn(monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    with record_launches() as launches:
+def test_lstm_runs_a_step_at_a_time_without_onednn():
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), record_launches() as launches:
         assert_matches_cpu(nn.LSTM(6, 5), torch.randn(4, 3, 6))
     assert "aten::mkldnn_rnn_layer" not in [launch.op for launch in launches]
 

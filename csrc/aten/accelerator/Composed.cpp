@@ -1,8 +1,6 @@
 #include "aten/accelerator/Composed.h"
 
 #include <ATen/native/Resize.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
-#include <c10/util/ScopeExit.h>
 
 #include "aten/DeviceCheck.h"
 
@@ -24,14 +22,16 @@ void checkDevices(const c10::FunctionSchema& schema, const c10::Stack& stack) {
 
 } // namespace
 
-void detail::callComposed(
-    const c10::KernelFunction& kernel, const c10::OperatorHandle& op, c10::Stack* stack) {
-  checkDevices(op.schema(), *stack);
-  const c10::impl::ExcludeDispatchKeyGuard belowAutograd(
-      c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
-  const std::string* outer = std::exchange(currentName, &op.schema().name());
-  const auto restore = c10::make_scope_exit([outer] { currentName = outer; });
-  kernel.callBoxed(op, c10::DispatchKeySet(), stack);
+ComposedScope::ComposedScope(const c10::OperatorHandle& op, const c10::Stack& stack)
+    : belowAutograd_(
+          c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset),
+      outerName_(currentName) {
+  checkDevices(op.schema(), stack);
+  currentName = &op.schema().name();
+}
+
+ComposedScope::~ComposedScope() {
+  currentName = outerName_;
 }
 
 const std::string& composedName() {
@@ -68,7 +68,11 @@ void checkFloating(const at::Tensor& tensor, const char* argument) {
 
 at::Tensor& writeOut(at::Tensor& out, const at::Tensor& result) {
   checkDtype(out, "out", result.scalar_type());
-  at::native::resize_output(out, result.sizes());
+  if (out.layout() == at::kStrided) {
+    at::native::resize_output(out, result.sizes());
+  } else {
+    out.resize_as_sparse_(result);
+  }
   return out.copy_(result);
 }
 

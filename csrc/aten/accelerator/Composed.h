@@ -7,29 +7,38 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/library.h>
 
 #include <optional>
 
 namespace openreg {
-namespace detail {
 
-void callComposed(
-    const c10::KernelFunction& kernel, const c10::OperatorHandle& op, c10::Stack* stack);
+/// The scope of one composed call. It checks the devices of the arguments on `stack`, and hides
+/// the calls made inside it from autograd and autocast, as a real kernel's work would be.
+class ComposedScope {
+ public:
+  ComposedScope(const c10::OperatorHandle& op, const c10::Stack& stack);
+  ComposedScope(const ComposedScope&) = delete;
+  ComposedScope& operator=(const ComposedScope&) = delete;
+  ~ComposedScope();
+
+ private:
+  c10::impl::ExcludeDispatchKeyGuard belowAutograd_;
+  const std::string* outerName_;
+};
 
 template <auto* function>
-void boxComposed(const c10::OperatorHandle& op, c10::Stack* stack) {
+void callComposed(const c10::OperatorHandle& op, c10::Stack* stack) {
   static const auto kernel = c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(function));
-  callComposed(kernel, op, stack);
+  const ComposedScope scope(op, *stack);
+  kernel.callBoxed(op, c10::DispatchKeySet(), stack);
 }
 
-} // namespace detail
-
-/// A kernel that checks the devices of the arguments and then calls `function`, whose own calls
-/// are hidden from autograd and autocast as a real kernel's work would be.
+/// A kernel that calls `function` inside a `ComposedScope`.
 template <auto* function>
 torch::CppFunction composed() {
-  return torch::CppFunction::makeFromBoxedFunction<&detail::boxComposed<function>>();
+  return torch::CppFunction::makeFromBoxedFunction<&callComposed<function>>();
 }
 
 /// An absent tensor arrives as either an empty optional or an undefined tensor.
@@ -40,6 +49,11 @@ inline bool given(const std::optional<at::Tensor>& tensor) {
 /// `tensor` in the dtype to compute in: float32 for the 16-bit floats. Other dtypes are returned
 /// as they are, not copied.
 at::Tensor widened(const at::Tensor& tensor);
+
+/// `tensor.to(dtype)`, without the cost of a dispatch when there is nothing to do.
+inline at::Tensor narrowed(const at::Tensor& tensor, c10::ScalarType dtype) {
+  return tensor.scalar_type() == dtype ? tensor : tensor.to(dtype);
+}
 
 // These throw an error that names the operator being composed and `argument`. An undefined
 // tensor passes.

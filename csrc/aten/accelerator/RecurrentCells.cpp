@@ -77,7 +77,7 @@ std::tuple<Tensor, Tensor, Tensor> lstmCell(
   const Tensor cy = forget.mul(cx).add_(in.mul(cell));
   const Tensor hy = cy.tanh().mul_(out);
   const c10::ScalarType dtype = cx.scalar_type();
-  return {hy.to(dtype), cy.to(dtype), gates.to(dtype)};
+  return {narrowed(hy, dtype), narrowed(cy, dtype), narrowed(gates, dtype)};
 }
 
 /// Returns the gradients of the gates, of `cx` and of the bias.
@@ -110,8 +110,8 @@ std::tuple<Tensor, Tensor, Tensor> lstmCellBackward(
       1);
   const c10::ScalarType dtype = cx.scalar_type();
   return {
-      gradGates.to(dtype), gradC.mul_(forget).to(dtype),
-      hasBias ? gradGates.sum(0).to(dtype) : Tensor()};
+      narrowed(gradGates, dtype), narrowed(gradC.mul_(forget), dtype),
+      hasBias ? narrowed(gradGates.sum(0), dtype) : Tensor()};
 }
 
 std::tuple<Tensor, Tensor> gruCell(
@@ -130,7 +130,8 @@ std::tuple<Tensor, Tensor> gruCell(
   const Tensor old = widened(hx);
   const Tensor hy = old.sub(fresh).mul_(update).add_(fresh);
   const c10::ScalarType dtype = hx.scalar_type();
-  return {hy.to(dtype), at::cat({reset, update, fresh, old, hiddenFresh}, 1).to(dtype)};
+  return {
+      narrowed(hy, dtype), narrowed(at::cat({reset, update, fresh, old, hiddenFresh}, 1), dtype)};
 }
 
 /// Returns the gradients of the five arguments of `gruCell`.
@@ -148,9 +149,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gruCellBackward(
   const Tensor gradHidden = at::cat({gradReset, gradUpdate, gradFresh.mul_(reset)}, 1);
   const c10::ScalarType dtype = gradHy.scalar_type();
   return {
-      gradInput.to(dtype), gradHidden.to(dtype), gradHx.to(dtype),
-      hasBias ? gradInput.sum(0).to(dtype) : Tensor(),
-      hasBias ? gradHidden.sum(0).to(dtype) : Tensor()};
+      narrowed(gradInput, dtype), narrowed(gradHidden, dtype), narrowed(gradHx, dtype),
+      hasBias ? narrowed(gradInput.sum(0), dtype) : Tensor(),
+      hasBias ? narrowed(gradHidden.sum(0), dtype) : Tensor()};
 }
 
 } // namespace
