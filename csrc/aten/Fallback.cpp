@@ -200,6 +200,9 @@ class Call {
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   lazyInit();
   FallbackPlan& plan = planFor(op);
+  if (plan.dtypeAdapter != nullptr && plan.dtypeAdapter(op, stack)) {
+    return;
+  }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const FallbackMode current = mode().load(std::memory_order_relaxed);
   report(plan, current);

@@ -49,6 +49,7 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.argumentCount = schema.arguments().size();
   plan.isAten = plan.op.starts_with("aten::");
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
+  plan.dtypeAdapter = findDtypeAdapter(op.operator_name());
   plan.returnsHostTensors = plan.op == "aten::_nested_tensor_size" ||
       plan.op == "aten::_nested_tensor_strides" ||
       plan.op == "aten::_nested_tensor_storage_offsets";

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "aten/DeviceCheck.h"
+#include "aten/accelerator/CudaDtypes.h"
 
 namespace openreg {
 
@@ -29,6 +30,7 @@ struct FallbackPlan {
   bool isAten = false;
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
   bool returnsHostTensors = false; ///< As it does on CUDA.
+  DtypeAdapter dtypeAdapter = nullptr;
 
   std::atomic<int64_t> calls{0};
   std::atomic<bool> warned{false};

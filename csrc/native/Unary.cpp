@@ -20,6 +20,10 @@ at::Tensor& abs_out(const at::Tensor& self, at::Tensor& out) {
 }
 
 void absStub(at::TensorIteratorBase& iter) {
+  if (iter.dtype() == at::kBool) { // CUDA takes it, although the CPU does not.
+    iter.output().copy_(iter.input());
+    return;
+  }
   OPENREG_KERNEL(absKernel)(iter);
 }
 

@@ -145,8 +145,7 @@ def test_abs_reaches_the_dispatch_stub():
         result = tensor.abs()
     assert [(launch.op, launch.kind) for launch in launches] == [("aten::abs", "kernel")]
     assert result.tolist() == [1.0, 2.0]
-    with pytest.raises(NotImplementedError, match="\"abs_openreg\" not implemented for 'Bool'"):
-        tensor.bool().abs()
+    assert (tensor > 0).abs().tolist() == [False, True]  # As on CUDA.
 
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.float32, torch.complex64], ids=str)

@@ -1,0 +1,186 @@
+#include "aten/accelerator/CudaDtypes.h"
+
+#include <ATen/ops/empty_like.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "aten/accelerator/Composed.h"
+
+namespace openreg {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+using c10::OperatorHandle;
+using c10::ScalarType;
+using c10::Stack;
+
+std::span<IValue> top(Stack* stack, size_t count) {
+  return std::span(*stack).last(count);
+}
+
+std::span<IValue> argumentsOf(const OperatorHandle& op, Stack* stack) {
+  return top(stack, op.schema().arguments().size());
+}
+
+bool hasDtype(const IValue& value, ScalarType dtype) {
+  return value.isTensor() && value.toTensor().defined() && value.toTensor().scalar_type() == dtype;
+}
+
+/// Calls `op` with its `narrow` tensors made `wide`, and converts back what it writes and returns.
+void callWidened(const OperatorHandle& op, Stack* stack, ScalarType narrow, ScalarType wide) {
+  struct Written {
+    Tensor original;
+    Tensor copy;
+  };
+  std::vector<Written> written;
+  const std::span<IValue> values = argumentsOf(op, stack);
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (hasDtype(values[index], narrow)) {
+      const c10::Argument& argument = op.schema().arguments()[index];
+      const Tensor original = values[index].toTensor();
+      const Tensor copy = argument.is_out() ? at::empty_like(original, wide) : original.to(wide);
+      if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) {
+        written.push_back({original, copy});
+      }
+      values[index] = copy;
+    }
+  }
+
+  op.callBoxed(stack);
+
+  for (auto& [original, copy] : written) {
+    writeOut(original, copy.to(narrow));
+  }
+  for (IValue& result : top(stack, op.schema().returns().size())) {
+    if (hasDtype(result, wide)) {
+      const auto found = std::ranges::find_if(
+          written, [&](const Written& entry) { return entry.copy.is_same(result.toTensor()); });
+      result = found != written.end() ? found->original : result.toTensor().to(narrow);
+    }
+  }
+}
+
+/// Computes in `wide` when the first tensor has one of the `narrow` dtypes.
+template <ScalarType wide, ScalarType... narrow>
+bool widen(const OperatorHandle& op, Stack* stack) {
+  const std::span<IValue> values = argumentsOf(op, stack);
+  const ScalarType dtype =
+      std::ranges::find_if(values, &IValue::isTensor)->toTensor().scalar_type();
+  // A call that mixes the two is a mistake, which widening would hide.
+  if (((dtype != narrow) && ...) ||
+      std::ranges::any_of(values, [](const IValue& value) { return hasDtype(value, wide); })) {
+    return false;
+  }
+  const ComposedScope scope(op, *stack);
+  callWidened(op, stack, dtype, wide);
+  return true;
+}
+
+/// `(self, dim, half_to_float)`: a float32 result from a float16 input.
+bool softmax(const OperatorHandle& op, Stack* stack) {
+  const std::span<IValue> values = argumentsOf(op, stack);
+  if (!values[2].toBool()) {
+    return false;
+  }
+  const ComposedScope scope(op, *stack);
+  checkDtype(values[0].toTensor(), "self", at::kHalf);
+  values[0] = widened(values[0].toTensor());
+  values[2] = false;
+  op.callBoxed(stack);
+  return true;
+}
+
+/// `(grad_output, output, dim, input_dtype)`: the float16 gradient of the above.
+bool softmaxBackward(const OperatorHandle& op, Stack* stack) {
+  const std::span<IValue> values = argumentsOf(op, stack);
+  if (!hasDtype(values[0], at::kFloat) || values[3].toScalarType() != at::kHalf) {
+    return false;
+  }
+  const ComposedScope scope(op, *stack);
+  values[3] = at::kFloat;
+  callWidened(op, stack, at::kHalf, at::kFloat);
+  return true;
+}
+
+/// `sum` takes the same arguments. A complex number is NaN if either part is.
+bool complexNansum(const OperatorHandle& op, Stack* stack) {
+  IValue& self = argumentsOf(op, stack)[0];
+  if (!self.toTensor().is_complex()) {
+    return false;
+  }
+  const ComposedScope scope(op, *stack);
+  self = self.toTensor().masked_fill(self.toTensor().isnan(), 0);
+  const char* overload = op.schema().overload_name().empty() ? "dim_IntList" : "IntList_out";
+  c10::Dispatcher::singleton().findSchemaOrThrow("aten::sum", overload).callBoxed(stack);
+  return true;
+}
+
+constexpr DtypeAdapter kHalfOnly = widen<at::kFloat, at::kHalf>;
+constexpr DtypeAdapter kBothHalves = widen<at::kFloat, at::kHalf, at::kBFloat16>;
+constexpr DtypeAdapter kBools = widen<at::kByte, at::kBool>;
+constexpr DtypeAdapter kIntegers =
+    widen<at::kDouble, at::kByte, at::kChar, at::kShort, at::kInt, at::kLong>;
+constexpr DtypeAdapter kFloat8s = widen<
+    at::kFloat,
+    at::kFloat8_e4m3fn,
+    at::kFloat8_e4m3fnuz,
+    at::kFloat8_e5m2,
+    at::kFloat8_e5m2fnuz>;
+
+/// The CPU multiplies dense and COO matrices of 16-bit floats itself, but not compressed ones.
+bool compressedHalves(const OperatorHandle& op, Stack* stack) {
+  const auto isCompressed = [](const IValue& value) {
+    return value.isTensor() && value.toTensor().key_set().has(c10::DispatchKey::SparseCsr);
+  };
+  return std::ranges::any_of(argumentsOf(op, stack), isCompressed) && kBothHalves(op, stack);
+}
+
+struct Row {
+  std::string_view name; ///< Stands for every overload, and for the in-place variants.
+  DtypeAdapter adapter;
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {"aten::_log_softmax", softmax},
+    {"aten::_log_softmax_backward_data", softmaxBackward},
+    {"aten::_softmax", softmax},
+    {"aten::_softmax_backward_data", softmaxBackward},
+    {"aten::_upsample_bicubic2d_aa", kBothHalves},
+    {"aten::_upsample_bicubic2d_aa_backward", kBothHalves},
+    {"aten::_upsample_bilinear2d_aa", kBothHalves},
+    {"aten::_upsample_bilinear2d_aa_backward", kBothHalves},
+    {"aten::abs", kBools},
+    {"aten::addmm", compressedHalves},
+    {"aten::addmv", compressedHalves},
+    {"aten::avg_pool3d", kBothHalves},
+    {"aten::avg_pool3d_backward", kBothHalves},
+    {"aten::histc", kIntegers},
+    {"aten::mm", compressedHalves},
+    {"aten::multi_margin_loss", kBothHalves},
+    {"aten::multi_margin_loss_backward", kBothHalves},
+    {"aten::multilabel_margin_loss_backward", kBothHalves},
+    {"aten::multilabel_margin_loss_forward", kBothHalves},
+    {"aten::nansum", complexNansum},
+    {"aten::polygamma", kHalfOnly},
+    {"aten::round", kHalfOnly},
+    {"aten::rrelu_with_noise", kHalfOnly},
+    {"aten::scatter", kFloat8s},
+    {"aten::sparse_sampled_addmm", kBothHalves},
+    {"aten::trace", kBools},
+});
+
+} // namespace
+
+DtypeAdapter findDtypeAdapter(const c10::OperatorName& op) {
+  std::string_view name = op.name;
+  if (name.ends_with('_')) {
+    name.remove_suffix(1);
+  }
+  const auto* row = std::ranges::find(kRows, name, &Row::name);
+  return row == kRows.end() ? nullptr : row->adapter;
+}
+
+} // namespace openreg
