@@ -74,10 +74,9 @@ def _wrapper(op: NativeOp, f: NativeFunction) -> str:
 def _filter_dtypes(op: NativeOp, f: NativeFunction) -> Iterator[str]:
     if op.dtypes is None:
         return
-    arguments = list(f.func.schema_order_arguments())
     typed = [
         a.name
-        for a in arguments
+        for a in f.func.schema_order_arguments()
         if a.type.is_tensor_like() or _DTYPE in (a.type, getattr(a.type, "elem", None))
     ]
     refusals = [f"!filter.acceptsAll({', '.join(typed)})"]
@@ -85,10 +84,14 @@ def _filter_dtypes(op: NativeOp, f: NativeFunction) -> Iterator[str]:
     if op.function.structured_inherits == "TensorIteratorBase" and len(inputs) > 1:
         refusals.append(f"!filter.acceptsPromotionOf({', '.join(inputs)})")
     enumerators = ", ".join(f"at::ScalarType::{dtype}" for dtype in op.dtypes)
-    everything = ", ".join(a.name for a in arguments)
     yield f"constexpr DtypeFilter filter{{{enumerators}}};"
-    yield f"if ({' || '.join(refusals)}) {{"
-    yield f"  return callFallback<at::_ops::{f.func.name.unambiguous_name()}>({everything});"
+    yield from _fall_back_if(" || ".join(refusals), f)
+
+
+def _fall_back_if(condition: str, f: NativeFunction) -> Iterator[str]:
+    arguments = ", ".join(a.name for a in f.func.schema_order_arguments())
+    yield f"if ({condition}) {{"
+    yield f"  return callFallback<at::_ops::{f.func.name.unambiguous_name()}>({arguments});"
     yield "}"
 
 
@@ -101,8 +104,11 @@ def _select_device(f: NativeFunction) -> Iterator[str]:
     if f.func.arguments.tensor_options:  # A factory runs where its result is asked for.
         yield "const bool isAsked = device && device->is_privateuseone();"
         yield "const DeviceGuard guard(isAsked ? device->index() : devices.device());"
-    else:
-        yield "const DeviceGuard guard(devices.device());"
+        return
+    if any(a.type.is_generator_like() for a in f.func.schema_order_arguments()):
+        # A device's generator brings even a call on CPU tensors here. The fallback refuses it.
+        yield from _fall_back_if("devices.device() == -1", f)
+    yield "const DeviceGuard guard(devices.device());"
 
 
 def _call_unstructured(f: NativeFunction, arguments: Sequence[Binding]) -> Iterator[str]:

@@ -23,6 +23,11 @@ def test_uniform_leaves_the_cpus_state_in_its_generator():
         assert torch.equal(device.get_state(), cpu.get_state())
 
 
+def test_a_cpu_tensor_refuses_a_device_generator():
+    with pytest.raises(RuntimeError, match="generator"):
+        torch.empty(2).uniform_(generator=torch.Generator("openreg"))
+
+
 def test_numbers_follow_the_order_of_the_calls():
     torch.manual_seed(3)
     expected = [torch.empty(700).uniform_() for _ in range(2)]
