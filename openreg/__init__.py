@@ -7,13 +7,20 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 from openreg import _backend
 
 __version__ = "0.1.0"
-__all__ = ["fallback_counts"]
+__all__ = ["HazardError", "fallback_counts", "inject_oom", "no_leaks", "sanitize", "sync_count"]
 
 _backend.load()
 
 from openreg import _C  # noqa: E402
+from openreg._checks.memory import inject_oom, no_leaks  # noqa: E402
+from openreg._checks.sanitizer import HazardError, sanitize  # noqa: E402
 
 
 def fallback_counts() -> dict[str, int]:
     """How often each operator has run its CPU kernel in this process, most frequent first."""
     return dict(sorted(_C.fallback_counts(), key=lambda item: (-item[1], item[0])))
+
+
+def sync_count() -> int:
+    """How often the host has waited for a device in this process, as it would have on CUDA."""
+    return _C.sync_count()

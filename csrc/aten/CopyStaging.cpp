@@ -32,6 +32,7 @@ struct CopyStaging final : Staging {
   /// Element by element: another stream may be writing the gaps between them.
   void store(const at::Tensor& host, const at::Tensor& device) const override {
     native::upload(device, host, /*nonBlocking=*/false);
+    currentStream(device.device().index()).synchronize();
   }
 
   c10::Storage toDevice(const c10::Storage& host, bool /*sole*/) const override {

@@ -6,6 +6,7 @@
 #include "aten/StandIns.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
+#include "runtime/HostSync.h"
 #include "runtime/Launch.h"
 #include "runtime/Redirect.h"
 
@@ -101,30 +102,39 @@ class Call {
         standIns_(staging) {}
 
   void run(const c10::OperatorHandle& op) {
-    begin();
-    translateArguments();
-    runKernel(op);
-    standIns_.followResizes();
-    for (const at::Tensor& tensor : written_) {
-      standIns_.writeBack(tensor);
+    const bool syncs = syncsOnCuda(plan_.sync, torch::jit::last(stack_, plan_.argumentCount));
+    if (syncs) {
+      declareSync(plan_.op);
     }
-    if (!placement_.resultsOnHost) {
-      for (size_t index = base_; index < stack_.size(); ++index) {
-        stack_[index] = mapTensors(
-            stack_[index], [&](const at::Tensor& tensor) { return standIns_.toDevice(tensor); });
-      }
+    TensorRefs reads;
+    prepareArguments(reads);
+    TensorRefs writes;
+    for (const at::Tensor& tensor : written_) {
+      writes.push_back(&tensor);
+    }
+    {
+      const HostWork work({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
+      translateArguments();
+      runKernel(op);
+      translateResults();
+    }
+    announceSubmitted({plan_.op, {}, writes, LaunchKind::Fallback}, stream_);
+    if (syncs) {
+      finishSync(stream_);
     }
   }
 
  private:
-  void begin() {
-    c10::SmallVector<const at::TensorBase*, 8> reads;
-    c10::SmallVector<const at::TensorBase*, 4> writes;
+  using TensorRefs = c10::SmallVector<const at::TensorBase*, 8>;
+
+  void prepareArguments(TensorRefs& reads) {
+    const bool ignoresSelf =
+        plan_.betaPosition && stack_[base_ + *plan_.betaPosition].toScalar().equal(0);
     for (const FallbackPlan::Argument& argument : plan_.arguments) {
       forEachTensor(stack_[base_ + argument.position], [&](const at::Tensor& tensor) {
-        (argument.written ? static_cast<c10::SmallVectorImpl<const at::TensorBase*>&>(writes)
-                          : reads)
-            .push_back(&tensor);
+        if (argument.read && !(ignoresSelf && argument.position == 0)) {
+          reads.push_back(&tensor);
+        }
         if (!tensor.is_privateuseone()) {
           return;
         }
@@ -139,7 +149,6 @@ class Call {
         }
       });
     }
-    beginHostWork({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
   }
 
   void translateArguments() {
@@ -182,6 +191,19 @@ class Call {
     constexpr DispatchKeySet kBackendKeys(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
     const DispatchKeySet keys = (keys_ & kBackendKeys) | DispatchKeySet(DispatchKey::CPU);
     op.redispatchBoxed(plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, &stack_);
+  }
+
+  void translateResults() {
+    standIns_.followResizes();
+    for (const at::Tensor& tensor : written_) {
+      standIns_.writeBack(tensor);
+    }
+    if (!placement_.resultsOnHost) {
+      for (size_t index = base_; index < stack_.size(); ++index) {
+        stack_[index] = mapTensors(
+            stack_[index], [&](const at::Tensor& tensor) { return standIns_.toDevice(tensor); });
+      }
+    }
   }
 
   const FallbackPlan& plan_;

@@ -50,18 +50,26 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.isAten = plan.op.starts_with("aten::");
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
   plan.dtypeAdapter = findDtypeAdapter(op.operator_name());
+  plan.sync = syncRule(op);
   plan.returnsHostTensors = plan.op == "aten::_nested_tensor_size" ||
       plan.op == "aten::_nested_tensor_strides" ||
       plan.op == "aten::_nested_tensor_storage_offsets";
   for (size_t position = 0; position < plan.argumentCount; ++position) {
     const c10::Argument& argument = schema.arguments()[position];
+    if (argument.name() == "beta" &&
+        (plan.op.starts_with("aten::add") || plan.op.starts_with("aten::baddbmm"))) {
+      plan.betaPosition = position;
+    }
     if (const auto kind = kindOf(argument.type())) {
+      const bool written = isWritten(schema, argument);
       plan.arguments.push_back(
           {.position = position,
            .name = argument.name(),
            .kind = *kind,
            .rule = deviceRule(plan.op, argument.name()),
-           .written = isWritten(schema, argument)});
+           // Other written arguments are outputs or workspaces.
+           .read = !written || (position == 0 && !argument.is_out()),
+           .written = written});
     }
   }
 }

@@ -9,6 +9,7 @@
 
 #include "aten/DeviceCheck.h"
 #include "aten/accelerator/CudaDtypes.h"
+#include "aten/HiddenSyncs.h"
 
 namespace openreg {
 
@@ -21,6 +22,7 @@ struct FallbackPlan {
     std::string name;
     Kind kind;
     DeviceRule rule;
+    bool read;
     bool written;
   };
 
@@ -29,6 +31,8 @@ struct FallbackPlan {
   size_t argumentCount = 0;
   bool isAten = false;
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
+  std::optional<size_t> betaPosition; ///< Of a factor that, if zero, has `self` ignored.
+  SyncRule sync = SyncRule::Never;
   bool returnsHostTensors = false; ///< As it does on CUDA.
   DtypeAdapter dtypeAdapter = nullptr;
 

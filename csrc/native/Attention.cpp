@@ -13,6 +13,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <mutex>
 
@@ -134,6 +135,23 @@ at::Generator generatorAt(const Tensor& state, c10::Device device) {
   return generator;
 }
 
+/// Draws from the default generator, and sets `state` to what that started from. No lock is held
+/// across the draw, so it is done again if another thread has drawn meanwhile.
+Tensor drawRepeatableNoise(const Tensor& like, double dropout, Tensor& state) {
+  at::Generator engine = engineOf(std::nullopt, like.device().index());
+  while (true) {
+    state = defaultGenerator(like.device().index()).get_state();
+    const at::Generator replica = generatorAt(state, like.device());
+    Tensor noise = drawNoise(like, dropout, replica);
+    const std::scoped_lock lock(engine.mutex());
+    if (std::memcmp(engine.get_state().const_data_ptr(), state.const_data_ptr(), state.nbytes()) ==
+        0) {
+      engine.set_state(replica.get_state());
+      return noise;
+    }
+  }
+}
+
 /// Adds up the gradients of the query heads that shared a head of `input`.
 Tensor sumGroups(const Tensor& grad, const Tensor& input) {
   const int64_t heads = input.size(kHeads);
@@ -208,13 +226,7 @@ AttentionResults attention(
     logsumexp = weights.logsumexp();
     Tensor kept = weights.probabilities;
     if (dropout > 0) {
-      // Under one lock, so that no other thread draws between the saving and the advancing.
-      at::Generator engine = engineOf(std::nullopt, query.device().index());
-      const std::scoped_lock lock(engine.mutex());
-      randomState = engine.get_state();
-      const at::Generator replica = generatorAt(randomState, query.device());
-      kept.mul_(drawNoise(kept, dropout, replica));
-      engine.set_state(replica.get_state());
+      kept.mul_(drawRepeatableNoise(kept, dropout, randomState));
     }
     output = kept.matmul(weights.value).to(query.scalar_type());
     debugMask = returnDebugMask ? kept.to(query.scalar_type()) : Tensor();

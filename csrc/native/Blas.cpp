@@ -91,8 +91,10 @@ TORCH_IMPL_FUNC(addmm_out)
   checkBias(self, out);
   checkFactorFits(beta, out.scalar_type());
   checkFactorFits(alpha, out.scalar_type());
+  const std::array<const at::TensorBase*, 3> inputs{&mat1, &mat2, &self};
+  const size_t inputsRead = beta.equal(0) ? 2 : 3; // BLAS ignores the bias then, even a NaN.
   launch(
-      {"aten::addmm", {&self, &mat1, &mat2}, {&out}}, currentStream(),
+      {"aten::addmm", {inputs.data(), inputsRead}, {&out}}, currentStream(),
       [bias = Matrix(self), a = Matrix(mat1), b = Matrix(mat2), c = Matrix(out), beta, alpha] {
         at::Tensor result = c.view();
         at::cpu::addmm_out(result, bias.view(), a.view(), b.view(), beta, alpha);

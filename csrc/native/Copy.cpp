@@ -13,6 +13,7 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/HostAllocator.h"
+#include "runtime/HostSync.h"
 #include "runtime/Launch.h"
 
 namespace openreg::native {
@@ -66,11 +67,24 @@ void transfer(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
   checkedExtent(host);
   checkedExtent(device);
   const Stream stream = currentStream(device.device().index());
-  announce({kOp, {&src}, {&dst}, LaunchKind::Copy}, stream);
-  check(orMemcpyAsync(dst.mutable_data_ptr(), src.const_data_ptr(), dst.nbytes(), stream.handle()));
-  // The driver is done with pageable memory by now. Pinned memory has to be kept alive.
-  if (!nonBlocking || (!recordHostUse(host.storage().data_ptr(), stream) && isPinned(host))) {
-    stream.synchronize();
+  if (!nonBlocking) {
+    declareSync(kOp);
+  }
+  const at::TensorBase* const read = &src;
+  const at::TensorBase* const written = &dst;
+  const Launch what{kOp, read, written, LaunchKind::Copy};
+  void* const to = dst.mutable_data_ptr();
+  announce(what, stream);
+  check(orMemcpyAsync(to, src.const_data_ptr(), dst.nbytes(), stream.handle()));
+  announceSubmitted(what, stream);
+  if (!nonBlocking) {
+    finishSync(stream);
+  } else if (!recordHostUse(host.storage().data_ptr(), stream)) {
+    if (isPinned(host)) {
+      stream.synchronize(); // It is not ours to keep alive.
+    } else if (dst.is_cpu()) {
+      finishSync(stream); // As on CUDA, a copy to pageable memory blocks.
+    }
   }
 }
 
@@ -82,14 +96,20 @@ at::Tensor denseLike(const at::Tensor& model, c10::Device device) {
   return dense;
 }
 
-/// Casts are done on the host, so that the device never holds a dtype that it lacks.
+/// Casts are done on the host, so that the device need not have the other dtype, unless the host
+/// must not wait.
+bool deviceCanHold(const at::Tensor& host, const at::Tensor& device, bool nonBlocking) {
+  return host.is_non_overlapping_and_dense() && !host.is_conj() && !host.is_neg() &&
+      (host.dtype() == device.dtype() ||
+       (nonBlocking && !settings().unsupportedDtypes[static_cast<size_t>(host.scalar_type())]));
+}
+
 void download(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
   if (sameBytes(dst, src)) {
     transfer(dst, src, nonBlocking);
     return;
   }
-  if (dst.dtype() == src.dtype() && dst.is_non_overlapping_and_dense() && !dst.is_conj() &&
-      !dst.is_neg()) {
+  if (deviceCanHold(dst, src, nonBlocking)) {
     const at::Tensor gathered = denseLike(dst, src.device());
     copyOnDevices(gathered, src);
     transfer(dst, gathered, nonBlocking);
@@ -145,19 +165,17 @@ void upload(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
     return;
   }
   const at::Tensor target = withoutRepeats(dst, dst.strides());
-  const at::Tensor source = withoutRepeats(src, dst.strides());
-  const bool direct = target.is_non_overlapping_and_dense() && !dst.is_conj() && !dst.is_neg();
-  const at::Tensor staged = denseLike(target, c10::kCPU).copy_(source);
-  if (direct) {
-    transfer(target, staged, nonBlocking);
+  at::Tensor source = withoutRepeats(src, dst.strides());
+  if (!nonBlocking || !deviceCanHold(source, dst, nonBlocking)) {
+    source = denseLike(target, c10::kCPU).copy_(source);
+  }
+  if (sameBytes(target, source)) {
+    transfer(target, source, nonBlocking);
     return;
   }
-  const at::Tensor packed = denseLike(target, dst.device());
-  transfer(packed, staged, /*nonBlocking=*/true);
+  const at::Tensor packed = denseLike(source, dst.device());
+  transfer(packed, source, nonBlocking);
   copyOnDevices(target, packed);
-  if (!nonBlocking) {
-    currentStream(dst.device().index()).synchronize();
-  }
 }
 
 at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool nonBlocking) {
@@ -213,10 +231,11 @@ c10::Scalar readScalar(const at::Tensor& self) {
   checkedExtent(self);
   const at::Tensor host = at::detail::empty_cpu({}, self.scalar_type());
   const Stream stream = currentStream(self.device().index());
-  announce({"aten::_local_scalar_dense", {&self}, {&host}, LaunchKind::Copy}, stream);
+  declareSync("aten::item");
+  announce({"aten::item", {&self}, {}, LaunchKind::Kernel}, stream);
   check(orMemcpyAsync(
       host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(), stream.handle()));
-  stream.synchronize();
+  finishSync(stream);
   return at::native::_local_scalar_dense_cpu(host);
 }
 

@@ -6,9 +6,11 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "aten/Fallback.h"
+#include "python/Checks.h"
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
+#include "runtime/HostSync.h"
 #include "runtime/Stream.h"
 #include "testing/Gate.h"
 #include "testing/LaunchLog.h"
@@ -40,8 +42,17 @@ void bindStreams(py::module_& m) {
   def(m, "current_stream", [](c10::DeviceIndex device) { return currentStream(device).unwrap(); });
   def(m, "set_current_stream", [](c10::Stream stream) { setCurrentStream(Stream(stream)); });
   def(m, "stream_priority", [](c10::Stream stream) { return Stream(stream).priority(); });
-  def(m, "synchronize_stream", [](c10::Stream stream) { Stream(stream).synchronize(); });
+  def(m, "synchronize_stream", [](c10::Stream stream) { stream.synchronize(); });
   def(m, "priority_range", priorityRange);
+
+  py::native_enum<SyncDebugMode>(m, "SyncDebugMode", "enum.Enum")
+      .value("default", SyncDebugMode::Default)
+      .value("warn", SyncDebugMode::Warn)
+      .value("error", SyncDebugMode::Error)
+      .finalize();
+  m.def("sync_debug_mode", syncDebugMode);
+  m.def("set_sync_debug_mode", setSyncDebugMode);
+  m.def("sync_count", syncCount);
 }
 
 const c10::Event& unpackEvent(const py::handle& event) {
@@ -98,5 +109,6 @@ PYBIND11_MODULE(_C, m) {
   openreg::bindEvents(m);
   openreg::bindMemory(m);
   openreg::bindFallback(m);
+  openreg::bindChecks(m);
   openreg::bindTesting(m);
 }

@@ -1,9 +1,12 @@
 #include "runtime/Allocator.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <map>
 #include <mutex>
 
 #include "runtime/BlockCache.h"
+#include "runtime/Launch.h"
 
 namespace openreg {
 namespace {
@@ -27,7 +30,12 @@ class Allocator final : public c10::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t size) override {
     const Stream stream = currentStream();
-    void* pointer = size == 0 ? nullptr : take(size, stream, /*counted=*/true);
+    void* pointer = nullptr;
+    if (size != 0) {
+      notify(&Observer::beforeAllocate, size, stream.deviceIndex());
+      pointer = take(size, stream, /*counted=*/true);
+      notify(&Observer::onAllocate, pointer, size, stream.deviceIndex());
+    }
     return {pointer, pointer, freeDeviceMemory, stream.device()};
   }
 
@@ -36,7 +44,11 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   void copy_data(void* dst, const void* src, size_t size) const override {
-    check(orMemcpyAsync(dst, src, size, currentStream().handle()));
+    const Stream stream = currentStream();
+    if (!HostWork::isRunning()) {
+      notify(&Observer::onMove, dst, src, size, stream);
+    }
+    check(orMemcpyAsync(dst, src, size, stream.handle()));
   }
 
   bool initialized() override {
@@ -47,9 +59,8 @@ class Allocator final : public c10::DeviceAllocator {
     if (!isInitialized()) {
       return;
     }
-    const std::scoped_lock lock(mutex_);
-    for (auto& [device, cache] : caches_) {
-      cache.emptyCache();
+    for (c10::DeviceIndex device = 0; device < deviceCount(); ++device) {
+      releasing(device, [](BlockCache& cache) { cache.emptyCache(); });
     }
   }
 
@@ -95,24 +106,47 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   void* take(size_t size, const Stream& stream, bool counted) {
-    const std::scoped_lock lock(mutex_);
-    BlockCache& cache = cacheOf(stream.deviceIndex());
-    Block* block = cache.allocate(size, stream);
-    live_.emplace(block->pointer, block);
-    if (counted) {
-      count(block);
-    }
-    return block->pointer;
+    void* pointer = nullptr;
+    releasing(stream.deviceIndex(), [&](BlockCache& cache) {
+      Block* block = cache.allocate(size, stream);
+      live_.emplace(block->pointer, block);
+      if (counted) {
+        cache.count(block);
+      }
+      pointer = block->pointer;
+    });
+    return pointer;
   }
 
   c10::DataPtr adopt(void* pointer) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     Block* block = live_.at(pointer);
-    count(block);
-    return {pointer, pointer, freeDeviceMemory, {kOpenReg, block->pool->cache->device()}};
+    const size_t size = block->requested;
+    const c10::DeviceIndex device = block->pool->cache->device();
+    if (isObserved()) {
+      lock.unlock();
+      notify(&Observer::beforeAllocate, size, device);
+      notify(&Observer::onAllocate, pointer, size, device);
+      lock.lock();
+    }
+    block->pool->cache->count(block);
+    return {pointer, pointer, freeDeviceMemory, {kOpenReg, device}};
+  }
+
+  std::optional<Allocation> find(const void* address) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [pointer, block] : live_) {
+      if (address >= pointer && address < block->pointer + block->size) {
+        return Allocation{pointer, block->requested};
+      }
+    }
+    return std::nullopt;
   }
 
   void release(void* pointer) {
+    if (isObserved()) {
+      announceFree(pointer);
+    }
     const std::scoped_lock lock(mutex_);
     const auto found = live_.find(pointer);
     TORCH_INTERNAL_ASSERT(found != live_.end(), "invalid device pointer: ", pointer);
@@ -126,8 +160,29 @@ class Allocator final : public c10::DeviceAllocator {
     return caches_.try_emplace(device, device).first->second;
   }
 
-  static void count(Block* block) {
-    block->pool->cache->count(block);
+  /// Runs an action that may return segments to the driver, which waits for the device first.
+  template <typename Action>
+  void releasing(c10::DeviceIndex device, Action action) {
+    std::unique_lock lock(mutex_);
+    BlockCache& cache = cacheOf(device);
+    const int64_t before = cache.stats().num_device_free;
+    const auto announce = c10::make_scope_exit([&] {
+      if (cache.stats().num_device_free != before) {
+        lock.unlock();
+        notify(&Observer::onDeviceComplete, device);
+      }
+    });
+    action(cache);
+  }
+
+  void announceFree(void* pointer) {
+    std::unique_lock lock(mutex_);
+    Block* block = live_.at(pointer);
+    if (block->counted) {
+      const std::vector<Stream> recorded = block->pool->cache->recordedStreams(block);
+      lock.unlock();
+      notify(&Observer::onFree, pointer, c10::ArrayRef(recorded));
+    }
   }
 
   std::mutex mutex_;
@@ -170,6 +225,10 @@ void setMemoryFraction(c10::DeviceIndex device, double fraction) {
   TORCH_CHECK_VALUE(
       fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction, ". Allowed range: 0~1");
   instance().withCache(device, [&](BlockCache& cache) { cache.fraction = fraction; });
+}
+
+std::optional<Allocation> findAllocation(const void* address) {
+  return instance().find(address);
 }
 
 void* allocateScratch(size_t size, const Stream& stream) {

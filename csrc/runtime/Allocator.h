@@ -4,6 +4,8 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/Storage.h>
 
+#include <optional>
+
 #include "runtime/Stream.h"
 
 namespace openreg {
@@ -18,6 +20,14 @@ void resizeStorage(const c10::Storage& storage, size_t size);
 /// The share of its capacity, from 0 to 1, that a device's cache may reserve.
 double memoryFraction(c10::DeviceIndex device);
 void setMemoryFraction(c10::DeviceIndex device, double fraction);
+
+struct Allocation {
+  const void* pointer;
+  size_t size;
+};
+
+/// The live allocation that holds `address`, if there is one. Slow.
+std::optional<Allocation> findAllocation(const void* address);
 
 /// Memory that stays out of the statistics unless it is adopted. `size` is not zero.
 void* allocateScratch(size_t size, const Stream& stream);

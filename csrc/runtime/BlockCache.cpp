@@ -105,6 +105,11 @@ void BlockCache::recordStream(Block* block, const Stream& stream) {
   }
 }
 
+std::vector<Stream> BlockCache::recordedStreams(Block* block) const {
+  const auto users = otherStreams_.find(block);
+  return users == otherStreams_.end() ? std::vector<Stream>() : users->second;
+}
+
 void BlockCache::emptyCache() {
   stats_.num_sync_all_streams++;
   retireFinished(/*wait=*/true);

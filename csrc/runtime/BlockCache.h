@@ -61,6 +61,7 @@ class BlockCache {
   void free(Block* block);
 
   void recordStream(Block* block, const Stream& stream);
+  std::vector<Stream> recordedStreams(Block* block) const;
 
   /// Returns every wholly free segment to the driver. Waits for blocks in use on other streams.
   void emptyCache();

@@ -5,8 +5,11 @@
 
 #include <atomic>
 #include <mutex>
+#include <vector>
 
 #include "runtime/Error.h"
+#include "runtime/HostSync.h"
+#include "runtime/Observer.h"
 #include "runtime/Window.h"
 
 namespace openreg {
@@ -16,6 +19,11 @@ enum class State : std::uint8_t { Cold, Ready, Forked };
 
 std::atomic<State> state{State::Cold};
 Settings settingsInForce;
+
+std::vector<void (*)()>& initActions() {
+  static auto& actions = *new std::vector<void (*)()>();
+  return actions;
+}
 
 void initialize() {
   if (inBadFork()) {
@@ -31,6 +39,9 @@ void initialize() {
   check(orGetWindow(&detail::window));
   pthread_atfork(nullptr, nullptr, [] { state = State::Forked; });
   state = State::Ready;
+  for (const auto action : initActions()) {
+    action();
+  }
 }
 
 } // namespace
@@ -39,6 +50,11 @@ void lazyInit() {
   if (C10_UNLIKELY(!isInitialized())) {
     initialize();
   }
+}
+
+bool afterInit(void (*action)()) {
+  initActions().push_back(action);
+  return true;
 }
 
 bool isInitialized() noexcept {
@@ -92,7 +108,9 @@ c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
 
 void synchronizeDevice(c10::DeviceIndex device) {
   const DeviceGuard guard(resolveDevice(device));
+  countSync();
   check(orDeviceSynchronize());
+  notify(&Observer::onDeviceComplete, currentDevice());
 }
 
 void checkDtypeSupported(c10::ScalarType dtype) {

@@ -13,6 +13,9 @@ constexpr c10::DeviceType kOpenReg = c10::DeviceType::PrivateUse1;
 /// be tried again, and in a child forked after it succeeded.
 void lazyInit();
 
+/// Has `lazyInit` call `action` once it has succeeded. For static initializers; returns true.
+bool afterInit(void (*action)());
+
 /// False in a forked child, where no device can be used.
 bool isInitialized() noexcept;
 

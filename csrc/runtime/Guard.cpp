@@ -6,6 +6,8 @@
 #include "runtime/Compat.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
+#include "runtime/HostSync.h"
+#include "runtime/Observer.h"
 #include "runtime/Stream.h"
 
 namespace openreg {
@@ -88,11 +90,16 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   }
 
   bool queryStream(const c10::Stream& stream) const override {
-    return Stream(stream).query();
+    const bool done = Stream(stream).query();
+    if (done) {
+      notify(&Observer::onStreamComplete, Stream(stream));
+    }
+    return done;
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
-    Stream(stream).synchronize();
+    declareSync("Stream.synchronize");
+    finishSync(Stream(stream));
   }
 
   // NOLINTNEXTLINE(modernize-use-override): only newer versions of torch declare it.
@@ -120,10 +127,12 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
       *event = created;
     }
     check(orEventRecord(handleOf(*event), target.handle()));
+    notify(&Observer::onEventRecord, handleOf(*event), target);
   }
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event != nullptr) {
+      notify(&Observer::onEventDestroy, handleOf(event));
       checkOrWarn(orEventDestroy(handleOf(event)));
     }
   }
@@ -131,16 +140,23 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   void block(void* event, const c10::Stream& stream) const override {
     if (event != nullptr) {
       check(orStreamWaitEvent(Stream(stream).handle(), handleOf(event)));
+      notify(&Observer::onEventWait, handleOf(event), Stream(stream));
     }
   }
 
   bool queryEvent(void* event) const override {
-    return event == nullptr || checkReady(orEventQuery(handleOf(event)));
+    const bool done = event == nullptr || checkReady(orEventQuery(handleOf(event)));
+    if (done) {
+      notify(&Observer::onEventComplete, handleOf(event));
+    }
+    return done;
   }
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
+      countSync();
       check(orEventSynchronize(handleOf(event)));
+      notify(&Observer::onEventComplete, handleOf(event));
     }
   }
 

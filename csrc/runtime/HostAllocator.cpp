@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/Event.h"
+#include "runtime/Observer.h"
 
 namespace openreg {
 namespace {
@@ -61,7 +62,10 @@ PinnedAllocator& instance() {
 }
 
 void release(void* block) {
-  if (!inBadFork()) {
+  if (block != nullptr && !inBadFork()) {
+    notify(
+        &Observer::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
+        c10::ArrayRef<Stream>());
     instance().free(block);
   }
 }

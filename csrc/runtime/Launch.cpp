@@ -8,6 +8,8 @@
 namespace openreg {
 namespace {
 
+thread_local int hostWorkDepth = 0;
+
 /// OpenMP keeps its thread count per thread, so `torch.set_num_threads` misses threads that
 /// already exist. Backward runs on the caller's thread for the CPU but on one of autograd's for a
 /// device, and has to use the same count to be as fast and to sum in the same order.
@@ -50,10 +52,19 @@ void detail::submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsign
   }
 }
 
-void beginHostWork(const Launch& what, const Stream& stream) {
+HostWork::HostWork(const Launch& what, const Stream& stream) {
   announce(what, stream);
   followThreadCount();
   stream.synchronize();
+  ++hostWorkDepth;
+}
+
+HostWork::~HostWork() {
+  --hostWorkDepth;
+}
+
+bool HostWork::isRunning() {
+  return hostWorkDepth != 0;
 }
 
 } // namespace openreg

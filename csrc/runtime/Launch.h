@@ -1,18 +1,18 @@
 /// Note [The launch point]
 ///
 /// Every kernel, copy and fallback call passes through here with its operator, its stream and
-/// the tensors it reads and writes. Tools observe that one place, and cost a branch when off.
+/// the tensors it reads and writes. Tools watch that one place: see Note [Observers].
 #pragma once
 
 #include <c10/util/ArrayRef.h>
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include "runtime/Observer.h"
 #include "runtime/Stream.h"
 
 namespace at {
@@ -23,7 +23,8 @@ namespace openreg {
 
 enum class LaunchKind : std::uint8_t { Kernel, Copy, Fallback };
 
-/// Borrows everything, so build it in the call that takes it.
+/// Borrows everything, so build it in the call that takes it. A tensor that is updated is in both
+/// lists, and one whose values do not matter is in neither.
 struct Launch {
   std::string_view op;
   c10::ArrayRef<const at::TensorBase*> reads;
@@ -31,12 +32,21 @@ struct Launch {
   LaunchKind kind = LaunchKind::Kernel;
 };
 
-/// Called on the launching thread, before the work is submitted. May throw to refuse it.
-using LaunchObserver = void (*)(const Launch& what, const Stream& stream);
+/// Work that the calling thread does itself, such as a CPU kernel. It is complete before the
+/// thread submits anything else, and the copies and waits inside it are not reported.
+class HostWork {
+ public:
+  /// Waits until it is this work's turn in `stream`.
+  HostWork(const Launch& what, const Stream& stream);
+  HostWork(const HostWork&) = delete;
+  HostWork& operator=(const HostWork&) = delete;
+  ~HostWork();
+
+  /// On this thread.
+  static bool isRunning();
+};
 
 namespace detail {
-
-inline std::atomic<LaunchObserver> observer{nullptr};
 
 struct Kernel {
   Kernel() = default;
@@ -51,15 +61,17 @@ void submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags
 
 } // namespace detail
 
-/// Null switches observation off.
-inline void setLaunchObserver(LaunchObserver observer) {
-  detail::observer = observer;
-}
-
 /// For work that reaches the stream some other way, such as a copy by the driver.
 inline void announce(const Launch& what, const Stream& stream) {
-  if (const LaunchObserver observer = detail::observer.load(std::memory_order_relaxed)) {
-    observer(what, stream);
+  if (isObserved() && !HostWork::isRunning()) {
+    notify(&Observer::onLaunch, what, stream);
+  }
+}
+
+/// Follows `announce` for a fallback, and for a copy to or from the host.
+inline void announceSubmitted(const Launch& what, const Stream& stream) {
+  if (isObserved() && !HostWork::isRunning()) {
+    notify(&Observer::onSubmitted, what, stream);
   }
 }
 
@@ -81,9 +93,5 @@ void launch(
   announce(what, stream);
   detail::submit(stream, std::make_unique<Closure>(std::forward<Body>(body)), flags);
 }
-
-/// For work that the calling thread does itself, such as a CPU kernel: waits until it is that
-/// work's turn in `stream`. The caller finishes the work before it submits anything else.
-void beginHostWork(const Launch& what, const Stream& stream);
 
 } // namespace openreg

@@ -98,12 +98,12 @@ DtypeSet readUnsupportedDtypes() {
   return dtypes;
 }
 
-/// The Python package acts on this one before the library is loaded, where it may not raise.
-void checkAutoload() {
-  const std::string text = readVariable("OPENREG_AUTOLOAD").value_or("1");
+bool readSwitch(const char* name, const char* unset) {
+  const std::string text = readVariable(name).value_or(unset);
   if (text != "0" && text != "1") {
-    reject("OPENREG_AUTOLOAD", text, "0 or 1");
+    reject(name, text, "0 or 1");
   }
+  return text == "1";
 }
 
 } // namespace
@@ -136,11 +136,13 @@ int readDeviceCount() {
 }
 
 Settings readSettings() {
-  checkAutoload();
+  // The Python package acts on this one before the library is loaded, where it may not raise.
+  readSwitch("OPENREG_AUTOLOAD", "1");
   return {
       .memory = readMemory(),
       .fallback = parseFallbackMode(readVariable("OPENREG_FALLBACK").value_or("allow")),
-      .unsupportedDtypes = readUnsupportedDtypes()};
+      .unsupportedDtypes = readUnsupportedDtypes(),
+      .sanitize = readSwitch("OPENREG_SANITIZE", "0")};
 }
 
 } // namespace openreg

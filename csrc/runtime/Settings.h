@@ -18,6 +18,7 @@ struct Settings {
   size_t memory = 0; ///< Capacity of each device, in bytes.
   FallbackMode fallback = FallbackMode::Allow;
   DtypeSet unsupportedDtypes;
+  bool sanitize = false;
 };
 
 // Each of these throws, naming the variable and what it accepts, on a bad value.

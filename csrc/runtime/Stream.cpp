@@ -8,6 +8,7 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Event.h"
+#include "runtime/Observer.h"
 
 namespace openreg {
 namespace {
@@ -74,6 +75,7 @@ void Stream::synchronize() const {
 void Stream::wait(const Stream& other) const {
   if (other != *this) {
     Event(other).block(*this);
+    notify(&Observer::onStreamWait, other, *this);
   }
 }
 

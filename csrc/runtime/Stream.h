@@ -40,7 +40,8 @@ class Stream {
 
   int priority() const;
 
-  /// Both throw a kernel's failure, once.
+  /// Both throw a kernel's failure, once. They are for the runtime's own needs: a program's waits
+  /// go through HostSync.h.
   bool query() const;
   void synchronize() const;
 

@@ -9,11 +9,18 @@ namespace {
 std::mutex mutex;
 std::optional<std::vector<LaunchRecord>> records;
 
-void observe(const Launch& what, const Stream& stream) {
-  const std::scoped_lock lock(mutex);
-  if (records) { // Another thread may have stopped the log since this one saw the observer.
-    records->emplace_back(what.op, what.kind, stream, what.reads.size(), what.writes.size());
+struct Recorder final : Observer {
+  void onLaunch(const Launch& what, const Stream& stream) override {
+    const std::scoped_lock lock(mutex);
+    if (records) { // Another thread may have stopped the log since this one saw the observer.
+      records->emplace_back(what.op, what.kind, stream, what.reads.size(), what.writes.size());
+    }
   }
+};
+
+Observer& recorder() {
+  static auto& instance = *new Recorder();
+  return instance;
 }
 
 } // namespace
@@ -22,12 +29,12 @@ void startLaunchLog() {
   const std::scoped_lock lock(mutex);
   TORCH_CHECK(!records, "Launches are being recorded already");
   records.emplace();
-  setLaunchObserver(observe);
+  attach(recorder());
 }
 
 std::vector<LaunchRecord> stopLaunchLog() {
   const std::scoped_lock lock(mutex);
-  setLaunchObserver(nullptr);
+  detach(recorder());
   return std::exchange(records, std::nullopt).value_or(std::vector<LaunchRecord>());
 }
 

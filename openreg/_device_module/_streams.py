@@ -125,3 +125,22 @@ class StreamContext:
 def stream(stream: torch.Stream | None) -> StreamContext:
     """A context in which a stream, and its device, are current. `None` changes nothing."""
     return StreamContext(stream)
+
+
+def set_sync_debug_mode(debug_mode: int | str) -> None:
+    """Whether an operator that waits for a stream passes (0, "default"), warns (1, "warn") or
+    raises (2, "error").
+    """
+    for mode in _C.SyncDebugMode:
+        if debug_mode in (mode.name, mode.value):
+            _C.set_sync_debug_mode(mode)
+            return
+    raise RuntimeError(
+        f"invalid value of debug_mode, expected one of `default`, `warn`, `error`, or 0, 1, 2, "
+        f"but got {debug_mode!r}"
+    )
+
+
+def get_sync_debug_mode() -> int:
+    """The number of the mode that `set_sync_debug_mode` chose."""
+    return _C.sync_debug_mode().value

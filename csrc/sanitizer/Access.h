@@ -1,0 +1,45 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+#include <c10/core/Stream.h>
+#include <c10/util/DimVector.h>
+
+#include <memory>
+#include <string>
+
+#include "sanitizer/Clocks.h"
+#include "sanitizer/Region.h"
+
+namespace openreg::sanitizer {
+
+/// A launch, as a report describes it.
+struct Work {
+  std::string op;
+  std::string callSite;
+  c10::Stream stream;
+  Tick tick;
+};
+
+/// One launch's use of one tensor.
+struct Access {
+  std::shared_ptr<const Work> work;
+  Region region;
+  bool writes;
+  /// Indices pick the elements, so only some unknown part of `region` is touched.
+  bool indexed;
+
+  c10::DimVector shape;
+  c10::ScalarType dtype;
+  c10::Device device;
+
+  /// An indexed access certainly meets only one that covers all that it might touch.
+  bool meets(const Access& other) const {
+    if (indexed || other.indexed) {
+      return (!indexed && region.contains(other.region)) ||
+          (!other.indexed && other.region.contains(region));
+    }
+    return region.overlaps(other.region);
+  }
+};
+
+} // namespace openreg::sanitizer

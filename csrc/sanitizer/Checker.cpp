@@ -1,0 +1,180 @@
+#include "sanitizer/Checker.h"
+
+#include <algorithm>
+
+#include "sanitizer/Poison.h"
+
+namespace openreg::sanitizer {
+namespace {
+
+using Use = OpTraits::Use;
+
+/// The dtype of what an operator moves, as opposed to its indices and masks. That is its first
+/// tensor's, except that `where` begins with a mask.
+c10::ScalarType dataDtype(const std::vector<Operand>& operands) {
+  const Access& first = operands.front().access;
+  const bool isWhere = first.work->op.starts_with("aten::where");
+  return isWhere && operands.size() > 1 ? operands[1].access.dtype : first.dtype;
+}
+
+Operand bytesOf(char* base, int64_t size, bool writes, const std::shared_ptr<const Work>& work) {
+  return {
+      base,
+      size,
+      {work, Region(0, size), writes, false, {size}, c10::kByte, work->stream.device()},
+      nullptr};
+}
+
+} // namespace
+
+std::shared_ptr<const Work> Checker::newWork(
+    std::string_view op, const Stream& stream, std::string site) {
+  return std::make_shared<const Work>(
+      Work{std::string(op), std::move(site), stream, clocks.launchOn(stream)});
+}
+
+std::optional<Finding> Checker::begin(
+    const Launch& what, const Stream& stream, std::string callSite, Submission& submission) {
+  const OpTraits traits = traitsOf(what);
+  std::vector<Operand> operands = operandsOf(what, traits);
+  submission = {.work = newWork(what.op, stream, std::move(callSite))};
+  for (Operand& operand : operands) {
+    operand.access.work = submission.work;
+  }
+  if (auto finding = checkOrder(operands, stream)) {
+    return finding;
+  }
+  if (what.kind != LaunchKind::Copy) {
+    if (auto finding = checkReads(operands, traits)) {
+      return finding;
+    }
+  }
+  if (traits.use == Use::Moves && what.kind == LaunchKind::Fallback && !operands.empty()) {
+    submission.poisoned = poisonData(operands);
+  }
+  if (traits.indexed && !what.reads.empty()) {
+    submission.indexed = what.reads.front()->unsafeGetTensorImpl();
+  }
+  if (what.kind != LaunchKind::Fallback) {
+    markWrites(operands, what.kind);
+  }
+  for (const Operand& operand : operands) {
+    shadow.record(operand, clocks.host);
+    if (operand.access.device.is_cpu()) {
+      guards.beginCopy(operand.base);
+      submission.pinned.push_back(operand);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> Checker::end(
+    const Launch& what, const Stream& stream, Submission& submission) {
+  for (const Operand& operand : submission.pinned) {
+    guards.endCopy(operand.base, operand.access);
+  }
+  if (what.kind != LaunchKind::Fallback) {
+    return std::nullopt;
+  }
+  // The written arguments again, since the kernel may have resized them, and then the results.
+  std::vector<Operand> operands = operandsOf(what, {});
+  for (Operand& operand : operands) {
+    operand.access.work = submission.work;
+    operand.access.indexed |=
+        operand.tensor != nullptr && operand.tensor->unsafeGetTensorImpl() == submission.indexed;
+  }
+  for (char* base : submission.results) {
+    if (const int64_t size = shadow.sizeOf(base); size > 0) {
+      operands.push_back(bytesOf(base, size, /*writes=*/true, submission.work));
+    }
+  }
+  std::optional<Finding> finding = checkOrder(operands, stream);
+  for (const Operand& operand : operands) {
+    shadow.record(operand, clocks.host);
+    if (submission.poisoned) {
+      markUnpoisoned(
+          operand.base, shadow.written(operand), operand.access.region, *submission.poisoned);
+    } else {
+      shadow.written(operand).set(operand.access.region, true);
+    }
+  }
+  return finding;
+}
+
+std::optional<Finding> Checker::move(
+    char* to, char* from, int64_t size, const Stream& stream, std::string callSite) {
+  const auto work = newWork("a storage's resize or copy", stream, std::move(callSite));
+  const std::vector<Operand> operands{
+      bytesOf(from, size, /*writes=*/false, work), bytesOf(to, size, /*writes=*/true, work)};
+  if (auto finding = checkOrder(operands, stream)) {
+    return finding;
+  }
+  const WrittenBytes& source = shadow.written(operands[0]);
+  WrittenBytes& target = shadow.written(operands[1]);
+  const bool uniform = source.all() || source.none();
+  for (int64_t at = 0, step = uniform ? size : 1; at < size; at += step) {
+    target.set(at, at + step, source.all(at, at + step));
+  }
+  shadow.record(operands[1], clocks.host);
+  return std::nullopt;
+}
+
+std::optional<Finding> Checker::checkOrder(
+    const std::vector<Operand>& operands, const Stream& stream) {
+  const Clock& clock = clocks.of(stream);
+  // Writes first, so that a report calls an update a write.
+  for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) {
+    if (auto finding = shadow.checkOrder(*operand, clock)) {
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> Checker::checkReads(const std::vector<Operand>& operands, OpTraits traits) {
+  for (const Operand& operand : operands) {
+    if (operand.access.writes) {
+      break;
+    }
+    if (traits.use == Use::Unknown) {
+      if (!operand.access.work->op.starts_with("aten::")) { // It may be an undeclared output.
+        shadow.written(operand).set(operand.access.region, true);
+      }
+    } else if (traits.use != Use::Moves || operand.access.dtype != dataDtype(operands)) {
+      if (auto finding = shadow.checkWritten(operand)) {
+        return finding;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// See Note [Poison].
+std::optional<c10::ScalarType> Checker::poisonData(const std::vector<Operand>& operands) {
+  const c10::ScalarType dtype = dataDtype(operands);
+  std::optional<c10::ScalarType> poisoned;
+  for (const Operand& operand : operands) {
+    const Access& access = operand.access;
+    if (canPoison(dtype) && !access.writes && operand.tensor != nullptr && access.dtype == dtype &&
+        !shadow.written(operand).all(access.region)) {
+      poison(operand.base, shadow.written(operand), access.region, dtype);
+      poisoned = dtype;
+    }
+  }
+  return poisoned;
+}
+
+void Checker::markWrites(const std::vector<Operand>& operands, LaunchKind kind) {
+  if (kind == LaunchKind::Copy && operands.size() == 2 && operands[0].tensor != nullptr &&
+      operands[1].tensor != nullptr) {
+    shadow.copyWritten(operands[1], operands[0]);
+    return;
+  }
+  for (const Operand& operand : operands) {
+    if (operand.access.writes) {
+      shadow.written(operand).set(operand.access.region, true);
+    }
+  }
+}
+
+} // namespace openreg::sanitizer

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "sanitizer/PinnedGuards.h"
+#include "sanitizer/Shadow.h"
+
+namespace openreg::sanitizer {
+
+/// A launch between its beginning and its submission.
+struct Submission {
+  std::shared_ptr<const Work> work;
+  std::vector<Operand> pinned; ///< For a copy.
+  std::vector<char*> results; ///< What a fallback has allocated.
+  const c10::TensorImpl* indexed = nullptr;
+  std::optional<c10::ScalarType> poisoned; ///< The dtype of the data, if it was.
+};
+
+/// Follows launches through the shadow. Not thread-safe. Launches with a finding are not recorded,
+/// since they do not run.
+class Checker {
+ public:
+  std::optional<Finding> begin(
+      const Launch& what, const Stream& stream, std::string callSite, Submission& submission);
+
+  /// For a fallback, whose results exist only now, and for a copy, which has really finished.
+  std::optional<Finding> end(const Launch& what, const Stream& stream, Submission& submission);
+
+  std::optional<Finding> move(
+      char* to, char* from, int64_t size, const Stream& stream, std::string callSite);
+
+  Clocks clocks;
+  Shadow shadow;
+  PinnedGuards guards;
+
+ private:
+  std::shared_ptr<const Work> newWork(std::string_view op, const Stream& stream, std::string site);
+  std::optional<Finding> checkOrder(const std::vector<Operand>& operands, const Stream& stream);
+  std::optional<Finding> checkReads(const std::vector<Operand>& operands, OpTraits traits);
+  std::optional<c10::ScalarType> poisonData(const std::vector<Operand>& operands);
+  void markWrites(const std::vector<Operand>& operands, LaunchKind kind);
+};
+
+} // namespace openreg::sanitizer

@@ -1,0 +1,23 @@
+/// What the checks need from the language that the program is written in. The bindings fill it in
+/// before any check runs.
+#pragma once
+
+#include <string>
+
+#include "sanitizer/Report.h"
+
+namespace openreg::sanitizer {
+
+/// Each function may take the interpreter's lock, so call it with no other lock held.
+struct Frontend {
+  /// The user's source line on this thread, as `file:line`.
+  std::string (*callSite)();
+  /// Throws the exception for `finding`.
+  void (*raise)(const Finding& finding);
+  /// Writes the program's stack to the standard error, in a process that is about to die.
+  void (*printStack)();
+};
+
+inline Frontend frontend{};
+
+} // namespace openreg::sanitizer

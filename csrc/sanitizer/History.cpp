@@ -1,0 +1,73 @@
+#include "sanitizer/History.h"
+
+#include <algorithm>
+
+namespace openreg::sanitizer {
+namespace {
+
+/// A program may touch ever new slices without a sync. Forgetting the oldest keeps memory flat,
+/// and can only hide a race.
+constexpr size_t kLongestLane = 1024;
+constexpr size_t kRecent = 8;
+
+} // namespace
+
+const Access* History::findRace(const Access& access, const Clock& clock) const {
+  for (const Lane& lane : lanes_) {
+    if (!lane.writes && !access.writes) {
+      continue;
+    }
+    for (auto earlier = lane.accesses.rbegin();
+         earlier != lane.accesses.rend() && !clock.covers(earlier->work->tick); ++earlier) {
+      if (earlier->meets(access)) {
+        return &*earlier;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void History::add(Access access, const Clock& host) {
+  const size_t stream = access.work->tick.stream;
+  auto lane = std::ranges::find_if(lanes_, [&](const Lane& each) {
+    return each.stream == stream && each.writes == access.writes;
+  });
+  if (lane == lanes_.end()) {
+    lane = lanes_.insert(lane, {stream, access.writes, {}});
+  }
+  std::vector<Access>& accesses = lane->accesses;
+  // What races with an earlier access to the same bytes on this stream races with this one too.
+  const auto recent = accesses.end() - static_cast<ptrdiff_t>(std::min(accesses.size(), kRecent));
+  accesses.erase(
+      std::remove_if(
+          recent, accesses.end(),
+          [&](const Access& earlier) {
+            return (earlier.indexed || !access.indexed) && access.region.contains(earlier.region) &&
+                (!access.indexed || access.region == earlier.region);
+          }),
+      accesses.end());
+  auto kept = std::ranges::partition_point(
+      accesses, [&](const Access& earlier) { return host.covers(earlier.work->tick); });
+  if (accesses.size() >= kLongestLane) {
+    kept = std::max(kept, accesses.begin() + (kLongestLane / 4));
+  }
+  accesses.erase(accesses.begin(), kept);
+  accesses.push_back(std::move(access));
+}
+
+std::vector<Access> History::latest() const {
+  std::vector<Access> result;
+  for (const Lane& lane : lanes_) {
+    const Access& last = lane.accesses.back();
+    const auto same = std::ranges::find(
+        result, lane.stream, [](const Access& each) { return each.work->tick.stream; });
+    if (same == result.end()) {
+      result.push_back(last);
+    } else if (same->work->tick.number < last.work->tick.number) {
+      *same = last;
+    }
+  }
+  return result;
+}
+
+} // namespace openreg::sanitizer

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "sanitizer/Access.h"
+
+namespace openreg::sanitizer {
+
+/// The accesses to one allocation that later ones may race with.
+class History {
+ public:
+  /// An earlier access that conflicts with `access` and is not covered by `clock`, or null.
+  const Access* findRace(const Access& access, const Clock& clock) const;
+
+  /// Also forgets what `host` covers, since everything from now on follows that.
+  void add(Access access, const Clock& host);
+
+  /// The latest access of each stream, which implies its earlier ones.
+  std::vector<Access> latest() const;
+
+ private:
+  /// The reads or the writes of one stream, oldest first.
+  struct Lane {
+    size_t stream;
+    bool writes;
+    std::vector<Access> accesses;
+  };
+  std::vector<Lane> lanes_;
+};
+
+} // namespace openreg::sanitizer

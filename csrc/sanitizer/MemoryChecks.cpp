@@ -1,0 +1,102 @@
+#include "sanitizer/MemoryChecks.h"
+
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/Observer.h"
+#include "sanitizer/Frontend.h"
+
+namespace openreg::sanitizer {
+namespace {
+
+struct OomInjector final : Observer {
+  void beforeAllocate(size_t size, c10::DeviceIndex device) override {
+    const std::scoped_lock lock(mutex);
+    bool fails = false;
+    for (auto& [token, remaining] : countdowns) {
+      fails |= remaining-- == 0;
+    }
+    TORCH_CHECK_WITH(
+        OutOfMemoryError, !fails, "openreg out of memory. Tried to allocate ",
+        c10::CachingAllocator::format_size(size), " on device ", static_cast<int>(device),
+        ". openreg.inject_oom caused this failure.");
+  }
+
+  std::mutex mutex;
+  std::map<int64_t, int64_t> countdowns;
+  int64_t nextToken = 0;
+};
+
+struct Tracker final : Observer {
+  void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {
+    std::string site = frontend.callSite();
+    const std::scoped_lock lock(mutex);
+    if (depth > 0) {
+      live.insert_or_assign(pointer, std::pair(count++, LiveAllocation(size, device, site)));
+    }
+  }
+
+  void onFree(void* pointer, c10::ArrayRef<Stream> /*recorded*/) override {
+    const std::scoped_lock lock(mutex);
+    live.erase(pointer);
+  }
+
+  std::mutex mutex;
+  std::unordered_map<void*, std::pair<int64_t, LiveAllocation>> live;
+  int64_t count = 0;
+  int depth = 0;
+};
+
+template <typename T>
+T& instance() {
+  static T& object = *new T();
+  return object;
+}
+
+} // namespace
+
+int64_t injectOom(int64_t after) {
+  auto& injector = instance<OomInjector>();
+  const std::scoped_lock lock(injector.mutex);
+  attach(injector);
+  injector.countdowns.emplace(injector.nextToken, after);
+  return injector.nextToken++;
+}
+
+void cancelOom(int64_t token) {
+  auto& injector = instance<OomInjector>();
+  const std::scoped_lock lock(injector.mutex);
+  injector.countdowns.erase(token);
+  if (injector.countdowns.empty()) {
+    detach(injector);
+  }
+}
+
+int64_t startTracking() {
+  auto& tracker = instance<Tracker>();
+  const std::scoped_lock lock(tracker.mutex);
+  attach(tracker);
+  ++tracker.depth;
+  return tracker.count;
+}
+
+std::vector<LiveAllocation> stopTracking(int64_t token) {
+  auto& tracker = instance<Tracker>();
+  const std::scoped_lock lock(tracker.mutex);
+  std::vector<LiveAllocation> since;
+  for (const auto& [pointer, entry] : tracker.live) {
+    if (entry.first >= token) {
+      since.push_back(entry.second);
+    }
+  }
+  if (--tracker.depth == 0) {
+    detach(tracker);
+    tracker.live.clear();
+  }
+  return since;
+}
+
+} // namespace openreg::sanitizer

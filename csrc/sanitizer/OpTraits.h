@@ -1,0 +1,22 @@
+/// What the sanitizer has to know about an operator beyond its schema.
+#pragma once
+
+#include "runtime/Launch.h"
+
+namespace openreg::sanitizer {
+
+struct OpTraits {
+  /// What it does with the values of its inputs.
+  enum class Use : std::uint8_t {
+    Computes,
+    Moves, ///< Rearranges or selects them. See Note [Poison].
+    Overwrites, ///< Computes, but ignores the old values of a tensor that it writes.
+    Unknown, ///< Some inputs may be there for their shape, or as workspaces.
+  };
+  Use use = Use::Computes;
+  bool indexed = false; ///< Touches only part of its first tensor.
+};
+
+OpTraits traitsOf(const Launch& what);
+
+} // namespace openreg::sanitizer

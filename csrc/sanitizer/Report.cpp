@@ -1,0 +1,87 @@
+#include "sanitizer/Report.h"
+
+#include <c10/util/StringUtil.h>
+
+namespace openreg::sanitizer {
+namespace {
+
+std::string tensorOf(const Access& access) {
+  return c10::str(
+      "a ", c10::getDtypeNames(access.dtype).first, " tensor of shape ",
+      c10::IntArrayRef(access.shape),
+      access.device.is_cpu() ? " in pinned memory" : " on " + access.device.str());
+}
+
+/// `openreg:0's stream 3`, by the `stream_id` that Python shows.
+std::string streamOf(const Access& access) {
+  const c10::Stream& stream = access.work->stream;
+  return stream.id() == 0 ? c10::str(stream.device(), "'s default stream")
+                          : c10::str(stream.device(), "'s stream ", stream.id());
+}
+
+std::string variableFor(const Access& access) {
+  const c10::Stream& stream = access.work->stream;
+  return stream.id() == 0
+      ? c10::str("torch.openreg.default_stream(", static_cast<int>(stream.device_index()), ")")
+      : c10::str("stream_", stream.id());
+}
+
+std::string line(const char* label, const Access& access, const char* verb) {
+  return c10::str(
+      "\n  ", label, access.work->op, " ", verb, " it on ", streamOf(access), ", at ",
+      access.work->callSite);
+}
+
+std::string earlierLine(const Access& access) {
+  return line("earlier: ", access, access.writes ? "wrote" : "read");
+}
+
+std::string nowLine(const Access& access) {
+  return line("now:     ", access, access.writes ? "writes" : "reads");
+}
+
+std::string waitCall(const Access& earlier, const Access& now) {
+  return c10::str(variableFor(now), ".wait_stream(", variableFor(earlier), ")");
+}
+
+template <typename... Parts>
+Finding finding(const char* kind, const Parts&... parts) {
+  return {kind, c10::str(kind, ": ", parts...)};
+}
+
+} // namespace
+
+Finding streamRace(const Access& earlier, const Access& now) {
+  return finding(
+      "stream-race", "two streams use " + tensorOf(now) + " in no order.", earlierLine(earlier),
+      nowLine(now), "\n  fix:     call " + waitCall(earlier, now) + " between the two");
+}
+
+Finding useAfterFree(const Access& earlier, const Access& now) {
+  return finding(
+      "use-after-free",
+      "the memory of " + tensorOf(earlier) + " was freed while in use, and went to " +
+          tensorOf(now) + ".",
+      earlierLine(earlier), nowLine(now),
+      "\n  fix:     if the first tensor was made on another stream than used it, call",
+      "\n           tensor.record_stream(" + variableFor(earlier) + ") before freeing it;",
+      "\n           or call " + waitCall(earlier, now) + " between the two");
+}
+
+Finding uninitializedRead(const Access& now, const std::string& allocationSite) {
+  return finding(
+      "uninitialized-read", tensorOf(now) + " has elements that nothing wrote.",
+      "\n  earlier: its memory was allocated at " + allocationSite, nowLine(now),
+      "\n  fix:     call tensor.zero_() first, or use torch.zeros instead of torch.empty");
+}
+
+Finding hostRace(const Access& copy, const std::string& hostSite) {
+  return finding(
+      "host-race", "the host uses " + tensorOf(copy) + " while a non-blocking copy is pending.",
+      line("earlier: ", copy, copy.writes ? "began to write" : "began to read"),
+      copy.writes ? "\n  now:     the host reads or writes it, at "
+                  : "\n  now:     the host writes it, at ",
+      hostSite, "\n  fix:     call " + variableFor(copy) + ".synchronize() between the two");
+}
+
+} // namespace openreg::sanitizer

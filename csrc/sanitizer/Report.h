@@ -1,0 +1,22 @@
+/// The words of each finding.
+#pragma once
+
+#include <string>
+
+#include "sanitizer/Access.h"
+
+namespace openreg::sanitizer {
+
+struct Finding {
+  std::string kind;
+  std::string message;
+};
+
+Finding streamRace(const Access& earlier, const Access& now);
+Finding useAfterFree(const Access& earlier, const Access& now);
+Finding uninitializedRead(const Access& now, const std::string& allocationSite);
+
+/// `copy` is a pending copy's access to pinned memory.
+Finding hostRace(const Access& copy, const std::string& hostSite);
+
+} // namespace openreg::sanitizer

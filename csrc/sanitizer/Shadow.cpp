@@ -1,0 +1,124 @@
+#include "sanitizer/Shadow.h"
+
+#include <algorithm>
+
+namespace openreg::sanitizer {
+namespace {
+
+/// Calls `visit(offset)`, in bytes, for each element of `tensor` broadcast to `shape`.
+template <typename Visit>
+void forEachElement(
+    const at::TensorBase& tensor, c10::IntArrayRef shape, int64_t offset, const Visit& visit) {
+  if (shape.empty()) {
+    visit(offset * tensor.element_size());
+    return;
+  }
+  const int64_t dim = tensor.dim() - static_cast<int64_t>(shape.size());
+  const int64_t stride = dim < 0 || tensor.size(dim) == 1 ? 0 : tensor.stride(dim);
+  for (int64_t index = 0; index < shape.front(); ++index) {
+    forEachElement(tensor, shape.slice(1), offset + (index * stride), visit);
+  }
+}
+
+} // namespace
+
+Shadow::Block& Shadow::blockOf(const Operand& operand) {
+  const auto found = blocks_.find(operand.base);
+  if (found != blocks_.end()) {
+    return found->second;
+  }
+  return blocks_.emplace(operand.base, Block{WrittenBytes(operand.size, true)}).first->second;
+}
+
+int64_t Shadow::sizeOf(char* base) const {
+  const auto found = blocks_.find(base);
+  return found == blocks_.end() ? 0 : found->second.written.size();
+}
+
+void Shadow::allocate(char* base, int64_t size, std::string callSite, const Clock& host) {
+  Block block{WrittenBytes(size, false), std::move(callSite)};
+  freed_.forEach(base, base + size, [&](const Access& access) {
+    const Tick tick = access.work->tick;
+    if (host.covers(tick)) {
+      return;
+    }
+    const auto same = std::ranges::find(
+        block.inherited, tick.stream, [](const Access& each) { return each.work->tick.stream; });
+    if (same == block.inherited.end()) {
+      block.inherited.push_back(access);
+    } else if (same->work->tick.number < tick.number) {
+      *same = access;
+    }
+  });
+  blocks_.insert_or_assign(base, std::move(block));
+}
+
+void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
+  const auto node = blocks_.extract(base);
+  if (node.empty()) {
+    return;
+  }
+  std::vector<Access> pending = node.mapped().history.latest();
+  // Memory that was not used still has its previous owner's accesses. The cache of pinned memory
+  // waits for every copy by itself.
+  if (pending.empty() || pending.front().device.is_cpu()) {
+    return;
+  }
+  Clock awaited = clocks.host;
+  for (const Stream& stream : recorded) {
+    awaited.merge(clocks.of(stream));
+  }
+  std::erase_if(pending, [&](const Access& access) { return awaited.covers(access.work->tick); });
+  freed_.assign(base, base + node.mapped().written.size(), std::move(pending));
+}
+
+std::optional<Finding> Shadow::checkOrder(const Operand& operand, const Clock& clock) {
+  Block& block = blockOf(operand);
+  if (const Access* earlier = block.history.findRace(operand.access, clock)) {
+    return streamRace(*earlier, operand.access);
+  }
+  if (operand.access.writes) {
+    const auto earlier = std::ranges::find_if(
+        block.inherited, [&](const Access& access) { return !clock.covers(access.work->tick); });
+    if (earlier != block.inherited.end()) {
+      // Once: the program has no way to make amends for a tensor that is gone.
+      Finding finding = useAfterFree(*earlier, operand.access);
+      block.inherited.clear();
+      freed_.assign(operand.base, operand.base + operand.size, {});
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> Shadow::checkWritten(const Operand& operand) {
+  const Block& block = blockOf(operand);
+  if (operand.tensor == nullptr || block.written.all(operand.access.region)) {
+    return std::nullopt;
+  }
+  return uninitializedRead(operand.access, block.callSite);
+}
+
+void Shadow::record(const Operand& operand, const Clock& host) {
+  blockOf(operand).history.add(operand.access, host);
+}
+
+void Shadow::copyWritten(const Operand& to, const Operand& from) {
+  const WrittenBytes& source = written(from);
+  WrittenBytes& target = written(to);
+  if (source.none() || source.all(from.access.region)) {
+    target.set(to.access.region, !source.none());
+    return;
+  }
+  const c10::IntArrayRef shape = to.tensor->sizes();
+  std::vector<bool> flags;
+  forEachElement(*from.tensor, shape, from.tensor->storage_offset(), [&](int64_t offset) {
+    flags.push_back(source.all(offset, offset + from.tensor->element_size()));
+  });
+  auto flag = flags.begin();
+  forEachElement(*to.tensor, shape, to.tensor->storage_offset(), [&](int64_t offset) {
+    target.set(offset, offset + to.tensor->element_size(), *flag++);
+  });
+}
+
+} // namespace openreg::sanitizer

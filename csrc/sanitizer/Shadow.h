@@ -1,0 +1,51 @@
+/// The sanitizer's picture of memory, and the rules that judge each launch against it.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "sanitizer/FreedMemory.h"
+#include "sanitizer/History.h"
+#include "sanitizer/Operand.h"
+#include "sanitizer/Report.h"
+#include "sanitizer/WrittenBytes.h"
+
+namespace openreg::sanitizer {
+
+/// Not thread-safe. Memory allocated before it existed counts as written and as at rest.
+class Shadow {
+ public:
+  void allocate(char* base, int64_t size, std::string callSite, const Clock& host);
+  void free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded);
+
+  /// Of a live allocation that has been seen, or zero.
+  int64_t sizeOf(char* base) const;
+
+  /// A race with an earlier use of this memory, by this tensor or by its previous owner.
+  std::optional<Finding> checkOrder(const Operand& operand, const Clock& clock);
+  std::optional<Finding> checkWritten(const Operand& operand);
+
+  void record(const Operand& operand, const Clock& host);
+
+  WrittenBytes& written(const Operand& operand) {
+    return blockOf(operand).written;
+  }
+
+  /// Makes each element of `to` as written as the one of `from` that a copy gives it.
+  void copyWritten(const Operand& to, const Operand& from);
+
+ private:
+  struct Block {
+    WrittenBytes written;
+    std::string callSite;
+    History history;
+    std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
+  };
+
+  Block& blockOf(const Operand& operand);
+
+  std::unordered_map<char*, Block> blocks_;
+  FreedMemory freed_;
+};
+
+} // namespace openreg::sanitizer

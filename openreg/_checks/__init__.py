@@ -1,0 +1,1 @@
+"""Checks that find GPU bugs. docs/finding-bugs.md describes them."""

@@ -1,0 +1,61 @@
+"""Checks on how a program allocates device memory."""
+
+import gc
+import operator
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from openreg import _C
+
+_MOST_SITES = 10
+
+
+@contextmanager
+def inject_oom(after: int = 0) -> Iterator[None]:
+    """Lets `after` device allocations succeed and fails the next, once, in whichever thread."""
+    if operator.index(after) < 0:
+        raise ValueError(f"inject_oom needs a number of allocations, but got after={after}")
+    token = _C.inject_oom(min(after, 2**62))
+    try:
+        yield
+    finally:
+        _C.cancel_oom(token)
+
+
+def _allocated() -> list[int]:
+    allocated_on = torch.get_device_module("openreg").memory_allocated
+    return [allocated_on(device) for device in range(_C.device_count())]
+
+
+@contextmanager
+def no_leaks() -> Iterator[None]:
+    """Raises `RuntimeError` if a device has more memory allocated after the block than before.
+
+    Garbage is collected first. A block that raises is not checked, since its traceback holds its
+    tensors.
+    """
+    if any(before := _allocated()):
+        gc.collect()
+        before = _allocated()
+    token = _C.start_tracking()
+    try:
+        yield
+        if _allocated() != before:
+            gc.collect()
+    finally:
+        live = _C.stop_tracking(token)
+
+    lines = []
+    for device, (old, new) in enumerate(zip(before, _allocated(), strict=True)):
+        if new > old:
+            sites: Counter[str] = Counter()
+            for size, index, site in live:
+                if index == device:
+                    sites[site] += size
+            lines.append(f"openreg:{device} leaked {new - old} bytes. Still alive from the block:")
+            lines += (f"  {n} bytes allocated at {at}" for at, n in sites.most_common(_MOST_SITES))
+    if lines:
+        raise RuntimeError("\n".join(lines))
