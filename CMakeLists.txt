@@ -34,6 +34,15 @@ target_link_libraries(_C PRIVATE openreg_driver torch_installed)
 set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}
                                     SKIP_BUILD_RPATH ON)
 
+# The sources are far shorter than the headers that they share, so each folder is compiled as one
+# file. Names in anonymous namespaces therefore have to be unique within a folder.
+set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+
 set(device_rules ${PROJECT_BINARY_DIR}/generated/DeviceRules.inc)
 add_custom_command(
   OUTPUT ${device_rules}

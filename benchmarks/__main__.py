@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import footprint, speed
+from benchmarks import footprint, sanitizer, speed
 from benchmarks.workloads import WORKLOADS
 
 
@@ -46,6 +46,18 @@ def _print_footprint() -> None:
     _row("autoload's addition to `import torch`", "5%", f"{footprint.autoload_percent():.1f}%")
 
 
+def _print_sanitizer(budget: float) -> None:
+    torch.set_num_threads(1)
+    _header("Sanitizer", "Target", "1 thread")
+    for workload in WORKLOADS:
+        if "training" in workload.name:
+            ratio = sanitizer.time_ratio(workload, budget)
+            _row(f"{workload.name}, over unsanitized", 1.3, f"{ratio:.2f}")
+    _row(
+        "memory gained over ten times the steps", "flat", f"{sanitizer.memory_growth_mib():.1f} MiB"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="time only workloads with this text")
@@ -58,6 +70,8 @@ def main() -> None:
     _print_speed(options.only, options.seconds)
     if not options.only:
         _print_footprint()
+    if options.only in "sanitizer":
+        _print_sanitizer(options.seconds)
 
 
 main()

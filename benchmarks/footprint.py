@@ -15,7 +15,7 @@ from benchmarks import workloads
 MIB = 2**20
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     """Resident memory includes the devices', which is shared memory mapped once."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
@@ -25,14 +25,14 @@ def _training_peak(workload: str, device: str) -> float:
     step = getattr(workloads, workload)(device)
     for _ in range(10):
         step()
-    return _status_bytes("VmHWM")
+    return status_bytes("VmHWM")
 
 
 def _small_tensors() -> float:
     torch.ones(1, device="openreg")
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     tensors = [torch.ones(1, device="openreg") for _ in range(100_000)]
-    cost = _status_bytes("VmRSS") - before
+    cost = status_bytes("VmRSS") - before
     del tensors
     return cost
 

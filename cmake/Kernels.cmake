@@ -18,12 +18,6 @@ add_custom_command(
 target_sources(_C PRIVATE ${op_header} ${op_wrappers})
 target_include_directories(_C PRIVATE ${generated})
 
-# These files are far shorter than the headers they share, so they are compiled as one.
-set(families Activation Binary Blas Elementwise Fill Grid Isa Loss Random Reduce SoftMax Unary)
-list(TRANSFORM families REPLACE ".+" "csrc/native/\\0.cpp")
-set_source_files_properties(${families} PROPERTIES UNITY_GROUP families)
-set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-
 # Compiles `sources` for one instruction set. See Note [Instruction sets].
 #
 # An inline function that several instruction sets use is compiled for each, and the linker keeps

@@ -56,7 +56,7 @@ struct PinnedAllocator final : at::CachingHostAllocatorInterface<PinnedCache, re
   }
 };
 
-PinnedAllocator& instance() {
+PinnedAllocator& pinnedAllocator() {
   static auto& allocator = *new PinnedAllocator();
   return allocator;
 }
@@ -66,21 +66,21 @@ void release(void* block) {
     notify(
         &Observer::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
         c10::ArrayRef<Stream>());
-    instance().free(block);
+    pinnedAllocator().free(block);
   }
 }
 
-REGISTER_HOST_ALLOCATOR(kOpenReg, &instance())
+REGISTER_HOST_ALLOCATOR(kOpenReg, &pinnedAllocator())
 
 } // namespace
 
 c10::Allocator& hostAllocator() {
-  return instance();
+  return pinnedAllocator();
 }
 
 bool recordHostUse(const c10::DataPtr& data, const Stream& stream) {
   return data.get_deleter() == release &&
-      instance().record_event(data.get(), data.get_context(), stream);
+      pinnedAllocator().record_event(data.get(), data.get_context(), stream);
 }
 
 } // namespace openreg

@@ -51,7 +51,7 @@ struct Tracker final : Observer {
 };
 
 template <typename T>
-T& instance() {
+T& leaked() {
   static T& object = *new T();
   return object;
 }
@@ -59,7 +59,7 @@ T& instance() {
 } // namespace
 
 int64_t injectOom(int64_t after) {
-  auto& injector = instance<OomInjector>();
+  auto& injector = leaked<OomInjector>();
   const std::scoped_lock lock(injector.mutex);
   attach(injector);
   injector.countdowns.emplace(injector.nextToken, after);
@@ -67,7 +67,7 @@ int64_t injectOom(int64_t after) {
 }
 
 void cancelOom(int64_t token) {
-  auto& injector = instance<OomInjector>();
+  auto& injector = leaked<OomInjector>();
   const std::scoped_lock lock(injector.mutex);
   injector.countdowns.erase(token);
   if (injector.countdowns.empty()) {
@@ -76,7 +76,7 @@ void cancelOom(int64_t token) {
 }
 
 int64_t startTracking() {
-  auto& tracker = instance<Tracker>();
+  auto& tracker = leaked<Tracker>();
   const std::scoped_lock lock(tracker.mutex);
   attach(tracker);
   ++tracker.depth;
@@ -84,7 +84,7 @@ int64_t startTracking() {
 }
 
 std::vector<LiveAllocation> stopTracking(int64_t token) {
-  auto& tracker = instance<Tracker>();
+  auto& tracker = leaked<Tracker>();
   const std::scoped_lock lock(tracker.mutex);
   std::vector<LiveAllocation> since;
   for (const auto& [pointer, entry] : tracker.live) {

@@ -1,0 +1,42 @@
+"""What the sanitizer adds to a step, in time and in memory."""
+
+import contextlib
+import statistics
+import time
+import timeit
+
+import torch
+
+import openreg
+from benchmarks.footprint import status_bytes
+from benchmarks.speed import FEWEST_ROUNDS
+from benchmarks.workloads import Workload, training
+
+STEPS = 3
+
+
+def time_ratio(workload: Workload, budget: float) -> float:
+    """Sanitized over unsanitized time: the median of alternating pairs."""
+    step = workload.build("openreg")
+
+    def seconds(mode: contextlib.AbstractContextManager[None]) -> float:
+        with mode:
+            step()  # The first one meets every tensor for the first time.
+            return timeit.timeit(step, number=STEPS)
+
+    ratios: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(ratios) < FEWEST_ROUNDS or time.perf_counter() < deadline:
+        ratios.append(seconds(openreg.sanitize()) / seconds(contextlib.nullcontext()))
+    return statistics.median(ratios)
+
+
+def memory_growth_mib() -> float:
+    """Resident memory gained from step 1,000 to step 10,000, with no sync to prune the records."""
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.Linear(8, 2))
+    step = training(model, torch.randn(4, 8), 2, "openreg")
+    with openreg.sanitize():
+        timeit.timeit(step, number=1_000)
+        before = status_bytes("VmRSS")
+        timeit.timeit(step, number=9_000)
+        return (status_bytes("VmRSS") - before) / 2**20
