@@ -20,6 +20,8 @@ EXCEPTIONS: dict[str, dict[str, str]] = {
     # Binary TensorIterator operators that lack the pointwise tag.
     "floor_divide": {"self": "CpuScalar", "other": "CpuScalar"},
     "rsub": {"self": "CpuScalar", "other": "CpuScalar"},
+    # A composite of binary operators, which runs on the CPU as a whole.
+    "ldexp": {"self": "CpuScalar", "other": "CpuScalar"},
     # The kernel applies the weight with mul_.
     "binary_cross_entropy": {"weight": "CpuScalar"},
     # The kernel moves scalars to the device of the first operand that has one.

@@ -46,8 +46,16 @@ bool mustRunOnCpu(const std::string& op, const Layout& layout) {
       "aten::convolution",
       "aten::_convolution",
       "aten::convolution_backward",
-      // It refuses an unknown device.
+      // They pick a kernel themselves, without the dispatcher, and have none for this device.
+      "aten::_batch_norm_no_update",
+      "aten::conj_physical_",
+      "aten::kaiser_window",
+      "aten::kaiser_window.periodic",
+      "aten::kaiser_window.beta",
       "aten::mode.values",
+      // Without such a kernel they multiply by a power of two, which may overflow on its own.
+      "aten::ldexp.Tensor",
+      "aten::ldexp.out",
       // It calls the out= kernel, which knows an in-place call by the addresses of its arguments.
       // The dispatcher's stack does not keep those.
       "aten::addr_",
