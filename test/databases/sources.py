@@ -1,0 +1,66 @@
+"""The databases, and reproducible samples from them."""
+
+import random
+import warnings
+import zlib
+
+import numpy as np
+import torch
+
+# Importing the databases freezes the flags of `torch.backends` for the whole process. Leaving
+# this block thaws them.
+with getattr(torch.backends, "__allow_nonbracketed_mutation")(), warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    from torch.testing._internal.common_methods_invocations import foreach_op_db, op_db
+    from torch.testing._internal.common_modules import module_db
+    from torch.testing._internal.common_optimizers import optim_db
+
+__all__ = ["foreach_op_db", "module_db", "optim_db"]
+
+DTYPES = (
+    torch.float32,
+    torch.float64,
+    torch.float16,
+    torch.bfloat16,
+    torch.complex64,
+    torch.int64,
+    torch.uint8,
+    torch.bool,
+)
+
+
+def dtype_name(dtype):
+    return str(dtype).removeprefix("torch.")
+
+
+def cpu_dtypes(info):
+    return [dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")]
+
+
+# OpInfo lists CPU dtypes for the jiterator, which runs on CUDA alone.
+OPERATORS = [op for op in op_db if cpu_dtypes(op) and not op.name.startswith("jiterator_")]
+
+
+def generate(make, *args, **kwargs):
+    """What a database's generator yields, the same in every run."""
+    torch.default_generator.manual_seed(0)
+    random.seed(0)
+    np.random.seed(0)
+    return list(make(*args, **kwargs))
+
+
+def samples_of(op, dtype, **options):
+    """An OpInfo's samples, on the CPU. They require gradients if the operator has any."""
+    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    requires_grad = differentiable and (dtype.is_floating_point or dtype.is_complex)
+    samples = generate(op.sample_inputs_func, op, "cpu", dtype, requires_grad, **options)
+    if op.name == "grid_sampler_3d":  # Its large samples take as long as all other operators.
+        return [sample for sample in samples if sample.input.numel() < 100_000]
+    return samples
+
+
+def pick(items, count, key):
+    """At most `count` of `items`, in order. The choice depends on nothing but `key`."""
+    chooser = random.Random(zlib.crc32(key.encode()))
+    chosen = chooser.sample(range(len(items)), min(count, len(items)))
+    return [items[index] for index in sorted(chosen)]

@@ -1,0 +1,61 @@
+"""The harness notices each kind of difference that the sweeps rely on it to notice."""
+
+import pytest
+import torch
+
+from .arguments import copy_to, with_gaps
+from .comparison import EXACT, Call, Leeway, differences
+
+DEVICE = torch.device("openreg", 1)
+
+
+def write_into_a_gap(x):
+    x.as_strided((1,), (1,), 0).fill_(7)
+    return x + 1
+
+
+def refuse(x):
+    raise RuntimeError("no kernel")
+
+
+def differing(on_cpu, on_device, leeway=EXACT):
+    argument = with_gaps(torch.arange(6.0).reshape(2, 3))
+    call = Call("call", lambda x: on_cpu(x) if x.is_cpu else on_device(x), (argument,))
+    return differences(call, DEVICE, leeway)
+
+
+@pytest.mark.parametrize(
+    ("on_cpu", "on_device"),
+    [
+        pytest.param(lambda x: x + 1, lambda x: (x + 1).nextafter(x), id="last bit"),
+        pytest.param(lambda x: x * 0.0, lambda x: x * -0.0, id="sign of zero"),
+        pytest.param(lambda x: x + 1, lambda x: (x + 1).double(), id="dtype"),
+        pytest.param(lambda x: x + 1, lambda x: (x + 1).t().contiguous().t(), id="strides"),
+        pytest.param(lambda x: x + 1, lambda x: (x + 1).cpu(), id="left on the CPU"),
+        pytest.param(lambda x: x + 1, lambda x: (x + 1).to("openreg:0"), id="other device"),
+        pytest.param(lambda x: x[:], lambda x: copy_to(x.cpu(), DEVICE), id="copy for a view"),
+        pytest.param(lambda x: x, lambda x: x[:], id="view for the tensor"),
+        pytest.param(lambda x: x + 1, lambda x: x.add_(1).clone(), id="argument changed"),
+        pytest.param(lambda x: x + 1, write_into_a_gap, id="gap changed"),
+        pytest.param(lambda x: x + 1, refuse, id="error"),
+        pytest.param(refuse, lambda x: x + 1, id="no error"),
+    ],
+)
+def test_a_difference_is_found_under_both_fallbacks(on_cpu, on_device):
+    assert len(differing(on_cpu, on_device)) == 2
+
+
+def test_leeway_for_rounding_covers_only_rounding():
+    leeway = Leeway(epsilons=2)
+    assert not differing(lambda x: x + 1, lambda x: (x + 1).nextafter(x), leeway)
+    assert differing(lambda x: x + 1, lambda x: x + 1.001, leeway)
+
+
+def test_copies_keep_strides_offsets_and_shared_storage():
+    base = torch.arange(12.0).reshape(3, 4)
+    column, again, rows = copy_to([(view := base[:, 1]), view, base[1:]], DEVICE)
+    assert column is again
+    assert (column.stride(), column.storage_offset()) == ((4,), 1)
+    rows.zero_()
+    assert column.tolist() == [1, 0, 0]
+    assert base[2, 1] == 9
