@@ -30,8 +30,9 @@ bool hasCompatibleShallowCopyType(const at::Tensor& self, const at::Tensor& from
   const auto bothHave = [&](c10::DispatchKey key) {
     return asCpu(self).has(key) && asCpu(from).has(key);
   };
+  // Not sparse COO, whose shallow copy asserts on core's list again.
   return self.key_set() == from.key_set() || bothHave(c10::DispatchKey::CPU) ||
-      bothHave(c10::DispatchKey::SparseCPU) || bothHave(c10::DispatchKey::SparseCsrCPU);
+      bothHave(c10::DispatchKey::SparseCsrCPU);
 }
 
 } // namespace

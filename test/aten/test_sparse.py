@@ -168,6 +168,15 @@ def test_moves(fallback, layout):
 
 
 @pytest.mark.parametrize("layout", [COO, CSR], ids=str)
+def test_a_module_with_a_sparse_parameter_moves(fallback, layout):
+    host = sparsify(holes(4, 4), layout)
+    module = nn.ParameterList([host.clone()])
+    for device in "openreg:1", "openreg:0", "cpu":
+        assert module.to(device)[0].device == torch.device(device)
+        torch.testing.assert_close(module[0].to_dense().cpu(), host.to_dense())
+
+
+@pytest.mark.parametrize("layout", [COO, CSR], ids=str)
 @pytest.mark.parametrize("other", ["cpu", "openreg:1"])
 def test_mixing_is_refused(fallback, layout, other):
     sparse, dense = sparsify(holes(4, 4), layout), torch.ones(4, 4)
