@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 from torch.utils._pytree import tree_leaves
 
@@ -42,7 +43,7 @@ def outputs_and_gradients(module, x, device, *, dtype=None, lengths=None, order=
         outputs = outputs[0].data, outputs[1]
     results = latest = tree_leaves(outputs)
     for remaining in reversed(range(order)):
-        loss = sum(tensor.sin().sum() for tensor in latest)
+        loss = sum(tensor.sin().real.sum() for tensor in latest)
         latest = torch.autograd.grad(loss, [x, *module.parameters()], create_graph=remaining > 0)
         results = [*results, *latest]
     assert all(tensor.device == x.device and tensor.dtype == x.dtype for tensor in results)
@@ -86,6 +87,28 @@ def test_double_backward_through_whole_layers(bias):
 @pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell])
 def test_cells_match_cpu(fallback, kind, bias, shape):
     assert_matches_cpu(kind(6, 5, bias=bias), torch.randn(shape), "openreg:1")
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_complex_numbers(kind):
+    module, x = kind(6, 5, dtype=torch.complex128), torch.randn(3, 2, 6, dtype=torch.complex128)
+    assert_matches_cpu(module, x)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_forward_mode(kind):
+    module, x = kind(6, 5), torch.randn(3, 2, 6)
+
+    def tangents(device, dtype):
+        moved, primal = copy.deepcopy(module).to(device, dtype), x.to(device, dtype)
+        gradient = torch.func.grad(lambda x: moved(x)[0].square().sum())
+        with forward_ad.dual_level():
+            dual = tuple(forward_ad.unpack_dual(moved(forward_ad.make_dual(primal, primal))[0]))
+        return dual, [torch.func.jvp(f, (primal,), (primal,)) for f in (moved, gradient)]
+
+    # In float32 the CPU's LSTM is oneDNN's, which has no forward mode.
+    actual, expected = tangents("openreg", torch.float32), tangents("cpu", torch.float64)
+    torch.testing.assert_close(actual, expected, check_device=False, check_dtype=False)
 
 
 @pytest.mark.parametrize("used", [0, 1], ids=["hidden", "cell"])

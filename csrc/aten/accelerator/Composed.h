@@ -14,31 +14,38 @@
 
 namespace openreg {
 
-/// The scope of one composed call. It checks the devices of the arguments on `stack`, and hides
-/// the calls made inside it from autograd and autocast, as a real kernel's work would be.
+/// Whether autograd sees the calls that a composed operator makes.
+enum class Steps : std::uint8_t {
+  Hidden, ///< As a real kernel's work is. The operator's own derivative applies.
+  Recorded, ///< For a kernel at the autograd key. The gradient is that of the steps.
+};
+
+/// The scope of one composed call. It checks the devices of the arguments on `stack`, and keeps
+/// autocast from the calls made inside it.
 class ComposedScope {
  public:
-  ComposedScope(const c10::OperatorHandle& op, const c10::Stack& stack);
+  ComposedScope(
+      const c10::OperatorHandle& op, const c10::Stack& stack, Steps steps = Steps::Hidden);
   ComposedScope(const ComposedScope&) = delete;
   ComposedScope& operator=(const ComposedScope&) = delete;
   ~ComposedScope();
 
  private:
-  c10::impl::ExcludeDispatchKeyGuard belowAutograd_;
+  c10::impl::ExcludeDispatchKeyGuard excluded_;
   const std::string* outerName_;
 };
 
-template <auto* function>
+template <auto* function, Steps steps = Steps::Hidden>
 void callComposed(const c10::OperatorHandle& op, c10::Stack* stack) {
   static const auto kernel = c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(function));
-  const ComposedScope scope(op, *stack);
+  const ComposedScope scope(op, *stack, steps);
   kernel.callBoxed(op, c10::DispatchKeySet(), stack);
 }
 
 /// A kernel that calls `function` inside a `ComposedScope`.
-template <auto* function>
+template <auto* function, Steps steps = Steps::Hidden>
 torch::CppFunction composed() {
-  return torch::CppFunction::makeFromBoxedFunction<&callComposed<function>>();
+  return torch::CppFunction::makeFromBoxedFunction<&callComposed<function, steps>>();
 }
 
 /// An absent tensor arrives as either an empty optional or an undefined tensor.

@@ -69,8 +69,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
 
 // Core's derivative assumes a single group, so let `convolution` supply the gradient.
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
-  m.impl("_conv_depthwise2d", TORCH_FN(depthwise));
-  m.impl("conv_depthwise3d", TORCH_FN(depthwise));
+  m.impl("_conv_depthwise2d", composed<depthwise, Steps::Recorded>());
+  m.impl("conv_depthwise3d", composed<depthwise, Steps::Recorded>());
 }
 
 } // namespace openreg

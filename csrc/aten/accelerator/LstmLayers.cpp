@@ -23,7 +23,7 @@ constexpr int64_t kGates = 4;
 constexpr int64_t kOneDnnLstm = 2; // The layer's `mode`.
 
 /// Whether the layer kernel takes this call. It checks little, so malformed calls are left to
-/// core as well as projections, other dtypes, autocast and tracing.
+/// core as well as projections, other dtypes, forward mode, autocast and tracing.
 bool fitsLayerKernel(
     const Tensor& steps,
     at::TensorList state,
@@ -40,7 +40,8 @@ bool fitsLayerKernel(
   }
   const auto fits = [&](const Tensor& tensor, c10::IntArrayRef shape) {
     return !at::isTensorSubclassLike(tensor) && tensor.sizes() == shape &&
-        tensor.scalar_type() == at::kFloat && tensor.device() == steps.device();
+        tensor.scalar_type() == at::kFloat && tensor.device() == steps.device() &&
+        !tensor._fw_grad(/*level=*/0).defined();
   };
   const int64_t hidden = state[0].size(2);
   const std::array stateShape{layers * directions, steps.size(1), hidden};

@@ -6,6 +6,9 @@
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <algorithm>
+#include <array>
+
 #include "aten/accelerator/Composed.h"
 
 namespace openreg {
@@ -21,13 +24,10 @@ constexpr int64_t kGruSaved = 5; // The gates, the old state, and the hidden par
 /// Cuts `[batch, N * hidden]` into N views of `[batch, hidden]`.
 template <size_t N>
 std::array<Tensor, N> columns(const Tensor& matrix) {
-  const int64_t width = matrix.size(1) / static_cast<int64_t>(N);
+  std::array<int64_t, N> widths{};
+  widths.fill(matrix.size(1) / static_cast<int64_t>(N));
   std::array<Tensor, N> parts;
-  for (size_t index = 0; index < N; ++index) {
-    parts[index] = matrix.as_strided(
-        {matrix.size(0), width}, matrix.strides(),
-        matrix.storage_offset() + (static_cast<int64_t>(index) * width * matrix.stride(1)));
-  }
+  std::ranges::move(matrix.split_with_sizes(widths, 1), parts.begin());
   return parts;
 }
 
@@ -56,9 +56,8 @@ void checkCell(
   }
 }
 
-/// A new tensor, so the caller may overwrite it.
 Tensor plusBias(const Tensor& gates, const OptionalTensor& bias) {
-  return given(bias) ? widened(gates).add(*bias) : widened(gates).clone();
+  return given(bias) ? widened(gates).add(*bias) : widened(gates);
 }
 
 std::tuple<Tensor, Tensor, Tensor> lstmCell(
@@ -68,16 +67,14 @@ std::tuple<Tensor, Tensor, Tensor> lstmCell(
     const OptionalTensor& inputBias,
     const OptionalTensor& hiddenBias) {
   checkCell(kLstmGates, inputGates, hiddenGates, cx, "cx", inputBias, hiddenBias);
-  const Tensor gates = plusBias(hiddenGates, hiddenBias).add_(plusBias(inputGates, inputBias));
-  const auto [in, forget, cell, out] = columns<kLstmGates>(gates);
-  in.sigmoid_();
-  forget.sigmoid_();
-  cell.tanh_();
-  out.sigmoid_();
+  const auto sums =
+      columns<kLstmGates>(plusBias(hiddenGates, hiddenBias).add(plusBias(inputGates, inputBias)));
+  const std::array gates{sums[0].sigmoid(), sums[1].sigmoid(), sums[2].tanh(), sums[3].sigmoid()};
+  const auto& [in, forget, cell, out] = gates;
   const Tensor cy = forget.mul(cx).add_(in.mul(cell));
-  const Tensor hy = cy.tanh().mul_(out);
+  const Tensor hy = out.mul(cy.tanh());
   const c10::ScalarType dtype = cx.scalar_type();
-  return {narrowed(hy, dtype), narrowed(cy, dtype), narrowed(gates, dtype)};
+  return {narrowed(hy, dtype), narrowed(cy, dtype), narrowed(at::cat(gates, 1), dtype)};
 }
 
 /// Returns the gradients of the gates, of `cx` and of the bias.
@@ -121,12 +118,13 @@ std::tuple<Tensor, Tensor> gruCell(
     const OptionalTensor& inputBias,
     const OptionalTensor& hiddenBias) {
   checkCell(kGruGates, inputGates, hiddenGates, hx, "hx", inputBias, hiddenBias);
-  const auto [reset, update, fresh] = columns<kGruGates>(plusBias(inputGates, inputBias));
+  const auto [inputReset, inputUpdate, inputFresh] =
+      columns<kGruGates>(plusBias(inputGates, inputBias));
   const auto [hiddenReset, hiddenUpdate, hiddenFresh] =
       columns<kGruGates>(plusBias(hiddenGates, hiddenBias));
-  reset.add_(hiddenReset).sigmoid_();
-  update.add_(hiddenUpdate).sigmoid_();
-  fresh.add_(hiddenFresh.mul(reset)).tanh_();
+  const Tensor reset = inputReset.add(hiddenReset).sigmoid_();
+  const Tensor update = inputUpdate.add(hiddenUpdate).sigmoid_();
+  const Tensor fresh = inputFresh.add(hiddenFresh.mul(reset)).tanh_();
   const Tensor old = widened(hx);
   const Tensor hy = old.sub(fresh).mul_(update).add_(fresh);
   const c10::ScalarType dtype = hx.scalar_type();
@@ -154,6 +152,21 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gruCellBackward(
       hasBias ? narrowed(gradHidden.sum(0), dtype) : Tensor()};
 }
 
+/// Core's derivatives of the cells cover neither forward mode nor complex numbers, both of which
+/// work on the CPU. For those, autograd follows the steps of `cell` instead.
+template <auto* cell>
+void differentiate(const c10::OperatorHandle& op, c10::Stack* stack) {
+  const auto needsSteps = [](const c10::IValue& value) {
+    return value.isTensor() && value.toTensor().defined() &&
+        (value.toTensor().is_complex() || value.toTensor()._fw_grad(/*level=*/0).defined());
+  };
+  if (std::ranges::any_of(torch::jit::last(*stack, op.schema().arguments().size()), needsSteps)) {
+    callComposed<cell, Steps::Recorded>(op, stack);
+  } else {
+    op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
+  }
+}
+
 } // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
@@ -161,6 +174,12 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_thnn_fused_lstm_cell_backward_impl", composed<lstmCellBackward>());
   m.impl("_thnn_fused_gru_cell", composed<gruCell>());
   m.impl("_thnn_fused_gru_cell_backward", composed<gruCellBackward>());
+}
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  using torch::CppFunction;
+  m.impl("_thnn_fused_lstm_cell", CppFunction::makeFromBoxedFunction<&differentiate<lstmCell>>());
+  m.impl("_thnn_fused_gru_cell", CppFunction::makeFromBoxedFunction<&differentiate<gruCell>>());
 }
 
 } // namespace openreg
