@@ -47,7 +47,7 @@ def draw_lines(count: int) -> tuple[torch.Tensor, torch.Tensor]:
     labels = torch.randint(len(lines), (count,))
     shifts = torch.randint(size, (count, 2)).tolist()
     images = [lines[label].roll(shift, (0, 1)) for label, shift in zip(labels, shifts, strict=True)]
-    return torch.stack(images).unsqueeze(1) + 0.4 * torch.randn(count, 1, size, size), labels
+    return torch.stack(images).unsqueeze(1) + 0.3 * torch.randn(count, 1, size, size), labels
 
 
 def train_cnn() -> nn.Module:
@@ -59,7 +59,7 @@ def train_cnn() -> nn.Module:
         nn.MaxPool2d(2),
         nn.Conv2d(16, 16, 3, padding=1),
         nn.ReLU(),
-        nn.AdaptiveAvgPool2d(1),
+        nn.AdaptiveMaxPool2d(1),
         nn.Flatten(),
         nn.Linear(16, 4),
     ).to(DEVICE)
