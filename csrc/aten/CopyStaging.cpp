@@ -37,7 +37,8 @@ struct CopyStaging final : Staging {
 
   c10::Storage toDevice(const c10::Storage& host, bool /*sole*/) const override {
     c10::Storage device(
-        c10::Storage::use_byte_size_t(), host.nbytes(), &deviceAllocator(), /*resizable=*/true);
+        c10::Storage::use_byte_size_t(), static_cast<int64_t>(host.nbytes()), &deviceAllocator(),
+        /*resizable=*/true);
     const Stream stream = currentStream();
     if (host.nbytes() > 0) {
       check(orMemcpyAsync(device.mutable_data(), host.data(), host.nbytes(), stream.handle()));

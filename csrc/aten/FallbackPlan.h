@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "aten/DeviceCheck.h"
-#include "aten/accelerator/CudaDtypes.h"
 #include "aten/HiddenSyncs.h"
+#include "aten/accelerator/CudaDtypes.h"
 
 namespace openreg {
 

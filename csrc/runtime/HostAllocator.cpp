@@ -27,7 +27,7 @@ struct PinnedCache final : at::CachingHostAllocatorImpl<c10::Stream, Event> {
   }
 
   void record_stream(std::optional<std::vector<Event>>& events, c10::Stream stream) override {
-    events->emplace_back(Stream(stream)); // NOLINT(bugprone-unchecked-optional-access)
+    events->emplace_back(Stream(stream));
   }
 
   bool query_event(Event& event) override {

@@ -62,6 +62,7 @@ class ScopedEvent {
   ScopedEvent(const ScopedEvent&) = delete;
   ScopedEvent& operator=(const ScopedEvent&) = delete;
 
+  // NOLINTNEXTLINE(google-explicit-constructor): tests pass it straight to the driver.
   operator orEvent_t() const {
     return event_;
   }

@@ -11,7 +11,7 @@ TEXTS = ["The driver keeps its failure for the host to collect.", "Short."]
 
 
 def test_distilgpt2_generates_the_cpus_tokens(fallback):
-    import transformers  # noqa: PLC0415 - slow, and the quick suite collects this file too.
+    import transformers  # Slow, and the quick suite collects this file too.
 
     name = "distilbert/distilgpt2"
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
@@ -47,7 +47,7 @@ def assert_trains_like_cpu(pretrained, logits_of, labels):
 
 
 def test_resnet18(fallback):
-    import timm  # noqa: PLC0415 - slow, and the quick suite collects this file too.
+    import timm  # Slow, and the quick suite collects this file too.
 
     torch.manual_seed(0)
     images = torch.randn(4, 3, 96, 96)
@@ -59,7 +59,7 @@ def test_resnet18(fallback):
 
 
 def test_distilbert(fallback):
-    import transformers  # noqa: PLC0415 - slow, and the quick suite collects this file too.
+    import transformers  # Slow, and the quick suite collects this file too.
 
     name = "distilbert/distilbert-base-uncased"
     batch = transformers.AutoTokenizer.from_pretrained(name)(
