@@ -79,6 +79,15 @@ Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
       requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
 }
 
+/// Another library's CUDA operator would otherwise be reported as missing from the CPU.
+void checkIsNotCudaOnly(const c10::OperatorHandle& op) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      op.hasComputedKernelForDispatchKey(DispatchKey::CPU) ||
+          !op.hasKernelForDispatchKey(DispatchKey::CUDA),
+      op.operator_name(), " has only a CUDA kernel, which needs a real GPU. ",
+      "openreg can run it once it has a kernel for the CPU.");
+}
+
 void report(FallbackPlan& plan, FallbackMode mode) {
   TORCH_CHECK_NOT_IMPLEMENTED(
       mode != FallbackMode::Error, plan.op,
@@ -224,6 +233,9 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   FallbackPlan& plan = planFor(op);
   if (plan.dtypeAdapter != nullptr && plan.dtypeAdapter(op, stack)) {
     return;
+  }
+  if (!plan.isAten) {
+    checkIsNotCudaOnly(op);
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const FallbackMode current = mode().load(std::memory_order_relaxed);
