@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import footprint, sanitizer, speed
+from benchmarks import cuda_mode, footprint, sanitizer, speed
 from benchmarks.workloads import WORKLOADS
 
 
@@ -33,6 +33,12 @@ def _print_speed(only: str, budget: float) -> None:
             results.append(speed.compare(workload, mode, budget))
         ratios = (f"{ratio:.2f}" for _, ratio in results)
         _row(workload.name, f"{results[0][0] * 1e3:.3g} ms", workload.target, *ratios)
+
+
+def _print_cuda_mode(budget: float) -> None:
+    torch.set_num_threads(1)
+    _header("Time in CUDA mode over time outside it", "Target", "1 thread")
+    _row("one-token decode", 1.1, f"{cuda_mode.decode_ratio(budget):.2f}")
 
 
 def _print_footprint() -> None:
@@ -68,6 +74,8 @@ def main() -> None:
         f"with {torch.backends.cpu.get_cpu_capability()}",
     )
     _print_speed(options.only, options.seconds)
+    if options.only in "CUDA mode":
+        _print_cuda_mode(options.seconds)
     if not options.only:
         _print_footprint()
     if options.only in "sanitizer":

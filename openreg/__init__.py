@@ -7,13 +7,24 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 from openreg import _backend
 
 __version__ = "0.1.0"
-__all__ = ["HazardError", "fallback_counts", "inject_oom", "no_leaks", "sanitize", "sync_count"]
+__all__ = [
+    "HazardError",
+    "as_cuda",
+    "fallback_counts",
+    "inject_oom",
+    "no_leaks",
+    "sanitize",
+    "sync_count",
+]
 
 _backend.load()
 
-from openreg import _C  # noqa: E402
+from openreg import _C, _cuda_mode  # noqa: E402
 from openreg._checks.memory import inject_oom, no_leaks  # noqa: E402
 from openreg._checks.sanitizer import HazardError, sanitize  # noqa: E402
+from openreg._cuda_mode import as_cuda  # noqa: E402
+
+_cuda_mode.enter_if_inherited()
 
 
 def fallback_counts() -> dict[str, int]:

@@ -16,6 +16,9 @@
 #include "testing/LaunchLog.h"
 
 namespace openreg {
+
+void bindCudaMode(py::module_& m); // In CudaMode.cpp.
+
 namespace {
 
 /// Turns torch's errors and warnings into their Python types. Releases the GIL, since a call may
@@ -110,5 +113,6 @@ PYBIND11_MODULE(_C, m) {
   openreg::bindMemory(m);
   openreg::bindFallback(m);
   openreg::bindChecks(m);
+  openreg::bindCudaMode(m);
   openreg::bindTesting(m);
 }

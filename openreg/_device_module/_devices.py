@@ -7,6 +7,7 @@ import torch
 from torch.types import Device
 
 from openreg import _C
+from openreg._device_module import _utils
 from openreg._device_module._utils import _get_device_index, resolve
 
 
@@ -67,7 +68,7 @@ class device_of(device):
     """A context in which the device of a tensor or storage is current, if it is one of ours."""
 
     def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
-        super().__init__(obj.device if obj.device.type == "openreg" else -1)
+        super().__init__(obj.device if obj.device.type in _utils.DEVICE_TYPES else -1)
 
 
 class _DeviceProperties(NamedTuple):

@@ -7,6 +7,9 @@ from torch.types import Device
 
 from openreg import _C
 
+# The names that the device goes by. CUDA mode adds one.
+DEVICE_TYPES: tuple[str, ...] = ("openreg",)
+
 
 def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = False) -> int:
     """The index that `device` names, unchecked. The CPU's is -1.
@@ -18,7 +21,7 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
     if isinstance(device, torch.device):
         if allow_cpu and device.type == "cpu":
             return -1
-        if device.type != "openreg":
+        if device.type not in DEVICE_TYPES:
             raise ValueError(f"Expected an openreg device, but got: {device}")
     index = device.index if isinstance(device, torch.device) else device
     if index is not None:

@@ -1,0 +1,27 @@
+"""What CUDA mode adds to a step."""
+
+import contextlib
+import statistics
+import time
+import timeit
+
+import openreg
+from benchmarks.speed import FEWEST_ROUNDS
+from benchmarks.workloads import decode
+
+STEPS = 5
+
+
+def decode_ratio(budget: float) -> float:
+    """One-token decode in the mode over the same outside it: the median of alternating pairs."""
+    step = decode("openreg")
+
+    def seconds(mode: contextlib.AbstractContextManager[None]) -> float:
+        with mode:
+            return min(timeit.repeat(step, number=1, repeat=STEPS))
+
+    ratios: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(ratios) < FEWEST_ROUNDS or time.perf_counter() < deadline:
+        ratios.append(seconds(openreg.as_cuda()) / seconds(contextlib.nullcontext()))
+    return statistics.median(ratios)

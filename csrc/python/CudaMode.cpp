@@ -1,0 +1,26 @@
+// What `openreg/_cuda_mode/` needs from C++.
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/device_lazy_init.h>
+
+#include <optional>
+
+#include "cuda_mode/Builtins.h"
+#include "cuda_mode/Dispatch.h"
+
+namespace openreg {
+
+void bindCudaMode(pybind11::module_& m) {
+  using namespace cuda_mode;
+  // Never destroyed, since a process may exit in the mode after the dispatcher is gone.
+  static auto& overrides = *new std::optional<DispatchOverrides>();
+
+  pybind11::class_<Refusal>(m, "Refusal")
+      .def(pybind11::init<std::string, std::vector<std::string>, std::string>());
+  m.def("override_dispatch", [](const std::vector<Refusal>& list) { overrides.emplace(list); });
+  m.def("restore_dispatch", [] { overrides.reset(); });
+  m.def("rewrite_arguments", rewriteArguments);
+  m.def("report_cuda", reportCuda);
+  m.def("require_cuda_init", [] { torch::utils::set_requires_device_init(c10::kCUDA, true); });
+}
+
+} // namespace openreg

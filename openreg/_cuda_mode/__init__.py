@@ -1,0 +1,72 @@
+"""CUDA mode: code that says "cuda" runs on openreg.
+
+Tensors stay openreg's. Only the name changes, where it enters torch and where it leaves. Each
+module here changes one part of torch through `Patches`, which knows how to undo it.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+
+# Set for child processes. `import openreg` then enters the mode for good.
+INHERITED = "_OPENREG_AS_CUDA"
+
+_lock = threading.Lock()
+_installed = contextlib.ExitStack()
+_users = 0
+
+
+def _install() -> None:
+    # Imported here, so that `import torch` does not pay for a mode that is off.
+    from openreg._cuda_mode import devices, dispatch, foreign, namespace, parallel, tensors, tracing
+    from openreg._cuda_mode.patches import Patches
+
+    with Patches() as patches:
+        for part in (dispatch, devices, tensors, namespace, parallel, tracing, foreign):
+            part.install(patches)
+        _installed.push(patches.pop_all())
+
+
+def _set_users(count: int) -> None:
+    global _users  # noqa: PLW0603
+    if count > 0 and _users <= 0:
+        _install()
+    elif count <= 0:
+        _installed.close()
+    _users = count
+
+
+def _add_users(count: int) -> None:
+    with _lock:
+        _set_users(_users + count)
+
+
+@contextlib.contextmanager
+def as_cuda() -> Iterator[None]:
+    """A context in which "cuda" means openreg, and tensors on openreg report a CUDA device.
+
+    It applies to the whole process, may be nested, and is undone when the last block ends.
+    Other threads must not be running operators at the start of the first or the end of the last.
+    """
+    _add_users(1)
+    try:
+        yield
+    finally:
+        _add_users(-1)
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """A context in which the enclosing `as_cuda` blocks do not count."""
+    users = _users
+    _add_users(-users)
+    try:
+        yield
+    finally:
+        _add_users(users)
+
+
+def enter_if_inherited() -> None:
+    if os.environ.get(INHERITED) == "1":
+        _add_users(1)

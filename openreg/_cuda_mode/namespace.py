@@ -1,0 +1,104 @@
+"""`torch.cuda`, made of `torch.openreg`."""
+
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+from torch.types import Device
+
+from openreg import _C, _device_module
+from openreg._cuda_mode.patches import Patches
+from openreg._device_module._utils import resolve
+
+# Libraries compare this with 8.0 to learn whether bfloat16 and fused attention work.
+_CAPABILITY = (8, 0)
+
+# torch's own versions work, being written in terms of what is replaced.
+_KEPT = {
+    "is_tf32_supported",
+    "max_memory_cached",
+    "memory_cached",
+    "reset_max_memory_allocated",
+    "reset_max_memory_cached",
+}
+_CLASSES_THAT_NEED_A_DRIVER = {"CUDAGraph", "CUDAPluggableAllocator", "ExternalStream", "MemPool"}
+
+
+def _get_device_properties(device: Device = None) -> SimpleNamespace:
+    properties = _device_module.get_device_properties(device)._asdict()
+    properties["major"], properties["minor"] = _CAPABILITY
+    return SimpleNamespace(**properties, is_integrated=0, is_multi_gpu_board=0, warp_size=32)
+
+
+def _get_device_capability(device: Device = None) -> tuple[int, int]:
+    resolve(device)
+    return _CAPABILITY
+
+
+def _can_device_access_peer(device: Device, peer_device: Device) -> bool:
+    return resolve(device) != resolve(peer_device)
+
+
+def _replacements() -> dict[str, object]:
+    return {
+        "is_current_stream_capturing": lambda: torch.accelerator.current_stream().is_capturing(),
+        **{name: getattr(_device_module, name) for name in _device_module.__all__},
+        "can_device_access_peer": _can_device_access_peer,
+        "default_generators": _device_module.default_generators,
+        "get_allocator_backend": lambda: "native",
+        "get_arch_list": lambda: ["sm_{}{}".format(*_CAPABILITY)],
+        "get_device_capability": _get_device_capability,
+        "get_device_properties": _get_device_properties,
+        "ipc_collect": lambda: None,  # Memory is never shared, so there is none to collect.
+        # torch's own code calls these. The runtime starts itself, so nothing has to wait for it.
+        "_initialized": True,
+        "_is_in_bad_fork": _C.in_bad_fork,
+        "_lazy_call": lambda function, **kwargs: function(),
+        "_lazy_init": _device_module._lazy_init,
+    }
+
+
+def _refusal(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"torch.cuda.{name} is not available in openreg's CUDA mode")
+
+    return refuse
+
+
+def _refusals() -> dict[str, object]:
+    """Whatever is not replaced would call the real driver, and fail less clearly."""
+    refusals: dict[str, object] = {
+        name: _refusal(name)
+        for name in set(torch.cuda.__all__) - _KEPT
+        if inspect.isfunction(vars(torch.cuda).get(name))
+    }
+    for name in _CLASSES_THAT_NEED_A_DRIVER:  # Still classes, for annotations and `isinstance`.
+        refusals[name] = type(name, (), {"__new__": _refusal(name)})
+    return refusals
+
+
+def install(patches: Patches) -> None:
+    cuda: Any = torch.cuda
+    for name, value in (_refusals() | _replacements()).items():
+        for module in (cuda, cuda.memory, cuda.random, cuda.streams):
+            if name in vars(module):
+                patches.set(module, name, value)
+    # torch remembers having called our `_lazy_init`, and would never call its own.
+    patches.callback(_C.require_cuda_init)
+
+    if not torch.backends.cuda.is_built():
+        patches.set(torch.backends.cuda, "is_built", lambda: True)
+        patches.set(cuda.nvtx, "_nvtx", _NoProfiler())
+    # Recurrent layers would otherwise hand their weights to cuDNN.
+    patches.set(torch.backends.cudnn, "is_available", lambda: False)
+    patches.set(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
+    patches.set(torch.backends.cudnn, "version", lambda: None)
+
+
+class _NoProfiler:
+    """NVTX as it is when no profiler listens. A CPU build of torch has none."""
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
+        return lambda *args: 0

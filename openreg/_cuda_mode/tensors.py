@@ -1,0 +1,78 @@
+"""CUDA in the tensor's own API: `is_cuda`, `type()` and the likes of `torch.cuda.FloatTensor`."""
+
+from typing import Any
+
+import torch
+
+from openreg._cuda_mode.devices import to_openreg
+from openreg._cuda_mode.patches import Patches
+
+_TYPE_NAMES = (
+    "BFloat16",
+    "Bool",
+    "Byte",
+    "Char",
+    "Double",
+    "Float",
+    "Half",
+    "Int",
+    "Long",
+    "Short",
+)
+_Base: Any = torch._C.TensorBase
+
+
+class _TensorType(type):
+    """The class of `torch.cuda.FloatTensor`. Calling one takes what the CPU's type does."""
+
+    on_cpu: Any
+    dtype: torch.dtype
+
+    def __call__(cls, *args: Any, device: Any = None) -> Any:
+        return cls.on_cpu(*args).cuda(device)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, torch.Tensor) and instance.type() == _name_of(cls)
+
+
+def _name_of(tensor_type: Any) -> str:
+    return f"{tensor_type.__module__}.{tensor_type.__name__}"
+
+
+def _tensor_type(name: str) -> _TensorType:
+    on_cpu = getattr(torch, name)
+    members = {"on_cpu": on_cpu, "dtype": on_cpu.dtype, "is_cuda": True}
+    return _TensorType(name, (), {"__module__": "torch.cuda", **members})
+
+
+def _type(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
+    if dtype is None:
+        return _Base.type(self).replace("torch.openreg.", "torch.cuda.")
+    name = _name_of(dtype) if isinstance(dtype, type) else dtype
+    if isinstance(name, str) and name.startswith("torch.cuda."):
+        device = self.device if self.is_cuda else "cuda"
+        wanted = getattr(torch.cuda, name.removeprefix("torch.cuda.")).dtype
+        return self.to(device, wanted, non_blocking, **kwargs)
+    return _Base.type(self, dtype, non_blocking, **kwargs)
+
+
+def _cuda(self: torch.Tensor, device: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """torch reads a bare index as the true accelerator's, which `cuda` would refuse."""
+    device = torch.device("cuda", device) if isinstance(device, int) else device
+    return _Base.cuda(self, device, *args, **kwargs)
+
+
+def _new(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`new` takes a device only of the tensor's true type."""
+    if "device" in kwargs:
+        kwargs["device"] = to_openreg(kwargs["device"])
+    return _Base.new(self, *args, **kwargs)
+
+
+def install(patches: Patches) -> None:
+    patches.set(torch.Tensor, "is_cuda", property(lambda self: self.device.type == "cuda"))
+    patches.set(torch.Tensor, "type", _type)
+    patches.set(torch.Tensor, "cuda", _cuda)
+    patches.set(torch.Tensor, "new", _new)
+    for name in _TYPE_NAMES:
+        patches.set(torch.cuda, f"{name}Tensor", _tensor_type(f"{name}Tensor"))

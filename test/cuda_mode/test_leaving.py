@@ -1,0 +1,75 @@
+import sys
+import warnings
+
+import pytest
+import torch
+
+import openreg
+from openreg._cuda_mode.patches import Patches
+
+
+def is_on():
+    return torch.empty(0, device="openreg").device.type == "cuda"
+
+
+def snapshot():
+    owners = [torch, torch._C, torch.Tensor, torch.backends.cuda, torch.backends.cudnn]
+    owners += [module for name, module in sys.modules.items() if name.startswith("torch.cuda")]
+    names = {(owner, name): id(value) for owner in owners for name, value in vars(owner).items()}
+    ops = ["aten::empty.memory_format", "aten::empty_like", "aten::to.device", "aten::mm"]
+    return names, [torch._C._dispatch_dump(op) for op in ops], list(sys.meta_path)
+
+
+def test_leaving_undoes_everything():
+    before = snapshot()
+    with warnings.catch_warnings(), openreg.as_cuda():
+        warnings.simplefilter("error")
+        x = torch.ones(2, 2, dtype=torch.long, device="cuda")
+    assert snapshot() == before
+    assert x.device == torch.device(0) == torch.device("openreg:0") and not x.is_cuda
+    assert (x @ x).sum() == 8
+    assert torch.get_device_module() is torch.openreg
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a real GPU would answer")
+def test_cuda_fails_afterwards_as_it_did_before():
+    def failures():
+        for use in (lambda: torch.ones(1, device="cuda"), lambda: torch.ones(1).cuda()):
+            with pytest.raises((AssertionError, RuntimeError)) as caught:
+                use()
+            yield str(caught.value)
+
+    before = list(failures())
+    with openreg.as_cuda():
+        torch.ones(1, device="cuda")
+    assert list(failures()) == before
+
+
+def test_the_last_block_to_end_leaves_even_by_an_exception():
+    with pytest.raises(KeyError), openreg.as_cuda():
+        with openreg.as_cuda():
+            assert is_on()
+        assert is_on()
+        raise KeyError
+    assert not is_on()
+
+
+def test_a_subclass_made_in_the_mode_outlives_it():
+    with openreg.as_cuda():
+
+        class Generator(torch.Generator):
+            pass
+
+        assert Generator("cuda").device.type == "cuda"
+    assert Generator("openreg").device.type == "openreg"
+
+
+def test_a_module_imported_in_the_mode_is_restored(tmp_path, monkeypatch):
+    (tmp_path / "imported_late.py").write_text("value = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    with Patches() as patches:
+        patches.when_imported("imported_late", lambda later, module: later.set(module, "value", 2))
+        import imported_late
+
+        assert imported_late.value == 2
+    assert imported_late.value == 1
