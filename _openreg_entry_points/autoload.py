@@ -9,6 +9,9 @@ import os
 import warnings
 from importlib.metadata import entry_points
 
+# Set by `openreg run` and the pytest plugin, whose user has asked for openreg by name.
+REQUIRED = "_OPENREG_REQUIRED"
+
 # Native Linux, WSL, Jetson and ROCm.
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
 
@@ -16,7 +19,9 @@ _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
 def autoload() -> None:
     """The `torch.backends` entry point. Never raises."""
     try:
-        if _is_wanted() and not _has_other_backend() and not _has_real_accelerator():
+        if os.environ.get(REQUIRED) == "1" or (
+            _is_wanted() and not _has_other_backend() and not _has_real_accelerator()
+        ):
             # If `import openreg` is what is importing torch, this returns at once, and that
             # import goes on to load the backend.
             importlib.import_module("openreg")

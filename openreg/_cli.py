@@ -7,7 +7,7 @@ import signal
 import sys
 
 import openreg
-from openreg import _operators
+from openreg import _operators, _run
 
 _KINDS_HELP = """\
 native       openreg has a kernel for it
@@ -43,6 +43,8 @@ def main() -> None:
     )
     ops.add_argument("--json", action="store_true", help="print an object from name to kind")
     ops.set_defaults(run=_print_operators)
+
+    _run.add_command(commands)
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly when piped into `head`.
     arguments = parser.parse_args()

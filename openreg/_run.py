@@ -1,0 +1,60 @@
+"""`openreg run`: a Python program under openreg's settings.
+
+The settings are environment variables, so the program's children inherit them, and each process
+applies them when it imports torch.
+"""
+
+import argparse
+import functools
+import os
+import sys
+from typing import Any
+
+from _openreg_entry_points.autoload import REQUIRED
+from openreg import _C, _cuda_mode
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run a Python program on openreg",
+        usage="%(prog)s [options] (script.py | -m module) [argument ...]",
+        description="Runs a Python program. The options apply to its child processes too.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--as-cuda", action="store_true", help='make "cuda" mean openreg')
+    parser.add_argument("--sanitize", action="store_true", help="raise on races and bad reads")
+    parser.add_argument("--devices", metavar="N", help="the number of devices")
+    parser.add_argument("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
+    parser.set_defaults(run=functools.partial(_run, parser))
+
+
+def _python_arguments(arguments: argparse.Namespace) -> list[str]:
+    # argparse ends `-m`'s share at a `--`, and gives that and the rest to `script`.
+    if arguments.module:
+        return ["-m", *arguments.module, *arguments.script]
+    script = arguments.script[1:] if arguments.script[:1] == ["--"] else arguments.script
+    return ["--", *script] if script and arguments.module is None else []
+
+
+def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    program = _python_arguments(arguments)
+    if not program:
+        parser.error("give a script, or -m and a module")
+    settings = {
+        "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
+        REQUIRED: "1",
+        _cuda_mode.INHERITED: "1" if arguments.as_cuda else None,
+        "OPENREG_SANITIZE": "1" if arguments.sanitize else None,
+        "OPENREG_DEVICE_COUNT": arguments.devices,
+        "OPENREG_MEMORY": arguments.memory,
+    }
+    os.environ.update({name: value for name, value in settings.items() if value is not None})
+    try:
+        _C.init()  # Report a bad setting now, not at the program's first use of a device.
+    except RuntimeError as error:
+        parser.error(str(error))
+    # The program takes over this process, so its status and its signals need no passing on.
+    os.execv(sys.executable, [sys.executable, *program])

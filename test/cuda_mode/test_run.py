@@ -1,0 +1,99 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from openreg import _cli, _run
+
+PROGRAM = """
+import json, os, signal, subprocess, sys
+
+child = '''
+import torch
+print(torch.ones(1).cuda().device, torch.cuda.device_count(), torch.cuda.mem_get_info()[1])
+'''
+print(json.dumps(sys.argv[1:]), flush=True)
+subprocess.run([sys.executable, "-c", child], check=True)
+os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+def test_children_inherit_the_settings_and_a_signal_is_passed_on(tmp_path):
+    record = tmp_path / "openreg-0.dist-info"  # As if installed, so that autoload runs.
+    record.mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: openreg\nVersion: 0\n")
+    (record / "entry_points.txt").write_text(
+        "[torch.backends]\nopenreg = _openreg_entry_points.autoload:autoload\n"
+    )
+    (tmp_path / "program.py").write_text(PROGRAM)
+    arguments = ["--devices", "a b", "$HOME; *", "--", "-m", ""]
+    options = ["--as-cuda", "--devices", "3", "--memory", "64MiB"]
+    result = subprocess.run(
+        [sys.executable, "-m", "openreg", "run", *options, "program.py", *arguments],
+        env=os.environ | {"OPENREG_AUTOLOAD": "0"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=180,
+        check=False,
+    )
+    assert result.stdout.splitlines() == [json.dumps(arguments), f"cuda:0 3 {64 << 20}"]
+    assert result.returncode == -signal.SIGTERM, result.stderr
+
+
+def test_a_bad_setting_is_a_usage_error(run_python):
+    code = """
+        import sys
+        from openreg._cli import main
+        sys.argv[1:] = ["run", "--memory", "lots", "program.py"]
+        main()
+    """
+    result = run_python(code, check=False)
+    assert result.returncode == 2
+    assert "'lots' is not valid" in result.stderr
+
+
+@pytest.fixture
+def parse(monkeypatch):
+    """Runs the command up to the `exec`, and returns Python's arguments and the environment."""
+
+    def parse(*arguments):
+        calls = []
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["openreg", "run", *arguments])
+            patch.setattr(signal, "signal", lambda *args: None)
+            patch.setattr(os, "environ", {})
+            patch.setattr(_run.os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
+            _cli.main()
+        return calls[0]
+
+    return parse
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["a.py", "--sanitize", "-h"], ["--", "a.py", "--sanitize", "-h"]),
+        (["--", "-odd.py", "x"], ["--", "-odd.py", "x"]),
+        (["-m", "pytest", "-m", "slow", "--as-cuda"], ["-m", "pytest", "-m", "slow", "--as-cuda"]),
+        (["-m", "tool", "a", "--", "-b"], ["-m", "tool", "a", "--", "-b"]),
+    ],
+)
+def test_what_follows_the_program_is_the_programs(parse, arguments, expected):
+    python_arguments, environment = parse(*arguments)
+    assert python_arguments == expected
+    assert not [name for name in environment if "SANITIZE" in name or "CUDA" in name]
+
+
+def test_sanitize(parse):
+    assert parse("--sanitize", "a.py")[1]["OPENREG_SANITIZE"] == "1"
+
+
+@pytest.mark.parametrize("arguments", [[], ["-m"], ["--as-cuda", "--"]])
+def test_a_program_is_required(parse, arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(*arguments)
+    assert "give a script" in capsys.readouterr().err
