@@ -1,0 +1,152 @@
+"""Starting pytest with torch is slow, so each run covers many promises."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+CONFTEST = """
+import torch
+assert torch.cuda.is_available()
+"""
+
+TESTS = """
+import os, unittest
+import pytest, torch, openreg
+
+kept = []
+
+def race():
+    x = torch.ones(4, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x + 1
+
+@pytest.fixture(scope="module")
+def shared():
+    return torch.ones(4, device="cuda")
+
+@pytest.fixture
+def model():
+    return torch.nn.Linear(2, 2).cuda()
+
+@pytest.fixture
+def racy_fixture():
+    race()
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_gpu_only(openreg_device, shared, model):
+    assert openreg_device == shared.device == torch.device("cuda:0")
+    model(shared[:2]).sum().backward()
+
+def test_race():
+    race()
+
+def test_after_a_race(shared):
+    shared + 1
+
+def test_swallowed():
+    try:
+        torch.empty(4, device="cuda") + 1
+    except RuntimeError:
+        pytest.skip("hidden")
+
+def test_in_a_fixture(racy_fixture):
+    pass
+
+def test_leak():
+    kept.append(torch.ones(4, device="cuda"))
+
+def test_failure_is_no_leak():
+    x = torch.ones(4, device="cuda")
+    assert not x.is_cuda
+
+@pytest.mark.no_openreg("sanitize", "leaks")
+def test_opted_out():
+    race()
+    kept.append(torch.ones(4, device="cuda"))
+
+@pytest.mark.no_openreg
+def test_opted_out_of_all(openreg_device):
+    assert openreg_device.type == "openreg"
+
+@pytest.mark.no_openreg("typo")
+def test_bad_marker():
+    pass
+
+class TestUnit(unittest.TestCase):
+    def setUp(self):
+        self.x = torch.ones(4, device="cuda")
+
+    def test_attributes_are_no_leak(self):
+        assert self.x.is_cuda
+
+    def test_unit_race(self):
+        race()
+"""
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    def run(files, *arguments):
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        plugins = ["-p", "_openreg_entry_points.pytest_plugin", "-p", "xdist.plugin"]
+        inherited = {k: v for k, v in os.environ.items() if "OPENREG_" not in k}
+        return subprocess.run(
+            [sys.executable, "-m", "pytest", "--strict-markers", "-rA", *plugins, *arguments],
+            env=inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+
+    return run
+
+
+def test_without_a_flag_it_imports_nothing_and_says_nothing(run_pytest):
+    tests = """
+import sys, pytest
+
+@pytest.mark.no_openreg
+def test_imports():
+    assert not {"torch", "openreg"} & set(sys.modules)
+"""
+    result = run_pytest({"test_it.py": tests})
+    assert result.returncode == 0, result.stdout
+    assert "findings" not in result.stdout
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_each_finding_fails_its_own_test(run_pytest, workers):
+    flags = ["--openreg-as-cuda", "--openreg-sanitize", "--openreg-leaks"]
+    result = run_pytest({"conftest.py": CONFTEST, "test_it.py": TESTS}, *flags, "-n", workers)
+    lines = re.findall(r"^(PASSED|FAILED|ERROR) test_it.py\S*::(\w+)", result.stdout, re.MULTILINE)
+    assert {name: outcome for outcome, name in lines} == {
+        "test_gpu_only": "PASSED",
+        "test_race": "FAILED",
+        "test_after_a_race": "PASSED",
+        "test_swallowed": "FAILED",
+        "test_in_a_fixture": "ERROR",
+        "test_leak": "ERROR",
+        "test_failure_is_no_leak": "FAILED",
+        "test_opted_out": "PASSED",
+        "test_opted_out_of_all": "PASSED",
+        "test_bad_marker": "ERROR",
+        "test_attributes_are_no_leak": "PASSED",
+        "test_unit_race": "FAILED",
+    }, result.stdout + result.stderr
+    summary = result.stdout.partition("openreg findings")[2].split("\n=")[0].splitlines()[1:]
+    assert summary == [
+        "leak: 1",
+        "  test_it.py::test_leak",
+        "stream-race: 3",
+        "  test_it.py::TestUnit::test_unit_race",
+        "  test_it.py::test_in_a_fixture",
+        "  test_it.py::test_race",
+        "uninitialized-read: 1",
+        "  test_it.py::test_swallowed",
+    ]
