@@ -29,6 +29,8 @@ list(FILTER sources EXCLUDE REGEX "/csrc/native/kernels/")
 Python_add_library(_C MODULE WITH_SOABI ${sources})
 target_include_directories(_C PRIVATE csrc)
 target_compile_options(_C PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+# A small operator makes dozens of calls into torch, and this saves a jump in each.
+target_compile_options(_C PRIVATE -fno-plt)
 target_link_libraries(_C PRIVATE openreg_driver torch_installed)
 # No rpath: `import torch` has loaded its libraries before this module is.
 set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}

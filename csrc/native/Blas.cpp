@@ -9,43 +9,12 @@
 #include <ATen/ops/addmm_cpu_dispatch.h>
 #include <ATen/ops/mm_cpu_dispatch.h>
 
-#include "native/Factory.h"
 #include "native/Operators.h"
+#include "native/WindowTensor.h"
 #include "runtime/Launch.h"
-#include "runtime/Window.h"
 
 namespace openreg::native {
 namespace {
-
-/// A matrix or a bias as plain values, which a kernel may capture.
-class Matrix {
- public:
-  explicit Matrix(const at::Tensor& tensor)
-      : data_(toWindow(const_cast<void*>(tensor.const_data_ptr()))),
-        bytes_(
-            tensor.numel() == 0
-                ? 0
-                : checkedExtent(tensor) - (tensor.storage_offset() * tensor.itemsize())),
-        dtype_(tensor.dtype()),
-        sizes_(tensor.sizes()),
-        strides_(tensor.strides()) {}
-
-  /// A CPU tensor over the same bytes.
-  at::Tensor view() const {
-    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes_, c10::DataPtr(data_, at::kCPU));
-    auto tensor =
-        at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKey::CPU, dtype_);
-    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes_, strides_);
-    return tensor;
-  }
-
- private:
-  void* data_;
-  size_t bytes_;
-  caffe2::TypeMeta dtype_;
-  c10::SmallVector<int64_t, 2> sizes_;
-  c10::SmallVector<int64_t, 2> strides_;
-};
 
 // The library makes the checks below as well, but a kernel's failure would be reported late.
 
@@ -74,9 +43,9 @@ TORCH_IMPL_FUNC(mm_out)(const at::Tensor& self, const at::Tensor& mat2, const at
   checkMatrices(self, mat2, out);
   launch(
       {"aten::mm", {&self, &mat2}, {&out}}, currentStream(),
-      [a = Matrix(self), b = Matrix(mat2), c = Matrix(out)] {
-        at::Tensor result = c.view();
-        at::cpu::mm_out(result, a.view(), b.view());
+      [a = overWindow(self), b = overWindow(mat2), c = writableOverWindow(out)]() mutable {
+        const BareDispatch bare;
+        at::cpu::mm_out(c, a, b);
       });
 }
 
@@ -95,9 +64,10 @@ TORCH_IMPL_FUNC(addmm_out)
   const size_t inputsRead = beta.equal(0) ? 2 : 3; // BLAS ignores the bias then, even a NaN.
   launch(
       {"aten::addmm", {inputs.data(), inputsRead}, {&out}}, currentStream(),
-      [bias = Matrix(self), a = Matrix(mat1), b = Matrix(mat2), c = Matrix(out), beta, alpha] {
-        at::Tensor result = c.view();
-        at::cpu::addmm_out(result, bias.view(), a.view(), b.view(), beta, alpha);
+      [bias = overWindow(self), a = overWindow(mat1), b = overWindow(mat2),
+       c = writableOverWindow(out), beta, alpha]() mutable {
+        const BareDispatch bare;
+        at::cpu::addmm_out(c, bias, a, b, beta, alpha);
       });
 }
 

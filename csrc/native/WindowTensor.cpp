@@ -10,7 +10,7 @@ namespace openreg::native {
 at::Tensor overWindow(const at::Tensor& tensor) {
   using at::detail::make_tensor;
   c10::Storage storage(
-      c10::Storage::use_byte_size_t(), checkedExtent(tensor),
+      c10::Storage::use_byte_size_t(), tensor.numel() == 0 ? 0 : checkedExtent(tensor),
       c10::DataPtr(toWindow(tensor.storage().data_ptr().get()), c10::kCPU));
   at::Tensor view = tensor.is_quantized()
       ? make_tensor<at::QTensorImpl>(

@@ -6,7 +6,7 @@
 
 namespace openreg::native {
 
-/// A CPU tensor over the bytes of a non-empty device tensor, plain or quantized per tensor. It
+/// A CPU tensor over the bytes of a device tensor, plain or quantized per tensor. It
 /// owns nothing, so a kernel may capture it.
 at::Tensor overWindow(const at::Tensor& tensor);
 at::Tensor writableOverWindow(const at::Tensor& tensor);

@@ -17,7 +17,7 @@ namespace {
 
 using sanitizer::Finding;
 
-/// The folders of torch and openreg, whose lines are never the user's. Guarded by the GIL.
+/// The folders of torch, NumPy and openreg, whose lines are never the user's. Guarded by the GIL.
 std::vector<std::string>& libraryFolders() {
   static auto& folders = *new std::vector<std::string>();
   return folders;
@@ -106,9 +106,12 @@ void bindChecks(py::module_& m) {
   sanitizer::frontend = {.callSite = callSite, .raise = raise, .printStack = printStack};
   dumpTraceback =
       py::object(py::module_::import("faulthandler").attr("dump_traceback")).release().ptr();
-  for (const char* package : {"torch", "openreg"}) {
-    const py::list path = py::module_::import(package).attr("__path__");
-    libraryFolders().push_back(path[0].cast<std::string>() + "/");
+  const py::object modules = py::module_::import("sys").attr("modules");
+  for (const char* package : {"torch", "numpy", "openreg"}) {
+    if (modules.contains(package)) { // torch has imported NumPy, if it is installed.
+      const py::list path = modules[package].attr("__path__");
+      libraryFolders().push_back(path[0].cast<std::string>() + "/");
+    }
   }
 
   m.def("start_sanitizer", sanitizer::start);

@@ -24,14 +24,15 @@ size_t preferredSegmentSize(size_t size) {
                                                                   : roundUp(size, kSegmentUnit);
 }
 
-/// A counter and its total in bytes, overall and for the block's kind of pool.
-void increase(StatArray& stat, const Block* block, size_t amount) {
+// Each statistic is kept overall, and for the block's kind of pool.
+
+C10_ALWAYS_INLINE void increase(StatArray& stat, const Block* block, size_t amount) {
   stat[static_cast<size_t>(StatType::AGGREGATE)].increase(amount);
   stat[static_cast<size_t>(block->pool->small ? StatType::SMALL_POOL : StatType::LARGE_POOL)]
       .increase(amount);
 }
 
-void decrease(StatArray& stat, const Block* block, size_t amount) {
+C10_ALWAYS_INLINE void decrease(StatArray& stat, const Block* block, size_t amount) {
   stat[static_cast<size_t>(StatType::AGGREGATE)].decrease(amount);
   stat[static_cast<size_t>(block->pool->small ? StatType::SMALL_POOL : StatType::LARGE_POOL)]
       .decrease(amount);
@@ -60,7 +61,9 @@ Block* BlockCache::allocate(size_t size, const Stream& stream) {
   if (size > settings().memory) {
     throwOutOfMemory(size); // Before rounding can overflow.
   }
-  retireFinished(/*wait=*/false);
+  if (!retiring_.empty()) {
+    retireFinished(/*wait=*/false);
+  }
   const size_t rounded = roundUp(size, kBlockUnit);
   BlockPool& pool = poolFor(rounded, stream);
   Block smallest{.pointer = nullptr, .size = rounded, .pool = &pool};
@@ -256,7 +259,13 @@ void BlockCache::retireFinished(bool wait) {
 
 void BlockCache::putInPool(Block* block) {
   block->free = true;
-  block->pool->blocks.insert(block);
+  BlockPool& pool = *block->pool;
+  if (pool.spareNode) {
+    pool.spareNode.value() = block;
+    pool.blocks.insert(std::exchange(pool.spareNode, {}));
+  } else {
+    pool.blocks.insert(block);
+  }
   if (!isWholeSegment(block)) {
     increase(stats_.inactive_split, block, 1);
     increase(stats_.inactive_split_bytes, block, block->size);
@@ -265,7 +274,7 @@ void BlockCache::putInPool(Block* block) {
 
 void BlockCache::takeFromPool(Block* block) {
   block->free = false;
-  block->pool->blocks.erase(block);
+  block->pool->spareNode = block->pool->blocks.extract(block);
   if (!isWholeSegment(block)) {
     decrease(stats_.inactive_split, block, 1);
     decrease(stats_.inactive_split_bytes, block, block->size);

@@ -13,8 +13,8 @@
 
 #include <array>
 #include <list>
+#include <map>
 #include <set>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/Event.h"
@@ -47,6 +47,8 @@ struct BlockPool {
   orStream_t stream = nullptr;
   bool small = false;
   std::set<Block*, BySize> blocks;
+  /// Nearly every insertion follows a removal, whose node it can take instead of allocating.
+  std::set<Block*, BySize>::node_type spareNode;
 };
 
 /// The memory of one device. Not thread-safe.
@@ -94,7 +96,7 @@ class BlockCache {
   void takeFromPool(Block* block);
 
   c10::DeviceIndex device_;
-  std::unordered_map<orStream_t, std::array<BlockPool, 2>> pools_;
+  std::map<orStream_t, std::array<BlockPool, 2>> pools_;
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;
   c10::CachingDeviceAllocator::DeviceStats stats_;

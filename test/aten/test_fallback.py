@@ -144,13 +144,13 @@ def test_error_mode_names_the_operator():
     assert x.tolist() == [1, 1]
 
 
-def test_warn_mode_warns_once_for_each_operator():
-    with torch.library._scoped_library("warned", "FRAGMENT") as library:
-        library.define("op(Tensor x) -> Tensor")
-        library.impl("op", torch.sin, "CPU")
-        x = torch.zeros(2).to("openreg")
-        with fallback_mode("warn"), pytest.warns(UserWarning, match="warned::op") as caught:
-            assert torch.ops.warned.op(torch.ops.warned.op(x)).tolist() == [0, 0]
+def test_warn_mode_warns_once_for_each_operator(fallback):
+    # An operator for each run of this test, since the first warning is the last.
+    name = {"allow": "special_airy_ai", "copy": "special_bessel_j0"}[fallback]
+    op = getattr(torch._C._special, name)
+    x = torch.zeros(2)
+    with fallback_mode("warn"), pytest.warns(UserWarning, match=f"aten::{name}") as caught:
+        assert torch.equal(op(op(x.to("openreg"))).cpu(), op(op(x)))
     assert len(caught) == 1
 
 
