@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+import openreg
+from openreg._checks.sanitizer import take_findings
 from openreg._testing import fallback_mode
 
 
@@ -24,6 +26,15 @@ def fallback(request):
     """Runs a test under the zero-copy fallback, and again under the copying one."""
     with fallback_mode(request.param):
         yield request.param
+
+
+@pytest.fixture
+def sanitized():
+    """Runs a test under the sanitizer, and fails it for any finding, even one that it caught."""
+    take_findings()
+    with openreg.sanitize():
+        yield
+    assert take_findings() == []
 
 
 @pytest.fixture

@@ -144,6 +144,12 @@ def test_error_mode_names_the_operator():
     assert x.tolist() == [1, 1]
 
 
+def test_an_operator_without_a_cpu_kernel_says_so():
+    x = torch.ones(1, 1, 2, 2).to("openreg")
+    with pytest.raises(NotImplementedError, match="cudnn_grid_sampler has neither an openreg"):
+        torch.cudnn_grid_sampler(x, x)
+
+
 def test_warn_mode_warns_once_for_each_operator(fallback):
     # An operator for each run of this test, since the first warning is the last.
     name = {"allow": "special_airy_ai", "copy": "special_bessel_j0"}[fallback]

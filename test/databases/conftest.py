@@ -15,8 +15,11 @@ def _memory():
 
 
 @pytest.fixture(autouse=True)
-def no_leaks():
-    """Fails a test that leaves device memory behind, as a CPU library's cache would."""
+def no_leaks(sanitized):
+    """Fails a test that leaves device memory behind, as a CPU library's cache would.
+
+    The databases hold correct programs, so they also show that the sanitizer stays quiet.
+    """
     start = _memory()
     yield
 

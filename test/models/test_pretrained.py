@@ -1,11 +1,11 @@
-"""Real weights, with each model's default attention. Downloads about 700 MB once."""
+"""Real weights, with each model's default attention, under the sanitizer. Downloads 700 MB."""
 
 import copy
 
 import pytest
 import torch
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("sanitized")]
 
 TEXTS = ["The driver keeps its failure for the host to collect.", "Short."]
 

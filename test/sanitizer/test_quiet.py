@@ -6,16 +6,11 @@ import pytest
 import torch
 from torch import nn
 
-import openreg
-
 DEVICE = "openreg"
 Stream, stream, current = torch.openreg.Stream, torch.openreg.stream, torch.openreg.current_stream
 
 
-@pytest.fixture(autouse=True)
-def sanitized(fallback):
-    with openreg.sanitize():
-        yield
+pytestmark = pytest.mark.usefixtures("fallback", "sanitized")
 
 
 def on_two_streams(first, second):
