@@ -79,12 +79,13 @@ Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
       requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
 }
 
-/// Another library's CUDA operator would otherwise be reported as missing from the CPU.
-void checkIsNotCudaOnly(const c10::OperatorHandle& op) {
+/// The dispatcher would report the operator as missing from the CPU, which nobody asked for.
+void checkHasCpuKernel(const c10::OperatorHandle& op) {
   TORCH_CHECK_NOT_IMPLEMENTED(
-      op.hasComputedKernelForDispatchKey(DispatchKey::CPU) ||
-          !op.hasKernelForDispatchKey(DispatchKey::CUDA),
-      op.operator_name(), " has only a CUDA kernel, which needs a real GPU. ",
+      op.hasComputedKernelForDispatchKey(DispatchKey::CPU), op.operator_name(),
+      op.hasKernelForDispatchKey(DispatchKey::CUDA)
+          ? " has only a CUDA kernel, which needs a real GPU. "
+          : " has no openreg kernel. ",
       "openreg can run it once it has a kernel for the CPU.");
 }
 
@@ -199,6 +200,9 @@ class Call {
     const RedirectGuard redirect(staging_.sharesMemory() && plan_.isAten ? &stream_ : nullptr);
     constexpr DispatchKeySet kBackendKeys(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
     const DispatchKeySet keys = (keys_ & kBackendKeys) | DispatchKeySet(DispatchKey::CPU);
+    if (keys.highestPriorityTypeId() == DispatchKey::CPU && !plan_.isFactory) {
+      checkHasCpuKernel(op);
+    }
     op.redispatchBoxed(plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, &stack_);
   }
 
@@ -233,9 +237,6 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   FallbackPlan& plan = planFor(op);
   if (plan.dtypeAdapter != nullptr && plan.dtypeAdapter(op, stack)) {
     return;
-  }
-  if (!plan.isAten) {
-    checkIsNotCudaOnly(op);
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const FallbackMode current = mode().load(std::memory_order_relaxed);

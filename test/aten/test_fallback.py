@@ -146,7 +146,7 @@ def test_error_mode_names_the_operator():
 
 def test_an_operator_without_a_cpu_kernel_says_so():
     x = torch.ones(1, 1, 2, 2).to("openreg")
-    with pytest.raises(NotImplementedError, match="cudnn_grid_sampler has neither an openreg"):
+    with pytest.raises(NotImplementedError, match=r"cudnn_grid_sampler has .* kernel for the CPU"):
         torch.cudnn_grid_sampler(x, x)
 
 
