@@ -20,6 +20,7 @@ _KEPT = {
     "is_tf32_supported",
     "max_memory_cached",
     "memory_cached",
+    "memory_summary",
     "reset_max_memory_allocated",
     "reset_max_memory_cached",
 }

@@ -149,6 +149,7 @@ def test_memory():
     with pytest.raises(torch.cuda.OutOfMemoryError):
         torch.empty(torch.cuda.mem_get_info()[1] + 1, dtype=torch.uint8, device="cuda")
     assert torch.ones(1).pin_memory().is_pinned()
+    assert "Allocated memory" in torch.cuda.memory_summary()
 
 
 def test_random_numbers():
