@@ -1,5 +1,4 @@
 import copy
-import warnings
 
 import pytest
 import torch
@@ -44,6 +43,7 @@ def test_lists_of_tensors():
     assert_same_as_cpu(program)
 
 
+@pytest.mark.filterwarnings("ignore:Use of masked_fill_ on expanded")
 def test_writes_through_views_reach_the_base():
     def program(device):
         base = torch.randn(6, 6, device=device)
@@ -55,8 +55,7 @@ def test_writes_through_views_reach_the_base():
         torch.empty(0, device=device).set_(base.untyped_storage(), 30, (2,), (3,)).exp_()
         return [base]
 
-    with warnings.catch_warnings(action="ignore"):
-        assert_same_as_cpu(program)
+    assert_same_as_cpu(program)
 
 
 def test_overlap_checks_fire():
