@@ -239,7 +239,7 @@ c10::DataPtr adoptScratch(void* pointer) {
   return instance().adopt(pointer);
 }
 
-void freeDeviceMemory(void* pointer) noexcept {
+void freeDeviceMemory(void* pointer) noexcept { // NOLINT(*-exception-escape): a bad free is fatal.
   // A forked child shares the parent's memory, and may have inherited the lock held.
   if (pointer != nullptr && !inBadFork()) {
     instance().release(pointer);
