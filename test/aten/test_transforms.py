@@ -128,19 +128,25 @@ def test_deterministic_mode_refuses_what_the_cpu_does(fallback, deterministic):
 
 
 @pytest.mark.parametrize("dims", [2, 3])
-def test_channels_last(matches_cpu, dims):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_channels_last(matches_cpu, dtype, dims):
     memory_format = torch.channels_last if dims == 2 else torch.channels_last_3d
     conv, norm, pool = (getattr(nn, f"{name}{dims}d") for name in ("Conv", "BatchNorm", "MaxPool"))
-    layers = conv(3, 4, 3), norm(4), nn.ReLU(), pool(2), nn.Upsample(scale_factor=2)
-    model = nn.Sequential(*layers, nn.GroupNorm(2, 4))
+    model = nn.Sequential(conv(3, 4, 3), norm(4), nn.ReLU(), pool(2), nn.Upsample(scale_factor=2))
+    if dtype == torch.float64:
+        # Off the CPU, torch 2.13 makes this gradient contiguous first, so it rounds differently.
+        model.append(nn.GroupNorm(2, 4))
 
     def run(x):
         assert x.is_contiguous(memory_format=memory_format)
-        moved = copy.deepcopy(model).to(x.device, memory_format=memory_format)
+        moved = copy.deepcopy(model).to(x.device, dtype, memory_format=memory_format)
         out = moved(x)
         grads = torch.autograd.grad(out.sin().sum(), [x, *moved.parameters()], retain_graph=True)
         return out, grads, [tensor.stride() for tensor in (out, out.cpu(), *grads)]
 
     matches_cpu(
-        run, torch.randn(2, 3, *[6] * dims).to(memory_format=memory_format).requires_grad_()
+        run,
+        torch.randn(2, 3, *[6] * dims, dtype=dtype)
+        .to(memory_format=memory_format)
+        .requires_grad_(),
     )
