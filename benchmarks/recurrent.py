@@ -1,0 +1,40 @@
+"""Prints the figures of docs/accelerator-operators.md: `python -m benchmarks.recurrent`."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from benchmarks import speed
+from benchmarks.workloads import Step, Workload
+
+STEPS = 50
+SIZES = [(4, 32), (32, 256)]  # Batch and width.
+LAYERS: dict[str, Callable[[int], nn.Module]] = {
+    "LSTM": lambda width: nn.LSTM(width, width),
+    "LSTM with projections": lambda width: nn.LSTM(width, width, proj_size=16),
+    "GRU": lambda width: nn.GRU(width, width),
+}
+
+
+def build(name: str, batch: int, width: int, train: bool, device: str) -> Step:
+    layer, x = LAYERS[name](width).to(device), torch.randn(STEPS, batch, width).to(device)
+    if train:
+        return lambda: layer(x)[0].sum().backward()
+    return torch.no_grad()(lambda: layer(x))
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    print("| Layer | Batch | Width | Inference | With backward |\n" + "| --- " * 5 + "|")
+    for name, (batch, width) in itertools.product(LAYERS, SIZES):
+        steps = (functools.partial(build, name, batch, width, train) for train in (False, True))
+        ratios = (speed.compare(Workload(name, step, math.inf), "allow", 2)[1] for step in steps)
+        print(f"| {name} | {batch} | {width} |", *(f"{ratio:.2f} |" for ratio in ratios))
+
+
+if __name__ == "__main__":
+    main()
