@@ -40,7 +40,7 @@ PyObject* construct(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   while (!rewrites().contains(base)) {
     base = base->tp_base;
   }
-  const Rewrite rewrite = rewrites().at(base);
+  const Rewrite& rewrite = rewrites().at(base);
   return callRewritten(rewrite.function, args, kwargs, [&](PyObject* args, PyObject* kwargs) {
     return rewrite.originalNew(type, args, kwargs);
   });
@@ -57,7 +57,7 @@ PyObject* vectorcall(PyObject* builtin, PyObject* const* values, size_t flags, P
   for (Py_ssize_t index = 0; names != nullptr && index < PyTuple_Size(names); ++index) {
     kwargs[py::handle(PyTuple_GetItem(names, index))] = py::handle(values[count + index]);
   }
-  const py::object rewrite = rewrites().at(builtin).function;
+  const py::handle rewrite = rewrites().at(builtin).function;
   return callRewritten(rewrite, args, kwargs, [&](PyObject* args, PyObject* kwargs) {
     return Py_TYPE(builtin)->tp_call(builtin, args, kwargs);
   });
