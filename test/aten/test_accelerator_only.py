@@ -176,6 +176,13 @@ def test_products_with_a_float32_result(fallback, op, shapes, options, dtype):
     assert_rounds_to(out, expected, torch.float32)
 
 
+def test_autocast_does_not_reach_inside():
+    a = randn(8, 8, dtype=torch.bfloat16)
+    with torch.autocast("openreg", torch.bfloat16):
+        result = torch.mm(a, a, out_dtype=torch.float32)
+    assert_rounds_to(result, exact(a) @ exact(a), torch.float32)
+
+
 @pytest.mark.parametrize("dtype", [*HALVES, torch.float32], ids=str)
 @pytest.mark.parametrize("inner_tiles", [2, 4, 8])
 def test_int4_weights(fallback, inner_tiles, dtype):

@@ -132,6 +132,19 @@ def test_half_precision_is_close_to_double(kind, dtype):
     )
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
+def test_autocast(kind):
+    module, x = kind(6, 5), torch.randn(4, 6)
+    expected = tree_leaves(module(x))[0]
+    with torch.autocast("openreg", torch.float16):
+        actual = tree_leaves(module.to("openreg")(x.to("openreg")))[0]
+    actual.sum().backward()
+    assert actual.dtype == torch.float16
+    assert {parameter.grad.dtype for parameter in module.parameters()} == {torch.float32}
+    tolerance = 4 * torch.finfo(torch.float16).eps
+    torch.testing.assert_close(actual.cpu().float(), expected, rtol=0, atol=tolerance)
+
+
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_lstm_runs_a_layer_at_a_time_with_the_cpus_bits(mode):
     if not torch.backends.mkldnn.is_available():
