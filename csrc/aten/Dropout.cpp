@@ -15,7 +15,8 @@ at::Tensor dropout(const at::Tensor& input, double p, bool train) {
   if (!train || !(p > 0 && p < 1) || input.sym_numel() == 0) {
     return at::native::dropout(input, p, train);
   }
-  return input.mul(at::empty_like(input).bernoulli_(1 - p).div_(1 - p));
+  at::Tensor noise = at::empty_like(input, c10::toRealValueType(input.scalar_type()));
+  return input.mul(noise.bernoulli_(1 - p).div_(1 - p));
 }
 
 } // namespace

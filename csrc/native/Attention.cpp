@@ -65,7 +65,8 @@ bool flashServes(
     double dropout) {
   return dropout == 0 && query.size(-1) == value.size(-1) &&
       key.size(kHeads) == value.size(kHeads) && query.stride(-1) == 1 && key.stride(-1) == 1 &&
-      value.stride(-1) == 1 && (!bias.defined() || bias.dim() == 2 || bias.dim() == kRank);
+      value.stride(-1) == 1 &&
+      (!bias.defined() || (!bias.requires_grad() && (bias.dim() == 2 || bias.dim() == kRank)));
 }
 
 std::optional<Tensor> ifDefined(const Tensor& tensor) {
