@@ -36,8 +36,13 @@ _STEPWISE = Rounding(
     FLOATS, 32, "Core multiplies by the input weights once on the CPU, and per time step elsewhere."
 )
 _FUSED_CELL = Rounding(HALVES, 4, "The fused cell rounds once, and the CPU after every operator.")
+_WIDENED = Rounding(
+    (torch.float16,), 4, "Higher orders are computed in float32, which the CPU does not do."
+)
 
 ROUNDING = {
+    "polygamma.polygamma_n_0": _WIDENED,
+    "special.polygamma.special_polygamma_n_0": _WIDENED,
     "nn.RNN": _STEPWISE,
     "nn.GRU": _STEPWISE,
     "nn.LSTM": _STEPWISE,
