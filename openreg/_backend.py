@@ -51,12 +51,13 @@ def _release(version: str) -> str:
 
 
 def _drain() -> None:
-    """Finishes queued kernels, which call into torch, before its libraries are torn down."""
+    """Finishes the work of other threads before the interpreter and torch are torn down."""
     from openreg import _C, _testing
 
     if not _C.is_initialized():
         return
     _testing.release_all()
+    _C.settle_autograd_threads()
     for device in range(_C.device_count()):
         try:
             _C.synchronize_device(device)

@@ -7,6 +7,7 @@
 
 #include "aten/Fallback.h"
 #include "python/Checks.h"
+#include "python/Exit.h"
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
@@ -36,6 +37,7 @@ void bindDevices(py::module_& m) {
   def(m, "set_device", setDevice);
   def(m, "synchronize_device", synchronizeDevice);
   def(m, "default_generator", [](c10::DeviceIndex device) { return defaultGenerator(device); });
+  def(m, "settle_autograd_threads", settleAutogradThreads);
   m.def("is_initialized", isInitialized);
   m.def("in_bad_fork", inBadFork);
 }

@@ -93,3 +93,29 @@ def test_exit_finishes_queued_work_and_keeps_the_status(run_python, ending, stat
         check=False,
     )
     assert (result.returncode, result.stdout, result.stderr) == (status, "[0, 1, 2]\n", "")
+
+
+def test_exit_waits_for_autograds_thread_to_drop_the_last_pass(run_python):
+    result = run_python("""
+        import atexit, threading, torch
+        atexit.register(lambda: thread.join())
+        atexit.register(lambda: print("settled" if finished else "still running"))
+        import openreg
+        # Between the other exit functions, which run last to first.
+        atexit.unregister(openreg._backend._drain)
+        atexit.register(openreg._backend._drain)
+
+        entered, leave, finished = threading.Event(), threading.Event(), []
+        def hook(_):
+            entered.set()
+            leave.wait()
+            finished.append(True)
+        x = torch.ones(1, device="openreg:1", requires_grad=True)
+        x.register_hook(hook)
+        # Exit begins while the pass is under way on the device's thread.
+        thread = threading.Thread(target=(x * 2).backward, daemon=True)
+        thread.start()
+        entered.wait()
+        atexit.register(leave.set)
+    """)
+    assert result.stdout == "settled\n"
