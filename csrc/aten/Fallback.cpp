@@ -129,6 +129,9 @@ class Call {
       translateResults();
     }
     announceSubmitted({plan_.op, {}, writes, LaunchKind::Fallback}, stream_);
+    for (const Stream& other : otherStreams_) {
+      other.wait(stream_);
+    }
     if (syncs) {
       finishSync(stream_);
     }
@@ -149,7 +152,7 @@ class Call {
           return;
         }
         if (tensor.get_device() != placement_.device) {
-          stream_.wait(currentStream(tensor.device().index()));
+          stream_.wait(otherStreams_.emplace_back(currentStream(tensor.device().index())));
         }
         if (argument.written) {
           written_.push_back(tensor);
@@ -224,6 +227,8 @@ class Call {
   size_t base_; ///< Where the arguments, and later the results, begin in `stack_`.
   Placement placement_;
   Stream stream_;
+  /// Of arguments that may be on another device. As for a copy, each side waits for the other.
+  std::vector<Stream> otherStreams_;
   const Staging& staging_;
   StandIns standIns_;
   c10::SmallVector<at::Tensor, 4> written_;

@@ -80,6 +80,13 @@ def test_copies_between_devices_order_themselves():
     assert (x.to("openreg:0") + 1).tolist() == [3] * 4
 
 
+def test_a_scalar_from_another_device_is_ordered_like_a_copy():
+    x, value = torch.zeros(2, device="openreg:0"), torch.ones((), device="openreg:1")
+    x.index_put_((torch.ones(1, dtype=torch.long, device="openreg:0"),), value)
+    assert value.zero_().item() == 0
+    assert x.tolist() == [0, 1]
+
+
 def test_a_pageable_source_may_change_at_once():
     host = torch.ones(4)
     x = host.to(DEVICE, non_blocking=True)
