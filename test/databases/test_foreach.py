@@ -1,6 +1,7 @@
 """The foreach operators against the CPU."""
 
 import pytest
+import torch
 
 from . import forms
 from .arguments import CPU
@@ -33,5 +34,8 @@ def test_some_samples_agree(op):
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", DTYPES, ids=dtype_name)
 @pytest.mark.parametrize("op", foreach_op_db, ids=lambda op: op.name)
-def test_all_samples_agree(op, dtype):
+def test_all_samples_agree(op, dtype, request):
+    if (op.name, dtype) == ("_foreach_abs", torch.bool):
+        reason = "The CPU refuses abs of bool. The device takes it, as CUDA does."
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     assert_none(compare(op, dtype))
