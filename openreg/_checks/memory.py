@@ -30,6 +30,12 @@ def _allocated() -> list[int]:
     return [allocated_on(device) for device in range(_C.device_count())]
 
 
+def release_garbage() -> None:
+    """Frees what only cycles hold, and what autograd's threads keep of a finished pass."""
+    _C.settle_autograd_threads()
+    gc.collect()
+
+
 @contextmanager
 def no_leaks() -> Iterator[None]:
     """Raises `RuntimeError` if a device has more memory allocated after the block than before.
@@ -38,13 +44,13 @@ def no_leaks() -> Iterator[None]:
     tensors.
     """
     if any(before := _allocated()):
-        gc.collect()
+        release_garbage()
         before = _allocated()
     token = _C.start_tracking()
     try:
         yield
         if _allocated() != before:
-            gc.collect()
+            release_garbage()
     finally:
         live = _C.stop_tracking(token)
 

@@ -1,8 +1,9 @@
-import gc
 from collections import defaultdict
 
 import pytest
 import torch
+
+from openreg._checks.memory import release_garbage
 
 
 def _memory():
@@ -27,7 +28,7 @@ def no_leaks(sanitized):
         return any(now > before for now, before in zip(_memory(), start, strict=True))
 
     if grew():
-        gc.collect()
+        release_garbage()
         assert not grew(), f"(allocated, reserved) went from {start} to {_memory()}"
 
 

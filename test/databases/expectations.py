@@ -50,6 +50,16 @@ ROUNDING = {
     "nn.LSTMCell": _FUSED_CELL,
 }
 
+# The CPU refuses these modules in half precision, and the device takes them, as CUDA does.
+# test/aten/test_cuda_dtypes.py checks their operators' values against a wider dtype.
+HALF_ON_THE_DEVICE_ONLY = (
+    "nn.AvgPool3d",
+    "nn.LPPool3d",
+    "nn.LocalResponseNorm",
+    "nn.MultiLabelMarginLoss",
+    "nn.MultiMarginLoss",
+)
+
 UNINITIALIZED = {
     "empty",
     "empty_like",

@@ -16,8 +16,10 @@ from .comparison import (
     observe,
     seed,
 )
-from .expectations import leeway_for, pin_options
+from .expectations import HALF_ON_THE_DEVICE_ONLY, HALVES, leeway_for, pin_options
 from .sources import DTYPES, dtype_name, generate, module_db, pick
+
+ONLY_THE_CPU_REFUSES = "raised None, but the CPU raised NotImplementedError"
 
 
 def module_dtypes(info):
@@ -92,4 +94,9 @@ def test_some_inputs_agree(info):
     ],
 )
 def test_all_inputs_agree(info, dtype):
-    assert_none(compare(info, dtype))
+    found = compare(info, dtype)
+    if info.name in HALF_ON_THE_DEVICE_ONLY and dtype in HALVES:
+        assert found, f"the CPU now takes {info.name} in {dtype}"
+        assert_none([each for each in found if not each.what.startswith(ONLY_THE_CPU_REFUSES)])
+        pytest.xfail("The CPU refuses this dtype. The device takes it, as CUDA does.")
+    assert_none(found)
