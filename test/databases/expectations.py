@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from .arguments import Placed
+from .arguments import Placed, map_leaves
 from .comparison import Leeway
 
 HALVES = (torch.float16, torch.bfloat16)
@@ -102,3 +102,13 @@ def pin_options(kwargs, dtype):
     if options.chunking_method == "auto" and options.batch_chunk_size is None:
         chosen["chunking_method"] = "aspect_ratio"
     return kwargs | {"options": dataclasses.replace(options, **chosen)}
+
+
+def pin_driver(op, call):
+    """Avoids `lstsq`'s `gelsy` driver in older versions, where the CPU's result varies by run."""
+    if op.name == "linalg.lstsq" and torch.__version__ < "2.16":
+        call.args, call.kwargs = map_leaves(
+            lambda leaf: "gelsd" if isinstance(leaf, str) and leaf == "gelsy" else leaf,
+            (call.args, call.kwargs),
+        )
+    return call

@@ -11,11 +11,17 @@ import torch
 # this block thaws them.
 with getattr(torch.backends, "__allow_nonbracketed_mutation")(), warnings.catch_warnings():
     warnings.simplefilter("ignore")
-    from torch.testing._internal.common_methods_invocations import foreach_op_db, op_db
+    from torch.testing._internal import common_methods_invocations as infos
     from torch.testing._internal.common_modules import module_db
     from torch.testing._internal.common_optimizers import optim_db
 
-__all__ = ["foreach_op_db", "module_db", "optim_db"]
+__all__ = ["module_db", "optim_db"]
+
+foreach_op_db = [
+    op
+    for kind in ("unary", "binary", "pointwise", "reduce", "other")
+    for op in getattr(infos, f"foreach_{kind}_op_db")
+]
 
 DTYPES = (
     torch.float32,
@@ -38,7 +44,7 @@ def cpu_dtypes(info):
 
 
 # OpInfo lists CPU dtypes for the jiterator, which runs on CUDA alone.
-OPERATORS = [op for op in op_db if cpu_dtypes(op) and not op.name.startswith("jiterator_")]
+OPERATORS = [op for op in infos.op_db if cpu_dtypes(op) and not op.name.startswith("jiterator_")]
 
 
 def generate(make, *args, **kwargs):

@@ -20,6 +20,7 @@ def compare(op, dtype, count=None):
         device = device_for(index)
         call = expectations.pin_host_arguments(op, forms.functional(op, sample, index))
         call.kwargs = expectations.pin_options(call.kwargs, dtype)
+        call = expectations.pin_driver(op, call)
         expected = observe(call, CPU, leeway)
         assert expected.error is None, f"the CPU refuses {call.label}"
         found += differences(call, device, leeway, expected)
