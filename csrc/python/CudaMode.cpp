@@ -1,4 +1,6 @@
 // What `openreg/_cuda_mode/` needs from C++.
+#include "python/CudaMode.h"
+
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 

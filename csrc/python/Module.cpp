@@ -7,6 +7,7 @@
 
 #include "aten/Fallback.h"
 #include "python/Checks.h"
+#include "python/CudaMode.h"
 #include "python/Exit.h"
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
@@ -17,8 +18,6 @@
 #include "testing/LaunchLog.h"
 
 namespace openreg {
-
-void bindCudaMode(py::module_& m); // In CudaMode.cpp.
 
 namespace {
 

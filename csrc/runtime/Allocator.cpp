@@ -28,6 +28,11 @@ void forEachStat(DeviceStats& stats, void (Stat::*action)()) {
 /// One lock serves all devices, since a deleter is given the pointer and nothing else.
 class Allocator final : public c10::DeviceAllocator {
  public:
+  Allocator() {
+    // Evenly spaced addresses rarely collide, and with many small tensors the table's size shows.
+    live_.max_load_factor(0.875F);
+  }
+
   c10::DataPtr allocate(size_t size) override {
     const Stream stream = currentStream();
     void* pointer = nullptr;

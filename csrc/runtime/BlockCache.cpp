@@ -46,15 +46,6 @@ bool isWholeSegment(const Block* block) {
   return block->previous == nullptr && block->next == nullptr;
 }
 
-void absorbNext(Block* block) {
-  const std::unique_ptr<Block> next(block->next);
-  block->size += next->size;
-  block->next = next->next;
-  if (block->next != nullptr) {
-    block->next->previous = block;
-  }
-}
-
 } // namespace
 
 Block* BlockCache::allocate(size_t size, const Stream& stream) {
@@ -211,7 +202,8 @@ void BlockCache::split(Block* block, size_t size) {
   if (rest <= (block->pool->small ? 0 : kLargestSmallBlock)) {
     return;
   }
-  auto* tail = new Block{
+  Block* tail = spareBlock_ ? spareBlock_.release() : new Block;
+  *tail = {
       .pointer = block->pointer + size,
       .size = rest,
       .pool = block->pool,
@@ -223,6 +215,15 @@ void BlockCache::split(Block* block, size_t size) {
   block->next = tail;
   block->size = size;
   putInPool(tail);
+}
+
+void BlockCache::absorbNext(Block* block) {
+  spareBlock_.reset(block->next);
+  block->size += spareBlock_->size;
+  block->next = spareBlock_->next;
+  if (block->next != nullptr) {
+    block->next->previous = block;
+  }
 }
 
 /// Makes `block` available again, joined with its free neighbours.

@@ -90,6 +90,7 @@ class BlockCache {
   Block* tryNewSegment(BlockPool& pool, size_t size);
   [[noreturn]] void throwOutOfMemory(size_t size);
   void split(Block* block, size_t size);
+  void absorbNext(Block* block);
   void retire(Block* block);
   void retireFinished(bool wait);
   void putInPool(Block* block);
@@ -99,6 +100,7 @@ class BlockCache {
   std::map<orStream_t, std::array<BlockPool, 2>> pools_;
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;
+  std::unique_ptr<Block> spareBlock_; ///< From the last join, for the next split.
   c10::CachingDeviceAllocator::DeviceStats stats_;
 };
 

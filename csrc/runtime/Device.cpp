@@ -25,7 +25,7 @@ std::vector<void (*)()>& initActions() {
   return actions;
 }
 
-void initialize() {
+C10_NOINLINE void initialize() {
   if (inBadFork()) {
     throwDriverError(orErrorForked);
   }

@@ -15,11 +15,11 @@ thread_local int hostWorkDepth = 0;
 /// device, and has to use the same count to be as fast and to sum in the same order.
 int followThreadCount() {
   static std::atomic<int> wanted{0};
-  thread_local const bool isAutogradThread = c10::getThreadName().starts_with("pt_autograd");
   const int count = at::get_num_threads();
   if (count == wanted.load(std::memory_order_relaxed)) {
     return count;
   }
+  thread_local const bool isAutogradThread = c10::getThreadName().starts_with("pt_autograd");
   if (isAutogradThread) {
     at::init_num_threads();
   }

@@ -26,7 +26,7 @@ struct DeviceStreams {
 std::array<DeviceStreams, orMaxDevices> streams;
 thread_local std::array<std::uint8_t, orMaxDevices> currentIds;
 
-orStream_t create(c10::DeviceIndex device, c10::StreamId id) {
+C10_NOINLINE orStream_t create(c10::DeviceIndex device, c10::StreamId id) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   auto& slot = streams[device].handles[id];
@@ -83,7 +83,8 @@ Stream defaultStream(c10::DeviceIndex device) {
   return withId(resolveDevice(device), 0);
 }
 
-Stream currentStream(c10::DeviceIndex device) {
+// Every operator calls this twice. Inlined, its repeated checks fold into one.
+[[gnu::flatten]] Stream currentStream(c10::DeviceIndex device) {
   device = resolveDevice(device);
   return withId(device, currentIds[device]);
 }
