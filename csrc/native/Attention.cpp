@@ -1,6 +1,7 @@
 #include "native/Attention.h"
 
 #include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/ops/_safe_softmax.h>
@@ -10,7 +11,6 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones.h>
-#include <ATen/ops/zeros.h>
 
 #include <cmath>
 #include <cstring>
@@ -67,6 +67,14 @@ bool flashServes(
       key.size(kHeads) == value.size(kHeads) && query.stride(-1) == 1 && key.stride(-1) == 1 &&
       value.stride(-1) == 1 &&
       (!bias.defined() || (!bias.requires_grad() && (bias.dim() == 2 || bias.dim() == kRank)));
+}
+
+/// For a result that the schema demands and nothing reads. `at::zeros` would cost a percent of
+/// decoding a token.
+Tensor hostZero() {
+  Tensor zero = at::detail::empty_cpu({}, at::kLong);
+  *zero.mutable_data_ptr<int64_t>() = 0;
+  return zero;
 }
 
 std::optional<Tensor> ifDefined(const Tensor& tensor) {
@@ -217,8 +225,7 @@ AttentionResults attention(
   Tensor logsumexp;
   Tensor debugMask;
   // Backward repeats the draw from the generator's state, which takes the place of a Philox seed.
-  const Tensor unused = at::zeros({}, at::kLong);
-  Tensor randomState = unused;
+  Tensor randomState = hostZero();
   if (flashServes(query, key, value, bias, dropout) && !returnDebugMask) {
     std::tie(output, logsumexp) = at::_scaled_dot_product_flash_attention_for_cpu(
         query, key, value, dropout, causal, ifDefined(bias), scale);
@@ -232,8 +239,8 @@ AttentionResults attention(
     output = kept.matmul(weights.value).to(query.scalar_type());
     debugMask = returnDebugMask ? kept.to(query.scalar_type()) : Tensor();
   }
-  return {output,       logsumexp,   Tensor(),       Tensor(), query.size(-2),
-          key.size(-2), randomState, unused.clone(), debugMask};
+  return {output,       logsumexp,   Tensor(),   Tensor(), query.size(-2),
+          key.size(-2), randomState, hostZero(), debugMask};
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> attentionBackward(
