@@ -2,11 +2,10 @@
 
 import contextlib
 import statistics
-import time
 import timeit
 
 import openreg
-from benchmarks.speed import FEWEST_ROUNDS
+from benchmarks.speed import rounds
 from benchmarks.workloads import decode
 
 STEPS = 5
@@ -20,8 +19,5 @@ def decode_ratio(budget: float) -> float:
         with mode:
             return min(timeit.repeat(step, number=1, repeat=STEPS))
 
-    ratios: list[float] = []
-    deadline = time.perf_counter() + budget
-    while len(ratios) < FEWEST_ROUNDS or time.perf_counter() < deadline:
-        ratios.append(seconds(openreg.as_cuda()) / seconds(contextlib.nullcontext()))
+    ratios = rounds(lambda: seconds(openreg.as_cuda()) / seconds(contextlib.nullcontext()), budget)
     return statistics.median(ratios)

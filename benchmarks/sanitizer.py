@@ -2,14 +2,13 @@
 
 import contextlib
 import statistics
-import time
 import timeit
 
 import torch
 
 import openreg
 from benchmarks.footprint import status_bytes
-from benchmarks.speed import FEWEST_ROUNDS
+from benchmarks.speed import rounds
 from benchmarks.workloads import Workload, training
 
 STEPS = 3
@@ -24,10 +23,7 @@ def time_ratio(workload: Workload, budget: float) -> float:
             step()  # The first one meets every tensor for the first time.
             return timeit.timeit(step, number=STEPS)
 
-    ratios: list[float] = []
-    deadline = time.perf_counter() + budget
-    while len(ratios) < FEWEST_ROUNDS or time.perf_counter() < deadline:
-        ratios.append(seconds(openreg.sanitize()) / seconds(contextlib.nullcontext()))
+    ratios = rounds(lambda: seconds(openreg.sanitize()) / seconds(contextlib.nullcontext()), budget)
     return statistics.median(ratios)
 
 

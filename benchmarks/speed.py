@@ -3,6 +3,8 @@
 import statistics
 import time
 import timeit
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 
@@ -11,6 +13,17 @@ from openreg._testing import fallback_mode
 
 SAMPLE_SECONDS = 0.02
 FEWEST_ROUNDS = 7
+
+T = TypeVar("T")
+
+
+def rounds(measure: Callable[[], T], budget: float) -> list[T]:
+    """The results of calling `measure` for `budget` seconds, and at least `FEWEST_ROUNDS` times."""
+    results: list[T] = []
+    deadline = time.perf_counter() + budget
+    while len(results) < FEWEST_ROUNDS or time.perf_counter() < deadline:
+        results.append(measure())
+    return results
 
 
 def _seconds(step: Step, repeats: int) -> float:
@@ -30,14 +43,11 @@ def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]
     for device in ("cpu", "openreg"):
         torch.manual_seed(0)
         steps.append(workload.build(device))
-    pairs: list[list[float]] = []
     with fallback_mode(mode):
         for step in steps:
             _seconds(step, 3)
         repeats = max(1, round(SAMPLE_SECONDS / _seconds(steps[0], 3)))
-        deadline = time.perf_counter() + budget
-        while len(pairs) < FEWEST_ROUNDS or time.perf_counter() < deadline:
-            pairs.append([_seconds(step, repeats) for step in steps])
+        pairs = rounds(lambda: [_seconds(step, repeats) for step in steps], budget)
     return (
         statistics.median(cpu for cpu, _ in pairs),
         statistics.median(device / cpu for cpu, device in pairs),
