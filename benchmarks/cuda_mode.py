@@ -4,8 +4,11 @@ import contextlib
 import statistics
 import timeit
 
+import torch
+
 import openreg
 from benchmarks.speed import rounds
+from benchmarks.table import header, row
 from benchmarks.workloads import decode
 
 STEPS = 5
@@ -21,3 +24,9 @@ def decode_ratio(budget: float) -> float:
 
     ratios = rounds(lambda: seconds(openreg.as_cuda()) / seconds(contextlib.nullcontext()), budget)
     return statistics.median(ratios)
+
+
+def report(budget: float) -> None:
+    torch.set_num_threads(1)
+    header("Time in CUDA mode over time outside it", "Target", "1 thread")
+    row("one-token decode", 1.1, f"{decode_ratio(budget):.2f}")

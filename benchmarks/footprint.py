@@ -11,6 +11,7 @@ import torch
 
 import openreg  # noqa: F401
 from benchmarks import workloads
+from benchmarks.table import header, row
 
 MIB = 2**20
 
@@ -84,6 +85,17 @@ print(100 * (end - middle) / (middle - start))
     env = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
     command = [sys.executable, "-c", code]
     return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(7))
+
+
+def report(budget: float) -> None:
+    header("Footprint", "Target", "Measured")
+    for name in ("mlp", "cnn", "transformer"):
+        ratio = training_peak_ratio(name)
+        row(f"peak resident memory over the CPU's, {name} training", 1.3, f"{ratio:.2f}")
+    row("100,000 one-element tensors", "100 MiB", f"{small_tensors_mib():.0f} MiB")
+    growth = allocation_growth()
+    row("allocation time, 100,000 live blocks over 10,000", "flat", f"{growth:.2f}")
+    row("autoload's addition to `import torch`", "5%", f"{autoload_percent():.1f}%")
 
 
 if __name__ == "__main__":

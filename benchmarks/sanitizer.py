@@ -9,7 +9,8 @@ import torch
 import openreg
 from benchmarks.footprint import status_bytes
 from benchmarks.speed import rounds
-from benchmarks.workloads import Workload, training
+from benchmarks.table import header, row
+from benchmarks.workloads import WORKLOADS, Workload, training
 
 STEPS = 3
 
@@ -36,3 +37,13 @@ def memory_growth_mib() -> float:
         before = status_bytes("VmRSS")
         timeit.timeit(step, number=9_000)
         return (status_bytes("VmRSS") - before) / 2**20
+
+
+def report(budget: float) -> None:
+    torch.set_num_threads(1)
+    header("Sanitizer", "Target", "1 thread")
+    for workload in WORKLOADS:
+        if "training" in workload.name:
+            ratio = time_ratio(workload, budget)
+            row(f"{workload.name}, over unsanitized", 1.3, f"{ratio:.2f}")
+    row("memory gained over ten times the steps", "flat", f"{memory_growth_mib():.1f} MiB")

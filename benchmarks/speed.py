@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import torch
 
-from benchmarks.workloads import Step, Workload
+from benchmarks.table import header, row
+from benchmarks.workloads import WORKLOADS, Step, Workload
 from openreg._testing import fallback_mode
 
 SAMPLE_SECONDS = 0.02
@@ -52,3 +53,17 @@ def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]
         statistics.median(cpu for cpu, _ in pairs),
         statistics.median(device / cpu for cpu, device in pairs),
     )
+
+
+def report(budget: float, workloads: list[Workload] = WORKLOADS) -> None:
+    counts = sorted({1, torch.get_num_threads()})
+    columns = [(mode, count) for mode in ("allow", "copy") for count in counts]
+    titles = [f"`{mode}`, {count} thread{'s' * (count > 1)}" for mode, count in columns]
+    header("Device time over CPU time", "CPU, 1 thread", "Target", *titles)
+    for workload in workloads:
+        results = []
+        for mode, count in columns:
+            torch.set_num_threads(count)
+            results.append(compare(workload, mode, budget))
+        ratios = (f"{ratio:.2f}" for _, ratio in results)
+        row(workload.name, f"{results[0][0] * 1e3:.3g} ms", workload.target, *ratios)

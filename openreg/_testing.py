@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 
 from openreg import _C
+from openreg._C import testing
 
-_closed_gates: set[_C.Gate] = set()
+_closed_gates: set[testing.Gate] = set()
 
 
 class Launch(NamedTuple):
@@ -23,11 +24,11 @@ class Launch(NamedTuple):
 def record_launches() -> Iterator[list[Launch]]:
     """Yields a list that, once the block has ended, holds the launches of every thread."""
     launches: list[Launch] = []
-    _C.start_launch_log()
+    testing.start_launch_log()
     try:
         yield launches
     finally:
-        for op, kind, stream, reads, writes in _C.stop_launch_log():
+        for op, kind, stream, reads, writes in testing.stop_launch_log():
             launches.append(Launch(op, kind.name, stream, reads, writes))
 
 
@@ -38,7 +39,7 @@ def hold(stream: torch.Stream) -> Iterator[Callable[[], None]]:
     Whatever waits for the stream inside the block, as a fallback operator does, never returns
     unless another thread releases it.
     """
-    gate = _C.launch_gate(stream)
+    gate = testing.launch_gate(stream)
     _closed_gates.add(gate)
     try:
         yield gate.open

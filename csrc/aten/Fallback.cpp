@@ -3,6 +3,7 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include "aten/FallbackPlan.h"
+#include "aten/Interceptors.h"
 #include "aten/StandIns.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
@@ -244,9 +245,12 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
     return;
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
+  const DeviceGuard guard(placement.device);
+  if (intercept(plan, op, *stack)) {
+    return;
+  }
   const FallbackMode current = mode().load(std::memory_order_relaxed);
   report(plan, current);
-  const DeviceGuard guard(placement.device);
   // What stays on the host must not point into the window.
   const bool copy = current == FallbackMode::Copy || placement.resultsOnHost;
   Call(plan, *stack, placement, copy ? copyStaging() : windowStaging()).run(op);

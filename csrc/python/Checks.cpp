@@ -1,16 +1,14 @@
-#include "python/Checks.h"
-
-#include <c10/util/thread_name.h>
+// Binds the sanitizer and its kin, and gives them their view of Python.
 #include <pybind11/stl.h>
 #include <unistd.h>
 
 #include <string_view>
 
+#include "python/Bindings.h"
+#include "runtime/Launch.h"
 #include "sanitizer/Frontend.h"
 #include "sanitizer/MemoryChecks.h"
 #include "sanitizer/Sanitizer.h"
-
-namespace py = pybind11;
 
 namespace openreg {
 namespace {
@@ -67,8 +65,7 @@ std::string callSite() {
   if (collects) {
     PyGC_Enable();
   }
-  thread_local const bool isAutogradThread = c10::getThreadName().starts_with("pt_autograd");
-  if (isAutogradThread) {
+  if (isAutogradThread()) {
     return line.empty() ? lastLine + " or later, in backward" : line;
   }
   if (line.empty()) {
@@ -100,8 +97,6 @@ void printStack() {
   }
 }
 
-} // namespace
-
 void bindChecks(py::module_& m) {
   sanitizer::frontend = {.callSite = callSite, .raise = raise, .printStack = printStack};
   dumpTraceback =
@@ -132,4 +127,7 @@ void bindChecks(py::module_& m) {
   m.def("stop_tracking", sanitizer::stopTracking);
 }
 
+const bool checksAreBound = addSubmodule("checks", bindChecks);
+
+} // namespace
 } // namespace openreg

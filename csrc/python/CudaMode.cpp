@@ -1,6 +1,4 @@
 // What `openreg/_cuda_mode/` needs from C++.
-#include "python/CudaMode.h"
-
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 
@@ -8,16 +6,18 @@
 
 #include "cuda_mode/Builtins.h"
 #include "cuda_mode/Dispatch.h"
+#include "python/Bindings.h"
 
 namespace openreg {
+namespace {
 
-void bindCudaMode(pybind11::module_& m) {
+void bindCudaMode(py::module_& m) {
   using namespace cuda_mode;
   // Never destroyed, since a process may exit in the mode after the dispatcher is gone.
   static auto& overrides = *new std::optional<DispatchOverrides>();
 
-  pybind11::class_<Refusal>(m, "Refusal")
-      .def(pybind11::init<std::string, std::vector<std::string>, std::string>());
+  py::class_<Refusal>(m, "Refusal")
+      .def(py::init<std::string, std::vector<std::string>, std::string>());
   m.def("override_dispatch", [](const std::vector<Refusal>& list) { overrides.emplace(list); });
   m.def("restore_dispatch", [] { overrides.reset(); });
   m.def("rewrite_arguments", rewriteArguments);
@@ -25,4 +25,7 @@ void bindCudaMode(pybind11::module_& m) {
   m.def("require_cuda_init", [] { torch::utils::set_requires_device_init(c10::kCUDA, true); });
 }
 
+const bool cudaModeIsBound = addSubmodule("cuda_mode", bindCudaMode);
+
+} // namespace
 } // namespace openreg

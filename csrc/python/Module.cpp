@@ -2,30 +2,23 @@
 // every accelerator (events, memory statistics) is not bound again here.
 #include <pybind11/native_enum.h>
 #include <torch/csrc/Event.h>
-#include <torch/csrc/Exceptions.h>
-#include <torch/csrc/utils/pybind.h>
 
 #include "aten/Fallback.h"
-#include "python/Checks.h"
-#include "python/CudaMode.h"
+#include "python/Bindings.h"
 #include "python/Exit.h"
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"
 #include "runtime/Stream.h"
-#include "testing/Gate.h"
-#include "testing/LaunchLog.h"
 
 namespace openreg {
 
 namespace {
 
-/// Turns torch's errors and warnings into their Python types. Releases the GIL, since a call may
-/// wait for a stream, or for a lock whose holder does.
-template <typename Function>
-void def(py::module_& m, const char* name, Function&& function) {
-  m.def(name, torch::wrap_pybind_function_no_gil(std::forward<Function>(function)));
+auto& submodules() {
+  static std::vector<std::pair<const char*, void (*)(py::module_&)>> all;
+  return all;
 }
 
 void bindDevices(py::module_& m) {
@@ -89,21 +82,13 @@ void bindFallback(py::module_& m) {
   def(m, "fallback_counts", fallbackCounts);
 }
 
-void bindTesting(py::module_& m) {
-  using testing::Gate;
-  py::class_<Gate>(m, "Gate").def("open", &Gate::open);
-  def(m, "launch_gate", [](c10::Stream stream) { return std::make_unique<Gate>(Stream(stream)); });
+} // namespace
 
-  py::native_enum<LaunchKind>(m, "LaunchKind", "enum.Enum")
-      .value("kernel", LaunchKind::Kernel)
-      .value("copy", LaunchKind::Copy)
-      .value("fallback", LaunchKind::Fallback)
-      .finalize();
-  def(m, "start_launch_log", testing::startLaunchLog);
-  def(m, "stop_launch_log", testing::stopLaunchLog);
+bool addSubmodule(const char* name, void (*bind)(py::module_&)) {
+  submodules().emplace_back(name, bind);
+  return true;
 }
 
-} // namespace
 } // namespace openreg
 
 PYBIND11_MODULE(_C, m) {
@@ -113,7 +98,8 @@ PYBIND11_MODULE(_C, m) {
   openreg::bindEvents(m);
   openreg::bindMemory(m);
   openreg::bindFallback(m);
-  openreg::bindChecks(m);
-  openreg::bindCudaMode(m);
-  openreg::bindTesting(m);
+  for (const auto& [name, bind] : openreg::submodules()) {
+    py::module_ submodule = m.def_submodule(name);
+    bind(submodule);
+  }
 }

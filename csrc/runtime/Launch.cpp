@@ -19,8 +19,7 @@ int followThreadCount() {
   if (count == wanted.load(std::memory_order_relaxed)) {
     return count;
   }
-  thread_local const bool isAutogradThread = c10::getThreadName().starts_with("pt_autograd");
-  if (isAutogradThread) {
+  if (isAutogradThread()) {
     at::init_num_threads();
   }
   return wanted = at::get_num_threads();
@@ -41,6 +40,11 @@ void runKernel(void* args) noexcept {
 }
 
 } // namespace
+
+bool isAutogradThread() {
+  thread_local const bool named = c10::getThreadName().starts_with("pt_autograd");
+  return named;
+}
 
 void detail::submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags) {
   kernel->threads = followThreadCount();

@@ -46,6 +46,9 @@ class HostWork {
   static bool isRunning();
 };
 
+/// Whether this is one of the threads on which autograd runs backward.
+bool isAutogradThread();
+
 namespace detail {
 
 struct Kernel {

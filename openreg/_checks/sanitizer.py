@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from openreg import _C
+from openreg._C import checks
 
 
 class HazardError(RuntimeError):
@@ -29,20 +29,20 @@ def sanitize() -> Iterator[None]:
     A hazard raises `HazardError` at the offending call where possible, and otherwise at the next
     device call or on leaving the block. Tensors made earlier count as written and at rest.
     """
-    _C.start_sanitizer()
+    checks.start_sanitizer()
     try:
         yield
     except Exception as error:
-        if (finding := _C.stop_sanitizer()) is not None:
+        if (finding := checks.stop_sanitizer()) is not None:
             raise finding from error
         raise
     except BaseException:  # An interrupt or an exit is not to be replaced.
-        _C.stop_sanitizer()
+        checks.stop_sanitizer()
         raise
-    if (finding := _C.stop_sanitizer()) is not None:
+    if (finding := checks.stop_sanitizer()) is not None:
         raise finding
 
 
 def take_findings() -> list[HazardError]:
     """The findings since the last call, raised or not. At most the first 100."""
-    return _C.take_findings()
+    return checks.take_findings()

@@ -1,6 +1,6 @@
 """What operators do differently. See Note [CUDA mode in the dispatcher]."""
 
-from openreg import _C
+from openreg._C import cuda_mode
 from openreg._cuda_mode.patches import Patches
 
 _INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
@@ -41,10 +41,10 @@ _ALLOWED_WITH = {"scatter_reduce": "sum"}
 
 
 def install(patches: Patches) -> None:
-    _C.override_dispatch(
+    cuda_mode.override_dispatch(
         [
-            _C.Refusal(f"aten::{op}", dtypes, _ALLOWED_WITH.get(op, ""))
+            cuda_mode.Refusal(f"aten::{op}", dtypes, _ALLOWED_WITH.get(op, ""))
             for op, dtypes in _REFUSED.items()
         ]
     )
-    patches.callback(_C.restore_dispatch)
+    patches.callback(cuda_mode.restore_dispatch)

@@ -9,6 +9,7 @@ import torch
 from torch.types import Device
 
 from openreg import _C, _device_module
+from openreg._C import cuda_mode
 from openreg._cuda_mode.patches import Patches
 from openreg._device_module._utils import resolve
 
@@ -87,7 +88,7 @@ def install(patches: Patches) -> None:
             if name in vars(module):
                 patches.set(module, name, value)
     # torch remembers having called our `_lazy_init`, and would never call its own.
-    patches.callback(_C.require_cuda_init)
+    patches.callback(cuda_mode.require_cuda_init)
 
     if not torch.backends.cuda.is_built():
         patches.set(torch.backends.cuda, "is_built", lambda: True)

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from openreg import _C
+from openreg._C import cuda_mode
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Rewrite = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]
@@ -27,13 +27,13 @@ class Patches(contextlib.ExitStack):
 
     def rewrite_arguments(self, target: object, rewrite: Rewrite) -> None:
         """See Note [Changing torch's builtins in place]."""
-        _C.rewrite_arguments(target, rewrite)
-        self.callback(_C.rewrite_arguments, target, None)
+        cuda_mode.rewrite_arguments(target, rewrite)
+        self.callback(cuda_mode.rewrite_arguments, target, None)
 
     def report_cuda(self, descriptor: object) -> None:
         """See Note [Changing torch's builtins in place]."""
-        _C.report_cuda(descriptor, True)
-        self.callback(_C.report_cuda, descriptor, False)
+        cuda_mode.report_cuda(descriptor, True)
+        self.callback(cuda_mode.report_cuda, descriptor, False)
 
     def when_imported(self, name: str, change: Callable[["Patches", ModuleType], None]) -> None:
         """Changes a module that is too slow to import for the purpose, or is not installed."""

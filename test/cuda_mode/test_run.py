@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from openreg import _cli, _run
+from openreg import _cli
+from openreg._commands import run
 
 PROGRAM = """
 import json, os, signal, subprocess, sys
@@ -66,7 +67,7 @@ def parse(monkeypatch):
             patch.setattr(sys, "argv", ["openreg", "run", *arguments])
             patch.setattr(signal, "signal", lambda *args: None)
             patch.setattr(os, "environ", {})
-            patch.setattr(_run.os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
+            patch.setattr(run.os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
             _cli.main()
         return calls[0]
 

@@ -1,0 +1,38 @@
+"""`openreg ops`: every operator, and how it runs."""
+
+import argparse
+import collections
+import json
+import sys
+from typing import Any
+
+from openreg import _operators
+
+_KINDS_HELP = """\
+native       openreg has a kernel for it
+composite    torch builds it from other operators
+fallback     its CPU kernel runs on the device's memory
+unsupported  it has no kernel for the CPU either
+"""
+
+
+def _print_operators(arguments: argparse.Namespace) -> None:
+    operators = _operators.classify_all()
+    if arguments.json:
+        print(json.dumps(operators, indent=2))
+        return
+    for name, kind in operators.items():
+        print(f"{kind:<12} {name}")
+    counts = collections.Counter(operators.values())
+    print(", ".join(f"{counts[kind]} {kind}" for kind in _operators.KINDS), file=sys.stderr)
+
+
+def add_command(commands: Any) -> None:
+    ops = commands.add_parser(
+        "ops",
+        help="list every operator and how it runs",
+        epilog=_KINDS_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    ops.add_argument("--json", action="store_true", help="print an object from name to kind")
+    ops.set_defaults(run=_print_operators)
