@@ -2,6 +2,7 @@
 
 import atexit
 import importlib
+import pkgutil
 import warnings
 
 import torch
@@ -16,12 +17,14 @@ def load() -> None:
     _check_torch_version()
     importlib.import_module("openreg._C")
 
-    from openreg import _device_module
+    from openreg import _device_module, _integrations
 
     torch.utils.rename_privateuse1_backend("openreg")
     torch._register_device_module("openreg", _device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     atexit.register(_drain)
+    for module in pkgutil.iter_modules(_integrations.__path__):
+        importlib.import_module(f"{_integrations.__name__}.{module.name}").register()
 
 
 def _check_slot_is_free() -> None:
