@@ -1,8 +1,10 @@
 #include "runtime/Launch.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/record_function.h>
 #include <c10/util/thread_name.h>
 
+#include "runtime/Capture.h"
 #include "runtime/Error.h"
 
 namespace openreg {
@@ -46,7 +48,51 @@ bool isAutogradThread() {
   return named;
 }
 
-void detail::submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags) {
+bool isCapturing(const Stream& stream) {
+  Capturer* const active = capturer();
+  return active != nullptr && active->captureId(stream) != 0;
+}
+
+void checkNotCapturing(std::string_view op, const Stream& stream) {
+  if (Capturer* const active = capturer()) {
+    active->checkNotCapturing(op, stream);
+  }
+}
+
+void LaunchScope::begin(const Launch& what, const Stream& stream) {
+  checkNotCapturing(what.op, stream);
+  if (!HostWork::isRunning()) {
+    notify(&Observer::onLaunch, what, stream);
+    hideOperators();
+    stream_ = stream;
+    notify(&Observer::onLaunchBegin, what, stream);
+  }
+}
+
+void LaunchScope::hideOperators() {
+  if (!hidesOperators_ && at::hasCallbacks() && at::isRecordFunctionEnabled()) {
+    hidesOperators_ = true;
+    at::enableRecordFunction(false);
+  }
+}
+
+void LaunchScope::end() {
+  if (stream_) {
+    notify(&Observer::onLaunchEnd, *stream_);
+  }
+  if (hidesOperators_) {
+    at::enableRecordFunction(true);
+  }
+}
+
+void detail::submit(
+    const Launch& what, const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags) {
+  if (Capturer* const active = isObserved() ? capturer() : nullptr;
+      active != nullptr && flags == orLaunchDefault && active->captureId(stream) != 0) {
+    active->record(what, stream, std::move(kernel), /*onHost=*/false);
+    return;
+  }
+  const LaunchScope scope(what, stream);
   kernel->threads = followThreadCount();
   Kernel* const owned = kernel.release(); // By `runKernel`, unless the launch fails.
   const orError_t result = orLaunchKernel(stream.handle(), runKernel, owned, flags);
@@ -56,8 +102,19 @@ void detail::submit(const Stream& stream, std::unique_ptr<Kernel> kernel, unsign
   }
 }
 
-HostWork::HostWork(const Launch& what, const Stream& stream) {
-  announce(what, stream);
+void detail::runOnHost(const Launch& what, const Stream& stream, std::unique_ptr<Kernel> kernel) {
+  if (Capturer* const active = capturer(); active != nullptr && active->captureId(stream) != 0) {
+    active->record(what, stream, std::move(kernel), /*onHost=*/true);
+    return;
+  }
+  const HostWork work(what, stream);
+  kernel->run();
+}
+
+HostWork::HostWork(const Launch& what, const Stream& stream) : scope_(what, stream) {
+  if (at::hasThreadLocalCallbacks()) { // A profiler of the host alone attaches no observer.
+    scope_.hideOperators();
+  }
   followThreadCount();
   stream.synchronize();
   ++hostWorkDepth;

@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "runtime/Capture.h"
 #include "runtime/Device.h"
 
 namespace openreg {
@@ -22,6 +23,7 @@ std::atomic<Observer*>* slotOf(Observer* observer) {
   if (isInitialized() || inBadFork()) {
     std::ranges::fill(detail::observers, nullptr);
     detail::observerCount = 0;
+    detail::activeCapturer = nullptr;
   }
 });
 

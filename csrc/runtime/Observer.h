@@ -17,6 +17,7 @@
 namespace openreg {
 
 struct Launch;
+struct MemoryEvent;
 
 /// Called on the acting thread, with none of the runtime's locks held. Only the functions marked
 /// so may throw.
@@ -29,6 +30,9 @@ class Observer {
 
   /// Before work is submitted. May throw to refuse it.
   virtual void onLaunch(const Launch& /*what*/, const Stream& /*stream*/) {}
+  /// Just before and just after accepted work enters its stream, or is done by this thread.
+  virtual void onLaunchBegin(const Launch& /*what*/, const Stream& /*stream*/) {}
+  virtual void onLaunchEnd(const Stream& /*stream*/) {}
   /// After a fallback has finished, or a copy to or from the host has been submitted. May throw.
   virtual void onSubmitted(const Launch& /*what*/, const Stream& /*stream*/) {}
   /// Before a storage's bytes move to a new allocation. May throw.
@@ -49,6 +53,11 @@ class Observer {
   virtual void onAllocate(void* /*pointer*/, size_t /*size*/, c10::DeviceIndex /*device*/) {}
   /// Before device or pinned memory is released. Its reuse will wait for the `recorded` streams.
   virtual void onFree(void* /*pointer*/, c10::ArrayRef<Stream> /*recorded*/) {}
+  /// From now on another process may read and write this allocation, unseen.
+  virtual void onShare(void* /*pointer*/) {}
+  /// A step of the caching allocator. The one call made under a lock, the allocator's: it must
+  /// use neither device memory nor Python.
+  virtual void onMemoryEvent(const MemoryEvent& /*event*/) {}
 };
 
 /// `observer` must never be destroyed: another thread may call it just after it is detached.
@@ -58,7 +67,7 @@ void detach(Observer& observer);
 
 namespace detail {
 
-inline std::array<std::atomic<Observer*>, 8> observers;
+inline std::array<std::atomic<Observer*>, 12> observers;
 inline std::atomic<int> observerCount{0};
 
 } // namespace detail
