@@ -15,35 +15,44 @@ REQUIRED = "_OPENREG_REQUIRED"
 # Native Linux, WSL, Jetson and ROCm.
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
 
+# What `autoload` did, for `openreg info`. `None` until torch calls it.
+outcome: str | None = None
+
 
 def autoload() -> None:
     """The `torch.backends` entry point. Never raises."""
+    global outcome  # noqa: PLW0603
     try:
-        if os.environ.get(REQUIRED) == "1" or (
-            _is_wanted() and not _has_other_backend() and not _has_real_accelerator()
-        ):
-            # If `import openreg` is what is importing torch, this returns at once, and that
-            # import goes on to load the backend.
-            importlib.import_module("openreg")
+        if os.environ.get(REQUIRED) != "1" and (reason := _reason_to_stand_aside()):
+            outcome = f"stood aside, because {reason}"
+            return
+        # If `import openreg` is what is importing torch, this returns at once, and that import
+        # goes on to load the backend.
+        importlib.import_module("openreg")
+        outcome = "`import torch` loads openreg"
     except Exception as error:
+        outcome = f"failed. {error}"
         with contextlib.suppress(Warning):  # Under `-W error`, a warning is an exception too.
             warnings.warn(
                 f"openreg was not loaded. {error} (OPENREG_AUTOLOAD=0 silences this.)", stacklevel=1
             )
 
 
-def _is_wanted() -> bool:
-    # A bad value loads the backend, which reports it with the other settings.
-    return os.environ.get("OPENREG_AUTOLOAD", "").strip() != "0"
-
-
-def _has_other_backend() -> bool:
+def _reason_to_stand_aside() -> str | None:
     import torch
 
+    # A bad value loads the backend, which reports it with the other settings.
+    if os.environ.get("OPENREG_AUTOLOAD", "").strip() == "0":
+        return "OPENREG_AUTOLOAD is 0"
+    if (name := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        return f"the backend '{name}' is loaded"
     # Entry points run in no fixed order, so another backend may be yet to load.
-    return torch._C._get_privateuse1_backend_name() != "privateuseone" or any(
-        entry.module != __name__ for entry in entry_points(group="torch.backends")
-    )
+    for entry in entry_points(group="torch.backends"):
+        if entry.module != __name__:
+            return f"the backend '{entry.name}' is installed"
+    if _has_real_accelerator():
+        return f"a real {torch.accelerator.current_accelerator()} device is visible"
+    return None
 
 
 def _has_real_accelerator() -> bool:

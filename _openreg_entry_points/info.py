@@ -1,0 +1,100 @@
+"""What `openreg info` prints. Any step may fail, and the rest must still be reported."""
+
+import importlib
+import os
+import platform
+import sys
+import warnings
+from importlib import metadata
+
+from _openreg_entry_points import autoload
+
+# Only for display: the library reads and checks the values.
+DEFAULTS = {
+    "OPENREG_AUTOLOAD": "1",
+    "OPENREG_DEVICE_COUNT": "2",
+    "OPENREG_FALLBACK": "allow",
+    "OPENREG_MEMORY": "the host's memory",
+    "OPENREG_SANITIZE": "0",
+    "OPENREG_UNSUPPORTED_DTYPES": "none",
+}
+
+
+def _print_section(title: str, rows: dict[str, str]) -> None:
+    print(title)
+    width = max(map(len, rows))
+    for name, value in rows.items():
+        print(f"  {name:<{width}}  {value}")
+
+
+def _load(module: str) -> str | None:
+    """Imports a module, and returns what went wrong, if anything."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "openreg was not loaded")  # It is reported below.
+            importlib.import_module(module)
+    except Exception as error:
+        return f"{module} cannot be imported. {error}"
+    return None
+
+
+def _version(package: str) -> str:
+    if module := sys.modules.get(package):
+        return str(module.__version__)
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _autoload() -> str:
+    if autoload.outcome is not None:
+        return autoload.outcome
+    if (value := os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1")) != "1":
+        return f"did not run, because TORCH_DEVICE_BACKEND_AUTOLOAD is {value!r}"
+    if sys.modules.get("torch") is None:
+        return "did not run, because torch cannot be imported"
+    return "did not run, because openreg's entry point is not installed"
+
+
+def _settings() -> dict[str, str]:
+    rows = {name: f"{default} (default)" for name, default in DEFAULTS.items()}
+    for name, value in sorted(os.environ.items()):
+        if name.startswith("OPENREG_"):
+            rows[name] = repr(value) if name in DEFAULTS else f"{value!r} (not a setting)"
+    return rows
+
+
+def _devices() -> dict[str, str]:
+    import torch
+
+    module = torch.get_device_module("openreg")
+    module.init()
+    return {
+        f"openreg:{each}": f"{properties.name}, {properties.total_memory / 2**20:,.0f} MiB"
+        for each, properties in enumerate(
+            map(module.get_device_properties, range(module.device_count()))
+        )
+    }
+
+
+def report() -> int:
+    """Prints the report. Returns the exit status: 0 if a program can use the devices."""
+    problem = _load("torch") or _load("openreg")
+    devices = {}
+    if problem is None:
+        try:
+            devices = _devices()
+        except RuntimeError as error:
+            problem = f"no device can be used. {error}"
+    versions = {package: _version(package) for package in ("openreg", "torch")}
+    if build := sys.modules.get("openreg._build"):
+        versions["built for torch"] = build.TORCH_VERSION
+    versions["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
+
+    _print_section("Versions", versions)
+    _print_section("Status", {"autoload": _autoload(), "backend": problem or "works"})
+    if devices:
+        _print_section("Devices", devices)
+    _print_section("Settings", _settings())
+    return 0 if problem is None else 1

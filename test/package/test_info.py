@@ -1,0 +1,74 @@
+import re
+from pathlib import Path
+
+import torch
+
+import openreg
+from _openreg_entry_points import info
+
+SCRIPT = """
+import sys
+sys.argv = ["openreg", "info"]
+from _openreg_entry_points.cli import main
+main()
+"""
+
+
+def report(run_python, tmp_path, prologue="", script=SCRIPT, others=(), **env):
+    """The exit status, and each row by its name, where autoload is installed and sees no GPU."""
+    entry_points = {"openreg": "_openreg_entry_points.autoload:autoload", **dict(others)}
+    for name, target in entry_points.items():
+        record = tmp_path / f"{name}-0.dist-info"
+        record.mkdir()
+        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+        (record / "entry_points.txt").write_text(f"[torch.backends]\n{name} = {target}\n")
+    result = run_python(prologue + script, {"CUDA_VISIBLE_DEVICES": "", **env}, check=False)
+    assert result.stderr == ""
+    return result.returncode, dict(re.findall(r"^  (.+?)  +(.+)$", result.stdout, re.MULTILINE))
+
+
+def test_versions_devices_and_settings(run_python, tmp_path):
+    status, rows = report(
+        run_python,
+        tmp_path,
+        script="import runpy, sys; sys.argv[1:] = ['info']; runpy.run_module('openreg')",
+        OPENREG_DEVICE_COUNT="3",
+        OPENREG_MEMORY="64MiB",
+        OPENREG_MEMORI="1",
+    )
+    assert status == 0
+    assert (rows["openreg"], rows["torch"]) == (openreg.__version__, torch.__version__)
+    assert (rows["autoload"], rows["backend"]) == ("`import torch` loads openreg", "works")
+    assert rows["openreg:2"] == "openreg simulator, 64 MiB"
+    assert rows["OPENREG_MEMORY"] == "'64MiB'"
+    assert rows["OPENREG_FALLBACK"] == "allow (default)"
+    assert rows["OPENREG_MEMORI"] == "'1' (not a setting)"
+
+
+def test_it_says_why_autoload_stood_aside_and_which_setting_is_bad(run_python, tmp_path):
+    status, rows = report(run_python, tmp_path, others={"vendor": "os:getpid"}, OPENREG_MEMORY="x")
+    assert status == 1
+    assert rows["autoload"] == "stood aside, because the backend 'vendor' is installed"
+    assert re.match("no device can be used.*OPENREG_MEMORY", rows["backend"])
+
+
+def test_it_says_why_the_backend_cannot_load(run_python, tmp_path):
+    other_torch = "import sys, types\n"
+    other_torch += "sys.modules['openreg._build'] = types.SimpleNamespace(TORCH_VERSION='2.0.1')\n"
+    status, rows = report(run_python, tmp_path, other_torch)
+    assert status == 1
+    assert rows["built for torch"] == "2.0.1"
+    assert rows["autoload"].startswith("failed. openreg was built against torch 2.0.1")
+    assert rows["backend"].startswith("openreg cannot be imported. openreg was built against")
+
+
+def test_it_works_without_torch(run_python, tmp_path):
+    status, rows = report(run_python, tmp_path, "import sys; sys.modules['torch'] = None\n")
+    assert status == 1
+    assert rows["backend"].startswith("torch cannot be imported")
+    assert rows["autoload"] == "did not run, because torch cannot be imported"
+
+
+def test_it_lists_every_setting_that_the_library_reads():
+    source = (Path(__file__).parents[2] / "csrc/runtime/Settings.cpp").read_text()
+    assert set(info.DEFAULTS) == set(re.findall(r"OPENREG_[A-Z_]+", source))
