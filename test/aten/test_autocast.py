@@ -26,3 +26,31 @@ def test_each_policy(dtype):
     torch.testing.assert_close(y.cpu(), x.cpu().to(dtype) @ x.cpu().to(dtype))
     y.sum().backward()
     assert x.grad.dtype == torch.float32
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("cast_inputs", [None, torch.float32])
+def test_a_custom_function_runs_backward_as_it_ran_forward(dtype, cast_inputs):
+    seen = []
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="openreg", cast_inputs=cast_inputs)
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            seen.append((torch.is_autocast_enabled("openreg"), (x @ x).dtype))
+            return x @ x
+
+        @staticmethod
+        @torch.amp.custom_bwd(device_type="openreg")
+        def backward(ctx, grad):
+            (x,) = ctx.saved_tensors
+            seen.append((torch.is_autocast_enabled("openreg"), (x @ x).dtype))
+            return grad @ x.T + x.T @ grad
+
+    x = torch.tensor([[1.0, 2], [3, 4]], device="openreg", requires_grad=True)
+    with torch.autocast("openreg", dtype):
+        y = Square.apply(x.to(dtype) if cast_inputs else x)
+    y.sum().backward()
+    assert seen == [(cast_inputs is None, cast_inputs or dtype)] * 2
+    assert x.grad.tolist() == [[7, 11], [9, 13]]
