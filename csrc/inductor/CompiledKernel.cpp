@@ -1,0 +1,145 @@
+#include "inductor/CompiledKernel.h"
+
+#include <ATen/record_function.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "aten/DeviceCheck.h"
+#include "native/Factory.h"
+#include "runtime/Device.h"
+#include "runtime/Launch.h"
+#include "runtime/Window.h"
+
+namespace openreg::inductor {
+namespace {
+
+const std::string& intern(const std::string& name) {
+  static std::mutex mutex;
+  static auto& names = *new std::set<std::string>();
+  const std::scoped_lock lock(mutex);
+  return *names.insert(name).first;
+}
+
+void* findEntry(const std::string& library) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  void* const entry = handle != nullptr ? dlsym(handle, "openreg_entry") : nullptr;
+  TORCH_CHECK(entry != nullptr, library, " is not a loaded openreg kernel");
+  return entry;
+}
+
+/// A launch's tensors, narrowed to what it touches. Inductor passes whole buffers, which would
+/// make a kernel that reads half of one look as if it read the other half too.
+class Footprint {
+ public:
+  void add(const at::Tensor& tensor, const Touch& touch) {
+    if (!tensor.is_privateuseone()) {
+      return;
+    }
+    // One kernel may hold several loops, and a later one may read what an earlier one wrote.
+    const bool mayBeOwnResult = !touch.writes &&
+        std::ranges::any_of(writes_, [&](auto* written) { return written->is_alias_of(tensor); });
+    const at::TensorBase& part = parts_.emplace_back(touch.exact ? narrow(tensor, touch) : tensor);
+    const bool partial = !touch.exact || mayBeOwnResult;
+    if (partial && !touch.writes) {
+      return;
+    }
+    (touch.writes ? writes_ : reads_).push_back(&part);
+  }
+
+  Launch describe(std::string_view name) const {
+    return {name, reads_, writes_, LaunchKind::Kernel};
+  }
+
+ private:
+  /// Without the dispatcher, whose modes and observers must not see an operator here.
+  static at::Tensor narrow(const at::Tensor& tensor, const Touch& touch) {
+    at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(
+        c10::Storage(tensor.storage()), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+        tensor.dtype());
+    view.unsafeGetTensorImpl()->set_sizes_and_strides(
+        touch.sizes, touch.strides, tensor.storage_offset() + touch.offset);
+    return view;
+  }
+
+  std::deque<at::Tensor> parts_;
+  std::vector<const at::TensorBase*> reads_;
+  std::vector<const at::TensorBase*> writes_;
+};
+
+} // namespace
+
+CompiledKernel::CompiledKernel(
+    const std::string& name, const std::string& library, std::vector<size_t> written)
+    : name_(intern(name)),
+      entry_(reinterpret_cast<decltype(entry_)>(findEntry(library))),
+      written_(std::move(written)) {
+  std::ranges::sort(written_);
+}
+
+bool CompiledKernel::writes(size_t position) const {
+  return std::ranges::binary_search(written_, position);
+}
+
+bool CompiledKernel::isHostScalar(const at::Tensor& tensor, size_t position) const {
+  return tensor.is_cpu() && tensor.numel() == 1 && tensor.element_size() <= int{sizeof(Word)} &&
+      !writes(position);
+}
+
+/// Tracing has applied the device rules already. This keeps a stray tensor from being a fault.
+c10::DeviceIndex CompiledKernel::deviceOf(c10::ArrayRef<Argument> arguments) const {
+  DeviceCheck check(name_);
+  for (size_t position = 0; position < arguments.size(); ++position) {
+    const auto* tensor = std::get_if<at::Tensor>(&arguments[position]);
+    if (tensor != nullptr && !isHostScalar(*tensor, position)) {
+      check.add(*tensor, writes(position) ? "output" : "input", DeviceRule::Same);
+    }
+  }
+  TORCH_CHECK(check.device() >= 0, name_, " was compiled for openreg, but got no tensor there");
+  return check.device();
+}
+
+void CompiledKernel::launch(c10::ArrayRef<Argument> arguments, c10::ArrayRef<Touch> touches) const {
+  RECORD_FUNCTION(name_.c_str(), c10::ArrayRef<const c10::IValue>());
+  const Stream stream = currentStream(deviceOf(arguments));
+
+  // The second half has room for the values of CPU scalars, which may change once this returns.
+  const size_t count = arguments.size();
+  auto words = std::make_shared<std::vector<Word>>(2 * count);
+  for (size_t position = 0; position < count; ++position) {
+    Word& word = (*words)[position];
+    if (const auto* integer = std::get_if<int64_t>(&arguments[position])) {
+      word.integer = *integer;
+    } else if (const auto* real = std::get_if<double>(&arguments[position])) {
+      word.real = *real;
+    } else if (const auto& tensor = std::get<at::Tensor>(arguments[position]); tensor.is_cpu()) {
+      word.pointer = &(*words)[count + position];
+      std::memcpy(word.pointer, tensor.const_data_ptr(), tensor.element_size());
+    } else if (tensor.numel() > 0) {
+      native::checkedExtent(tensor);
+      // Asking for a mutable pointer would make a copy-on-write input copy itself.
+      word.pointer = toWindow(
+          // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the kernel makes it const again.
+          writes(position) ? tensor.mutable_data_ptr()
+                           : const_cast<void*>(tensor.const_data_ptr()));
+    }
+  }
+
+  auto body = [entry = entry_, words = std::move(words)] { entry(words->data()); };
+  if (touches.empty()) {
+    openreg::launch({name_, {}, {}}, stream, std::move(body));
+    return;
+  }
+  Footprint footprint;
+  for (const Touch& touch : touches) {
+    footprint.add(std::get<at::Tensor>(arguments.at(touch.argument)), touch);
+  }
+  openreg::launch(footprint.describe(name_), stream, std::move(body));
+}
+
+} // namespace openreg::inductor

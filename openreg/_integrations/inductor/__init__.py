@@ -1,0 +1,26 @@
+"""`torch.compile`'s default backend. See Note [Compiled kernels]."""
+
+from typing import Any
+
+import torch
+
+
+def _register_backend() -> None:
+    from openreg._integrations.inductor import backend
+
+    backend.register()
+
+
+def register() -> None:
+    """Leaves the hooks that Inductor calls before its first compilation."""
+    module: Any = torch.get_device_module("openreg")
+    module._inductor_backend_init = _register_backend
+    look_up = module.__getattr__
+
+    # torch 2.13 has no such hook, but asks for this name at the same moment.
+    def register_on_request(name: str) -> object:
+        if name == "Scheduling":
+            _register_backend()
+        return look_up(name)
+
+    module.__getattr__ = register_on_request

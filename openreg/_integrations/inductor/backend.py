@@ -1,0 +1,66 @@
+"""Tells Inductor about the device."""
+
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
+from torch._inductor.codegen.common import register_backend_for_device, register_device_op_overrides
+from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
+from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
+
+from openreg import _device_module
+from openreg._integrations.inductor.scheduling import Scheduling
+from openreg._integrations.inductor.wrapper import Wrapper
+
+
+class _Interface(DeviceInterface):
+    """The device is not declared a GPU, since Inductor takes that to mean Triton."""
+
+    device: Any = _device_module.device
+    Event: Any = _device_module.Event
+    Stream: Any = _device_module.Stream
+
+    class Worker(DeviceInterface.Worker):
+        current_device = staticmethod(_device_module.current_device)
+        get_device_properties = staticmethod(_device_module.get_device_properties)
+
+    current_device = staticmethod(_device_module.current_device)
+    device_count = staticmethod(_device_module.device_count)
+    is_available = staticmethod(_device_module.is_available)
+    is_bf16_supported = staticmethod(_device_module.is_bf16_supported)
+    memory_allocated = staticmethod(_device_module.memory_allocated)
+    set_device = staticmethod(_device_module.set_device)
+    synchronize = staticmethod(_device_module.synchronize)
+
+    @staticmethod
+    def get_compute_capability(device: torch.types.Device = None) -> str:
+        return ""
+
+
+class _CacheKey(CustomGraphModulePass):
+    """Changes no graph. Its `uuid` keeps Inductor from reusing what another openreg generated."""
+
+    def __call__(self, gm: torch.fx.GraphModule) -> None:
+        pass
+
+    def uuid(self) -> bytes:
+        return get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))
+
+
+class _UnsupportedWrapper(Wrapper):
+    @staticmethod
+    def create(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "openreg launches compiled kernels from Inductor's Python wrapper only, so "
+            "cpp_wrapper, fx_wrapper and AOTInductor are not available."
+        )
+
+
+def register() -> None:
+    register_interface_for_device("openreg", _Interface)
+    # The wrapper needs no device guard or stream handle: a launch finds both from its tensors.
+    register_device_op_overrides("openreg", CpuDeviceOpOverrides())
+    register_backend_for_device(
+        "openreg", Scheduling, Wrapper, _UnsupportedWrapper, _UnsupportedWrapper, _CacheKey()
+    )
