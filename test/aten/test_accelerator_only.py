@@ -20,7 +20,7 @@ UNSERVED = {
     "cudnn|miopen|_cslt_|_triton_": "the entry points of one vendor's library",
     "flash_attention|efficient_attention|mem_eff": "CUDA's attention kernels; use the public one",
     "semi_structured|_mixed_dtypes_linear": "the operands are in CUTLASS's layouts",
-    "_scaled_addmm|_scaled_grouped_mm|_quantize_tensor": "scaled float8, for Hopper and later",
+    "_quantize_tensor": "torch defines it for NVIDIA's Blackwell alone",
     "_philox_": "CUDA's own random numbers, in versions of torch that have no CPU kernel for them",
 }
 
