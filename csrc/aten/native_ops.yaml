@@ -12,6 +12,7 @@ structured:
   - sum.IntList_out: {dtypes: [float32, float64]}
   - max.dim_max: {dtypes: [bool, integer, floating]}
   - _softmax.out: {dtypes: [float32, float64]}
+  - cat.out: {dtypes: [bool, integer, floating, complex]}
   - mm.out: {dtypes: [floating]}
   - addmm.out: {dtypes: [floating]}
 

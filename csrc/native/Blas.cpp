@@ -9,9 +9,13 @@
 #include <ATen/ops/addmm_cpu_dispatch.h>
 #include <ATen/ops/mm_cpu_dispatch.h>
 
+#include <cstring>
+
+#include "native/Factory.h"
 #include "native/Operators.h"
 #include "native/WindowTensor.h"
 #include "runtime/Launch.h"
+#include "runtime/Window.h"
 
 namespace openreg::native {
 namespace {
@@ -35,6 +39,11 @@ void checkBias(const at::Tensor& bias, const at::Tensor& out) {
 void checkFactorFits(const at::Scalar& factor, c10::ScalarType dtype) {
   AT_DISPATCH_FLOATING_TYPES(
       at::toOpMathType(dtype), "addmm_openreg", [&] { factor.to<scalar_t>(); });
+}
+
+bool isRowOf(const at::Tensor& bias, const at::Tensor& out) {
+  return bias.dim() == 1 && bias.size(0) == out.size(1) && out.numel() > 0 &&
+      bias.is_contiguous() && out.is_contiguous() && !bias.is_alias_of(out);
 }
 
 } // namespace
@@ -62,8 +71,26 @@ TORCH_IMPL_FUNC(addmm_out)
   checkFactorFits(alpha, out.scalar_type());
   const std::array<const at::TensorBase*, 3> inputs{&mat1, &mat2, &self};
   const size_t inputsRead = beta.equal(0) ? 2 : 3; // BLAS ignores the bias then, even a NaN.
+  const at::TensorBase* const output = &out;
+  const Launch what{"aten::addmm", {inputs.data(), inputsRead}, output};
+  if (isRowOf(self, out)) {
+    // A linear layer. For a single token, having ATen broadcast the bias costs as much as a small
+    // product does.
+    checkedExtent(self);
+    launch(
+        what, currentStream(),
+        [row = toWindow(self.const_data_ptr()), size = self.nbytes(), a = overWindow(mat1),
+         b = overWindow(mat2), c = writableOverWindow(out), beta, alpha]() mutable {
+          for (size_t offset = 0; offset < c.nbytes(); offset += size) {
+            std::memcpy(static_cast<char*>(c.mutable_data_ptr()) + offset, row, size);
+          }
+          const BareDispatch bare;
+          at::cpu::addmm_(c, a, b, beta, alpha);
+        });
+    return;
+  }
   launch(
-      {"aten::addmm", {inputs.data(), inputsRead}, {&out}}, currentStream(),
+      what, currentStream(),
       [bias = overWindow(self), a = overWindow(mat1), b = overWindow(mat2),
        c = writableOverWindow(out), beta, alpha]() mutable {
         const BareDispatch bare;
