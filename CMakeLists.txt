@@ -45,6 +45,10 @@ foreach(source IN LISTS sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 
+# Kineto's headers include one another by bare name.
+list(TRANSFORM include_dirs APPEND /kineto OUTPUT_VARIABLE kineto_dirs)
+target_include_directories(_C SYSTEM PRIVATE ${kineto_dirs})
+
 set(device_rules ${PROJECT_BINARY_DIR}/generated/DeviceRules.inc)
 add_custom_command(
   OUTPUT ${device_rules}

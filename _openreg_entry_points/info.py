@@ -13,6 +13,7 @@ from _openreg_entry_points import autoload
 DEFAULTS = {
     "OPENREG_AUTOLOAD": "1",
     "OPENREG_DEVICE_COUNT": "2",
+    "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",
     "OPENREG_MEMORY": "the host's memory",
     "OPENREG_SANITIZE": "0",

@@ -2,6 +2,7 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include "aten/Executor.h"
 #include "aten/FallbackPlan.h"
 #include "aten/Interceptors.h"
 #include "aten/StandIns.h"
@@ -9,7 +10,6 @@
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"
 #include "runtime/Launch.h"
-#include "runtime/Redirect.h"
 
 namespace openreg {
 namespace {
@@ -80,22 +80,20 @@ Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
       requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
 }
 
-/// The dispatcher would report the operator as missing from the CPU, which nobody asked for.
-void checkHasCpuKernel(const c10::OperatorHandle& op) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      op.hasComputedKernelForDispatchKey(DispatchKey::CPU), op.operator_name(),
-      op.hasKernelForDispatchKey(DispatchKey::CUDA)
-          ? " has only a CUDA kernel, which needs a real GPU. "
-          : " has no openreg kernel. ",
-      "openreg can run it once it has a kernel for the CPU.");
+const Staging& stagingFor(const Placement& placement) {
+  // What stays on the host must not point into the window.
+  const bool copy =
+      placement.resultsOnHost || mode().load(std::memory_order_relaxed) == FallbackMode::Copy;
+  return copy ? copyStaging() : windowStaging();
 }
 
-void report(FallbackPlan& plan, FallbackMode mode) {
+void report(FallbackPlan& plan) {
+  const FallbackMode current = mode().load(std::memory_order_relaxed);
   TORCH_CHECK_NOT_IMPLEMENTED(
-      mode != FallbackMode::Error, plan.op,
+      current != FallbackMode::Error, plan.op,
       " has no native openreg kernel, and OPENREG_FALLBACK=error forbids running the CPU's.");
   plan.calls.fetch_add(1, std::memory_order_relaxed);
-  if (mode == FallbackMode::Warn && !plan.warned.exchange(true)) {
+  if (current == FallbackMode::Warn && !plan.warned.exchange(true)) {
     TORCH_WARN(plan.op, " has no native openreg kernel, and falls back to the CPU's.");
   }
 }
@@ -103,16 +101,16 @@ void report(FallbackPlan& plan, FallbackMode mode) {
 /// One call, from the device's arguments to the device's results.
 class Call {
  public:
-  Call(const FallbackPlan& plan, c10::Stack& stack, Placement placement, const Staging& staging)
+  Call(const FallbackPlan& plan, c10::Stack& stack, Placement placement)
       : plan_(plan),
         stack_(stack),
         base_(stack.size() - plan.argumentCount),
         placement_(placement),
         stream_(currentStream(placement.device)),
-        staging_(staging),
-        standIns_(staging) {}
+        staging_(stagingFor(placement)),
+        standIns_(staging_) {}
 
-  void run(const c10::OperatorHandle& op) {
+  void run(const c10::OperatorHandle& op, ExecutorRef executor) {
     const bool syncs = syncsOnCuda(plan_.sync, torch::jit::last(stack_, plan_.argumentCount));
     if (syncs) {
       declareSync(plan_.op);
@@ -126,7 +124,7 @@ class Call {
     {
       const HostWork work({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
       translateArguments();
-      runKernel(op);
+      execute(op, executor);
       translateResults();
     }
     announceSubmitted({plan_.op, {}, writes, LaunchKind::Fallback}, stream_);
@@ -195,19 +193,16 @@ class Call {
     }
   }
 
-  void runKernel(const c10::OperatorHandle& op) {
+  void execute(const c10::OperatorHandle& op, ExecutorRef executor) {
     // The device's call has been through autograd and autocast. The operators that the CPU kernel
     // calls in turn must not go through them again.
     const c10::impl::ExcludeDispatchKeyGuard belowAutograd(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
-    // Another library's kernel may cache what it allocates, which must not be device memory.
-    const RedirectGuard redirect(staging_.sharesMemory() && plan_.isAten ? &stream_ : nullptr);
     constexpr DispatchKeySet kBackendKeys(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
     const DispatchKeySet keys = (keys_ & kBackendKeys) | DispatchKeySet(DispatchKey::CPU);
-    if (keys.highestPriorityTypeId() == DispatchKey::CPU && !plan_.isFactory) {
-      checkHasCpuKernel(op);
-    }
-    op.redispatchBoxed(plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, &stack_);
+    executor(
+        {plan_, op, plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, stack_,
+         placement_.device, staging_.sharesMemory() ? &stream_ : nullptr});
   }
 
   void translateResults() {
@@ -249,11 +244,20 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   if (intercept(plan, op, *stack)) {
     return;
   }
-  const FallbackMode current = mode().load(std::memory_order_relaxed);
-  report(plan, current);
-  // What stays on the host must not point into the window.
-  const bool copy = current == FallbackMode::Copy || placement.resultsOnHost;
-  Call(plan, *stack, placement, copy ? copyStaging() : windowStaging()).run(op);
+  report(plan);
+  Call(plan, *stack, placement).run(op, currentExecutor());
+}
+
+void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef executor) {
+  lazyInit();
+  const FallbackPlan& plan = planFor(op);
+  const Placement placement = place(plan, torch::jit::last(stack, plan.argumentCount));
+  const DeviceGuard guard(placement.device);
+  Call(plan, stack, placement).run(op, executor);
+}
+
+void reportFallback(const c10::OperatorHandle& op) {
+  report(planFor(op));
 }
 
 FallbackMode exchangeFallbackMode(FallbackMode next) {

@@ -5,11 +5,12 @@
 ///  1. check the devices and wait for the current stream;
 ///  2. give each device tensor a CPU stand-in (StandIns.h), over the same bytes or over a copy
 ///     of them (Staging.h);
-///  3. call the CPU kernel;
+///  3. call the CPU kernel (Executor.h);
 ///  4. move the results, and any change to a written argument, to the device.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/FunctionRef.h>
 
 #include "runtime/Settings.h"
 
@@ -18,6 +19,15 @@ namespace openreg {
 /// A boxed kernel for any operator. To reach it from unboxed code, use
 /// `at::native::call_fallback_fn_symint<&fallback, at::_ops::add_out>::call(...)`.
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack);
+
+struct HostCall;
+using ExecutorRef = c10::function_ref<void(const HostCall&)>;
+
+/// The fallback's steps around a kernel that is not the CPU's. It does not count as falling back.
+void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef executor);
+
+/// Counts a call, and warns or throws as `OPENREG_FALLBACK` says. For an interceptor.
+void reportFallback(const c10::OperatorHandle& op);
 
 /// Registers `fallback` wherever core would otherwise decompose an operator that the CPU runs as
 /// one kernel. Call it once, after every native kernel has been registered.

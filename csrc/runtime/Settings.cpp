@@ -106,6 +106,14 @@ bool readSwitch(const char* name, const char* unset) {
   return text == "1";
 }
 
+std::string readExecutor() {
+  std::string text = readVariable("OPENREG_EXECUTOR").value_or("inline");
+  if (text != "inline" && text != "daemon") {
+    reject("OPENREG_EXECUTOR", text, "inline or daemon");
+  }
+  return text;
+}
+
 } // namespace
 
 FallbackMode parseFallbackMode(std::string_view text) {
@@ -142,7 +150,8 @@ Settings readSettings() {
       .memory = readMemory(),
       .fallback = parseFallbackMode(readVariable("OPENREG_FALLBACK").value_or("allow")),
       .unsupportedDtypes = readUnsupportedDtypes(),
-      .sanitize = readSwitch("OPENREG_SANITIZE", "0")};
+      .sanitize = readSwitch("OPENREG_SANITIZE", "0"),
+      .daemon = readExecutor() == "daemon"};
 }
 
 } // namespace openreg

@@ -19,6 +19,7 @@ struct Settings {
   FallbackMode fallback = FallbackMode::Allow;
   DtypeSet unsupportedDtypes;
   bool sanitize = false;
+  bool daemon = false; ///< Whether fallback kernels run in another process.
 };
 
 // Each of these throws, naming the variable and what it accepts, on a bad value.
