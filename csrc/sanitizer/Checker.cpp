@@ -45,7 +45,7 @@ std::optional<Finding> Checker::begin(
     return finding;
   }
   if (what.kind != LaunchKind::Copy) {
-    if (auto finding = checkReads(operands, traits)) {
+    if (auto finding = checkReads(what, operands, traits)) {
       return finding;
     }
   }
@@ -131,10 +131,14 @@ std::optional<Finding> Checker::checkOrder(
   return std::nullopt;
 }
 
-std::optional<Finding> Checker::checkReads(const std::vector<Operand>& operands, OpTraits traits) {
+std::optional<Finding> Checker::checkReads(
+    const Launch& what, const std::vector<Operand>& operands, OpTraits traits) {
   for (const Operand& operand : operands) {
     if (operand.access.writes) {
       break;
+    }
+    if (std::ranges::count(what.partial, operand.tensor) > 0) {
+      continue;
     }
     if (traits.use == Use::Unknown) {
       if (!operand.access.work->op.starts_with("aten::")) { // It may be an undeclared output.

@@ -34,7 +34,8 @@ class Checker {
  private:
   std::shared_ptr<const Work> newWork(std::string_view op, const Stream& stream, std::string site);
   std::optional<Finding> checkOrder(const std::vector<Operand>& operands, const Stream& stream);
-  std::optional<Finding> checkReads(const std::vector<Operand>& operands, OpTraits traits);
+  std::optional<Finding> checkReads(
+      const Launch& what, const std::vector<Operand>& operands, OpTraits traits);
   std::optional<c10::ScalarType> poisonData(const std::vector<Operand>& operands);
   void markWrites(const std::vector<Operand>& operands, LaunchKind kind);
 };

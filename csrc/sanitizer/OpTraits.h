@@ -17,6 +17,11 @@ struct OpTraits {
   bool indexed = false; ///< Touches only part of its first tensor.
 };
 
+/// Also true of a send or a receive.
+inline bool isCollective(std::string_view op) {
+  return op.starts_with("occl::");
+}
+
 OpTraits traitsOf(const Launch& what);
 
 } // namespace openreg::sanitizer

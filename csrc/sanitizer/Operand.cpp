@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "aten/Layouts.h"
+
 namespace openreg::sanitizer {
 namespace {
 
@@ -35,7 +37,7 @@ struct Collector {
   void addStrided(const at::TensorBase& tensor, bool writes, bool indexed, bool isPart) {
     auto* base = static_cast<char*>(tensor.storage().data_ptr().get());
     auto size = static_cast<int64_t>(tensor.storage().nbytes());
-    const bool plain = tensor.key_set().has(c10::DispatchKey::Dense);
+    const bool plain = isPlain(*at::OptionalTensorRef(tensor));
     Region region = plain
         ? Region(tensor.storage_offset(), tensor.sizes(), tensor.strides(), tensor.element_size())
         : Region(0, size);
@@ -71,7 +73,8 @@ std::vector<Operand> operandsOf(const Launch& what, OpTraits traits) {
   Collector collector{.wantsPinned = what.kind == LaunchKind::Copy};
   collector.operands.reserve(what.reads.size() + what.writes.size());
   const auto isIndexed = [&](const at::TensorBase* tensor) {
-    return traits.indexed && !what.reads.empty() && tensor->is_same(*what.reads.front());
+    return std::ranges::count(what.partial, tensor) > 0 ||
+        (traits.indexed && !what.reads.empty() && tensor->is_same(*what.reads.front()));
   };
   for (const at::TensorBase* tensor : what.reads) {
     const auto isSame = [&](const at::TensorBase* other) { return other->is_same(*tensor); };

@@ -2,6 +2,8 @@
 
 #include <c10/util/StringUtil.h>
 
+#include "sanitizer/OpTraits.h"
+
 namespace openreg::sanitizer {
 namespace {
 
@@ -41,6 +43,9 @@ std::string nowLine(const Access& access) {
 }
 
 std::string waitCall(const Access& earlier, const Access& now) {
+  if (isCollective(earlier.work->op)) {
+    return "wait() on the Work of " + earlier.work->op;
+  }
   return c10::str(variableFor(now), ".wait_stream(", variableFor(earlier), ")");
 }
 

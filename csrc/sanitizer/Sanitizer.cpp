@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "runtime/Device.h"
+#include "runtime/Strictness.h"
 #include "sanitizer/Checker.h"
 #include "sanitizer/Faults.h"
 #include "sanitizer/Frontend.h"
@@ -30,6 +31,7 @@ class Sanitizer final : public Observer {
     if (depth_++ == 0) {
       checker_ = std::make_unique<Checker>();
       attach(*this);
+      strictChecks = true;
     }
   }
 
@@ -40,6 +42,7 @@ class Sanitizer final : public Observer {
     std::optional<Finding> finding = popUnraised();
     if (--depth_ == 0) {
       detach(*this);
+      strictChecks = false;
       checker_.reset();
       unraised_.clear();
     }
@@ -164,6 +167,10 @@ class Sanitizer final : public Observer {
       checker.guards.forget(static_cast<char*>(pointer));
       checker.shadow.free(static_cast<char*>(pointer), checker.clocks, recorded);
     });
+  }
+
+  void onShare(void* pointer) override {
+    with([&](Checker& checker) { checker.shadow.assumeWritten(static_cast<char*>(pointer)); });
   }
 
  private:

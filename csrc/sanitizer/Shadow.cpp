@@ -35,6 +35,12 @@ int64_t Shadow::sizeOf(char* base) const {
   return found == blocks_.end() ? 0 : found->second.written.size();
 }
 
+void Shadow::assumeWritten(char* base) {
+  if (const auto found = blocks_.find(base); found != blocks_.end()) {
+    found->second.written.set(0, found->second.written.size(), true);
+  }
+}
+
 void Shadow::allocate(char* base, int64_t size, std::string callSite, const Clock& host) {
   Block block{WrittenBytes(size, false), std::move(callSite)};
   freed_.forEach(base, base + size, [&](const Access& access) {

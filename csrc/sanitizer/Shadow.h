@@ -31,6 +31,9 @@ class Shadow {
     return blockOf(operand).written;
   }
 
+  /// For an allocation that something unseen may write.
+  void assumeWritten(char* base);
+
   /// Makes each element of `to` as written as the one of `from` that a copy gives it.
   void copyWritten(const Operand& to, const Operand& from);
 
