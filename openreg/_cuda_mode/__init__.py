@@ -19,11 +19,29 @@ _users = 0
 
 def _install() -> None:
     # Imported here, so that `import torch` does not pay for a mode that is off.
-    from openreg._cuda_mode import devices, dispatch, foreign, namespace, parallel, tensors, tracing
+    from openreg._cuda_mode import (
+        devices,
+        dispatch,
+        distributed,
+        foreign,
+        namespace,
+        parallel,
+        tensors,
+        tracing,
+    )
     from openreg._cuda_mode.patches import Patches
 
     with Patches() as patches:
-        for part in (dispatch, devices, tensors, namespace, parallel, tracing, foreign):
+        for part in (
+            dispatch,
+            devices,
+            tensors,
+            namespace,
+            parallel,
+            distributed,
+            tracing,
+            foreign,
+        ):
             part.install(patches)
         _installed.push(patches.pop_all())
 

@@ -1,0 +1,6 @@
+from datetime import timedelta
+
+from torch._C._distributed_c10d import Backend
+
+def make_backend(gloo: Backend, name: str, timeout: timedelta) -> Backend: ...
+def finish_groups(failing: bool) -> None: ...

@@ -1,0 +1,49 @@
+"""Groups that are asked for by a GPU's names. test_training.py trains with them."""
+
+import pytest
+import torch
+import torch.distributed as dist
+
+
+def check_sum(size, device, group=None):
+    tensor = torch.ones(2, device=device)
+    dist.all_reduce(tensor, group=group)
+    assert tensor.tolist() == [size, size]
+
+
+@pytest.mark.ranks(2, backend="nccl", as_cuda=True)
+def test_nccl(rank, size):
+    assert dist.is_nccl_available()
+    assert (dist.get_backend(), dist.get_backend_config()) == ("nccl", "cuda:nccl")
+    check_sum(size, "cuda")
+    with pytest.raises(RuntimeError, match="No backend type associated with device type cpu"):
+        check_sum(size, "cpu")
+    dist.barrier()
+    dist.barrier(device_ids=[rank])
+    ranks = [None] * size
+    dist.all_gather_object(ranks, rank)
+    assert ranks == [0, 1]
+
+    sent, received = torch.tensor([rank]).cuda(), torch.tensor([-1]).cuda()
+    batch = [dist.P2POp(dist.isend, sent, 1 - rank), dist.P2POp(dist.irecv, received, 1 - rank)]
+    dist.batch_isend_irecv(batch).pop().wait()
+    assert received.item() == 1 - rank
+
+
+@pytest.mark.ranks(2, as_cuda=True)
+@pytest.mark.parametrize("backend", ["gloo", "cpu:gloo,cuda:nccl", "cpu:gloo,openreg:occl"])
+def test_groups_for_both_devices(rank, size, backend):
+    group = dist.new_group(backend=backend)
+    assert dist.get_backend(group) == backend
+    check_sum(size, "cpu", group)
+    check_sum(size, "cuda", group)
+    dist.barrier(group)
+
+
+@pytest.mark.ranks(2, as_cuda=True)
+def test_bound_device(rank, size, tmp_path):
+    dist.destroy_process_group()
+    device = torch.device("cuda", rank)
+    dist.init_process_group("nccl", f"file://{tmp_path}/store", None, size, rank, device_id=device)
+    dist.barrier()
+    check_sum(size, device, dist.new_group([0, 1]))
