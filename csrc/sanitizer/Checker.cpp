@@ -174,6 +174,10 @@ void Checker::markWrites(const std::vector<Operand>& operands, LaunchKind kind) 
     shadow.copyWritten(operands[1], operands[0]);
     return;
   }
+  if (operands.size() > 1 && operands.back().access.work->op == "aten::cat") {
+    shadow.concatenateWritten(operands.back(), {operands.data(), operands.size() - 1});
+    return;
+  }
   for (const Operand& operand : operands) {
     if (operand.access.writes) {
       shadow.written(operand).set(operand.access.region, true);

@@ -116,13 +116,34 @@ void Shadow::copyWritten(const Operand& to, const Operand& from) {
     target.set(to.access.region, !source.none());
     return;
   }
-  const c10::IntArrayRef shape = to.tensor->sizes();
+  copyElements(to, to.tensor->sizes(), to.tensor->storage_offset(), from);
+}
+
+void Shadow::concatenateWritten(const Operand& to, c10::ArrayRef<Operand> parts) {
+  written(to).set(to.access.region, true);
+  // The joined dimension is the one in which a part is shorter than the whole.
+  const c10::IntArrayRef whole = to.tensor->sizes();
+  const auto shorter = std::ranges::mismatch(whole, parts.front().tensor->sizes()).in1;
+  const int64_t dim = shorter == whole.end() ? 0 : shorter - whole.begin();
+  int64_t offset = to.tensor->storage_offset();
+  for (const Operand& part : parts) {
+    if (!written(part).all(part.access.region)) {
+      copyElements(to, part.tensor->sizes(), offset, part);
+    }
+    offset += part.tensor->size(dim) * to.tensor->stride(dim);
+  }
+}
+
+void Shadow::copyElements(
+    const Operand& to, c10::IntArrayRef shape, int64_t start, const Operand& from) {
+  const WrittenBytes& source = written(from);
+  WrittenBytes& target = written(to);
   std::vector<bool> flags;
   forEachElement(*from.tensor, shape, from.tensor->storage_offset(), [&](int64_t offset) {
     flags.push_back(source.all(offset, offset + from.tensor->element_size()));
   });
   auto flag = flags.begin();
-  forEachElement(*to.tensor, shape, to.tensor->storage_offset(), [&](int64_t offset) {
+  forEachElement(*to.tensor, shape, start, [&](int64_t offset) {
     target.set(offset, offset + to.tensor->element_size(), *flag++);
   });
 }

@@ -36,6 +36,8 @@ class Shadow {
 
   /// Makes each element of `to` as written as the one of `from` that a copy gives it.
   void copyWritten(const Operand& to, const Operand& from);
+  /// Likewise for `cat`, none of whose `parts` is empty.
+  void concatenateWritten(const Operand& to, c10::ArrayRef<Operand> parts);
 
  private:
   struct Block {
@@ -46,6 +48,8 @@ class Shadow {
   };
 
   Block& blockOf(const Operand& operand);
+  /// `copyWritten` for the `shape` elements of `to` from storage offset `start` on.
+  void copyElements(const Operand& to, c10::IntArrayRef shape, int64_t start, const Operand& from);
 
   std::unordered_map<char*, Block> blocks_;
   FreedMemory freed_;

@@ -157,6 +157,10 @@ HAZARDS = {
     "a column short": ("uninitialized-read", unwritten(lambda x: (x[:, 1:].zero_(), x.sum()))),
     "after a copy": ("uninitialized-read", unwritten(lambda x: x.t().contiguous().half().cos())),
     "after cat": ("uninitialized-read", unwritten(lambda x: torch.cat([x[0].zero_(), x[1]]) * 2)),
+    "after cat of columns": (
+        "uninitialized-read",
+        unwritten(lambda x: torch.cat([torch.ones_like(x), x], 1)[:, -1].cos()),
+    ),
     "after resize": ("uninitialized-read", unwritten(lambda x: x.resize_(999)[:16].cos())),
     "a row not indexed": ("uninitialized-read", unwritten(lambda x: fill_rows(x)[1].cos())),
     "looked up": ("uninitialized-read", unwritten(lambda x: fill_rows(x)[[0, 1]].cos())),
