@@ -76,11 +76,10 @@ def test_broadcast(rank, size):
 
 
 def test_all_reduce(rank, size):
-    for op, *kind in [*REDUCTIONS, ("AVG", torch.complex64, (0,)), ("SUM", torch.int8, ())]:
+    for op, *kind in [*REDUCTIONS, ("SUM", torch.complex64, (2,)), ("SUM", torch.int8, ())]:
         tensor = own(rank, *kind)
         dist.all_reduce(tensor, getattr(ReduceOp, op))
-        combined = "SUM" if tensor.is_complex() else op
-        check(tensor, reduced(combined, [values(r, *kind) for r in range(size)]))
+        check(tensor, reduced(op, [values(r, *kind) for r in range(size)]))
 
 
 def test_all_reduce_of_many_segments(rank, size):
@@ -379,3 +378,13 @@ def test_in_inference_mode_and_on_another_device(rank, size):
             tensor = values(rank).to(f"{DEVICE}:{index}")
             dist.all_reduce(tensor, ReduceOp.AVG)
         check(tensor, reduced("AVG", [values(r) for r in range(size)]))
+
+
+@pytest.mark.full
+@pytest.mark.ranks(2)
+def test_in_a_compiled_function(rank, size):
+    def function(x):
+        return functional.all_reduce(x * 2, "sum", dist.group.WORLD) + 1
+
+    compiled = torch.compile(function, fullgraph=True)
+    check(compiled(own(rank)), 2 * sum(values(r) for r in range(size)) + 1)

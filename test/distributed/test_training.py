@@ -9,9 +9,10 @@ import torch.distributed.checkpoint as checkpoint
 import torch.nn.functional as F
 from torch import nn
 from torch.distributed import tensor as dtensor
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import CPUOffloadPolicy, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -81,15 +82,16 @@ def check_losses(losses, steps=STEPS):
     torch.testing.assert_close(losses, [expected[step] for step in steps], rtol=1e-5, atol=0)
 
 
-def shard(model, mesh):
+def shard(model, mesh, **options):
     for module in (model[1], model[2], model):
-        fully_shard(module, mesh=mesh)
+        fully_shard(module, mesh=mesh, **options)
     return model
 
 
 def run_ddp(rank, size, device, **options):
     model = DistributedDataParallel(transformer(device), [rank], bucket_cap_mb=0.005, **options)
     check_losses(train(model, adam(model), device, rank, size))
+    assert model._get_ddp_logging_data()["avg_forward_compute_time"] > 0
 
 
 def run_fsdp_with_tensor_parallelism(device):
@@ -155,6 +157,22 @@ def test_ddp(rank, size):
 )
 def test_ddp_options(rank, size, option):
     run_ddp(rank, size, "openreg", **{option: True})
+
+
+@pytest.mark.ranks(2)
+def test_ddp_communication_hook(rank, size):
+    model = DistributedDataParallel(nn.Linear(3, 1).to("openreg"))
+    model.register_comm_hook(None, fp16_compress_hook)
+    for _ in range(2):
+        model(torch.full((3,), rank + 1.0, device="openreg")).backward()
+    assert model.module.weight.grad.tolist() == [[3, 3, 3]]
+
+
+@pytest.mark.ranks(2)
+def test_fsdp2_with_parameters_on_the_cpu(rank, size):
+    mesh = init_device_mesh("openreg", (size,))
+    model = shard(transformer("openreg"), mesh, offload_policy=CPUOffloadPolicy())
+    check_losses(train(model, adam(model), "openreg", rank, size))
 
 
 @pytest.mark.ranks(2, 4)

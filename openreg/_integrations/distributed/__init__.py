@@ -7,6 +7,7 @@ from typing import Any
 import torch.distributed as dist
 
 from openreg._C import distributed
+from openreg._integrations.distributed import compat
 
 
 def _create_backend(options: Any, backend_options: object) -> Any:
@@ -31,4 +32,5 @@ def _finish_groups() -> None:
 
 def register() -> None:
     dist.Backend.register_backend("occl", _create_backend, extended_api=True, devices=["openreg"])
+    compat.choose_default_backends()
     atexit.register(_finish_groups)  # It runs before the devices are drained.
