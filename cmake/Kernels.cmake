@@ -32,9 +32,10 @@ function(add_kernels isa sources)
   target_include_directories(${target} PRIVATE csrc)
   target_compile_definitions(${target} PRIVATE OPENREG_ISA=${isa} CPU_CAPABILITY=${capability}
                                                CPU_CAPABILITY_${capability})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi -Wno-missing-field-initializers)
   # torch's floating-point flags: they decide which products and sums round once, not twice.
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi -O3 -ffp-contract=fast
-                                           -fno-math-errno -fno-trapping-math ${ARGN})
+  target_compile_options(${target} PRIVATE -O3 -ffp-contract=fast -fno-math-errno
+                                           -fno-trapping-math ${ARGN})
   target_link_libraries(${target} PRIVATE openreg_driver torch_installed)
   target_link_libraries(_C PRIVATE ${target})
 endfunction()

@@ -4,6 +4,9 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 `ImportError` that says why it cannot. What only a simulator offers lives here.
 """
 
+import importlib
+from types import ModuleType
+
 from openreg import _backend
 
 __version__ = "0.1.0"
@@ -25,6 +28,12 @@ from openreg._checks.sanitizer import HazardError, sanitize  # noqa: E402
 from openreg._cuda_mode import as_cuda  # noqa: E402
 
 _cuda_mode.enter_if_inherited()
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "library":  # On demand, to keep `import torch` quick.
+        return importlib.import_module("openreg.library")
+    raise AttributeError(f"module 'openreg' has no attribute '{name}'")
 
 
 def fallback_counts() -> dict[str, int]:

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 import openreg
+from openreg import _C
 from openreg._checks.sanitizer import take_findings
 from openreg._testing import fallback_mode
 
@@ -26,6 +27,14 @@ def fallback(request):
     """Runs a test under the zero-copy fallback, and again under the copying one."""
     with fallback_mode(request.param):
         yield request.param
+
+
+@pytest.fixture
+def daemon():
+    """Runs a test's fallback kernels in the device process, and gives that process's id."""
+    was_enabled = _C.daemon.exchange_enabled(True)
+    yield _C.daemon.process_id()
+    _C.daemon.exchange_enabled(was_enabled)
 
 
 @pytest.fixture

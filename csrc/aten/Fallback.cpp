@@ -2,6 +2,7 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include "aten/Arguments.h"
 #include "aten/Executor.h"
 #include "aten/FallbackPlan.h"
 #include "aten/Interceptors.h"
@@ -22,37 +23,6 @@ using Kind = FallbackPlan::Kind;
 std::atomic<FallbackMode>& mode() {
   static std::atomic<FallbackMode> current{settings().fallback};
   return current;
-}
-
-/// Visits the defined tensors in a tensor, an optional one or a list of either.
-template <typename Visit>
-void forEachTensor(const IValue& value, const Visit& visit) {
-  if (value.isTensor()) {
-    if (value.toTensor().defined()) {
-      visit(value.toTensor());
-    }
-  } else if (value.isList()) {
-    for (const IValue& element : value.toListRef()) {
-      forEachTensor(element, visit);
-    }
-  }
-}
-
-/// `value` with each of those tensors replaced. A list is the caller's, so it is not changed.
-template <typename Replace>
-IValue mapTensors(const IValue& value, const Replace& replace) {
-  if (value.isTensor() && value.toTensor().defined()) {
-    return replace(value.toTensor());
-  }
-  if (!value.isList()) {
-    return value;
-  }
-  c10::impl::GenericList list(value.toList().elementType());
-  list.reserve(value.toListRef().size());
-  for (const IValue& element : value.toListRef()) {
-    list.push_back(mapTensors(element, replace));
-  }
-  return list;
 }
 
 /// Where a call runs, and where its results go.

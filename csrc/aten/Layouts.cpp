@@ -15,17 +15,6 @@ using at::detail::make_tensor;
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
-template <typename Impl>
-Impl& implOf(const at::Tensor& tensor) {
-  return *static_cast<Impl*>(tensor.unsafeGetTensorImpl());
-}
-
-/// The keys that say what a tensor is, as opposed to where it is or who is watching it.
-constexpr DispatchKeySet kKindKeys{DispatchKey::Dense,        DispatchKey::Quantized,
-                                   DispatchKey::Sparse,       DispatchKey::SparseCsr,
-                                   DispatchKey::NestedTensor, DispatchKey::Conjugate,
-                                   DispatchKey::Negative,     DispatchKey::ZeroTensor};
-
 at::QuantizerPtr quantizerLike(const at::Tensor& source, Counterparts to) {
   at::QuantizerPtr quantizer = implOf<at::QTensorImpl>(source).quantizer();
   const auto* channels = dynamic_cast<at::PerChannelAffineQuantizer*>(quantizer.get());

@@ -16,12 +16,23 @@ struct Counterparts {
   c10::function_ref<at::Tensor(const at::Tensor&)> part;
 };
 
+template <typename Impl>
+Impl& implOf(const at::Tensor& tensor) {
+  return *static_cast<Impl*>(tensor.unsafeGetTensorImpl());
+}
+
+/// The keys that say what a tensor is, as opposed to where it is or who is watching it.
+constexpr c10::DispatchKeySet kKindKeys{
+    c10::DispatchKey::Dense,     c10::DispatchKey::Quantized,    c10::DispatchKey::Sparse,
+    c10::DispatchKey::SparseCsr, c10::DispatchKey::NestedTensor, c10::DispatchKey::Conjugate,
+    c10::DispatchKey::Negative,  c10::DispatchKey::ZeroTensor};
+
 /// Strided, and neither nested nor quantized.
 inline bool isPlain(const at::Tensor& tensor) {
   return tensor.key_set().has(c10::DispatchKey::Dense);
 }
 
-/// A tensor like `source` on the CPU or the current device, according to `backend`.
+/// A tensor like `source` on `backend`: the CPU, the current device or, if plain, meta.
 at::Tensor rebuild(const at::Tensor& source, c10::BackendComponent backend, Counterparts to);
 
 /// Makes `target`, which has the same layout and dtype, like `source`.

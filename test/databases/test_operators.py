@@ -64,6 +64,21 @@ def test_all_samples_agree(op, dtype, record_property):
     check(op, dtype)
 
 
+IN_FLOAT32 = [op for op in OPERATORS if torch.float32 in cpu_dtypes(op)]
+
+
+@pytest.mark.parametrize("op", IN_FLOAT32[::4], ids=lambda op: op.full_name)
+def test_some_samples_agree_in_the_daemon(op, daemon):
+    check(op, torch.float32, count=2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("op", IN_FLOAT32, ids=lambda op: op.full_name)
+def test_all_samples_agree_in_the_daemon(op, daemon, record_property):
+    record_property("coverage", "daemon")
+    check(op, torch.float32)
+
+
 @pytest.mark.parametrize(
     "op", [op for op in OPERATORS if op.error_inputs_func], ids=lambda op: op.full_name
 )

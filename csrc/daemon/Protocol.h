@@ -1,0 +1,48 @@
+/// Note [The device process]
+///
+/// With `OPENREG_EXECUTOR=daemon`, the fallback's kernels run in a child process. It maps the file
+/// behind the window, so a device tensor travels as a description: an offset, sizes and strides.
+/// Anything else that a kernel reads or makes is a *buffer* in the daemon's own memory.
+///
+/// The host sends a request, which is a row of commands, and waits for one reply: the warnings, a
+/// failure if there was one, and the commands' answers in order. The first failure ends a request.
+/// Both ends are the same build, so the format has no version.
+#pragma once
+
+#include <cstdint>
+
+namespace openreg::daemon {
+
+/// Arguments, and after the arrow the answer.
+enum class Command : std::uint8_t {
+  DeviceCount, ///< -> count
+  GetDevice, ///< -> index
+  SetDevice, ///< index
+  ExchangeDevice, ///< index -> the previous index
+  Allocate, ///< buffer, size. The host names the buffer, so it need not wait to use it.
+  Free, ///< first buffer, count. Frees those of the range that exist.
+  Send, ///< buffer, bytes
+  Receive, ///< buffer -> bytes
+  Store, ///< buffer, offset. Copies the buffer into device memory.
+  Find, ///< libraries to load, operator -> whether the daemon has it
+  Run, ///< See `Server::run`.
+};
+
+using BufferId = uint64_t;
+
+/// Where the bytes of one storage are.
+struct Memory {
+  uint64_t place; ///< An offset into device memory, or a `BufferId`.
+  uint64_t size;
+  bool isShared;
+  bool isResizable;
+};
+
+/// After a kernel, a storage whose bytes are now in a new buffer: a result, or a resized argument.
+struct Moved {
+  uint64_t storage; ///< Its position in the call's `Codec`.
+  BufferId buffer;
+  uint64_t size;
+};
+
+} // namespace openreg::daemon

@@ -1,0 +1,62 @@
+#include "daemon/TorchState.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+
+namespace openreg::daemon {
+namespace {
+
+constexpr std::array kPrecisionOps{at::Float32Op::MATMUL, at::Float32Op::CONV, at::Float32Op::RNN};
+
+} // namespace
+
+TorchState TorchState::current() {
+  const at::Context& context = at::globalContext();
+  TorchState state{
+      .threads = at::get_num_threads(),
+      .defaultDtype = c10::get_default_dtype_as_scalartype(),
+      .quantizedEngine = context.qEngine(),
+      .checksSparseInvariants = context.checkSparseTensorInvariants(),
+      .gradEnabled = c10::GradMode::is_enabled(),
+      .warnsAlways = c10::WarningUtils::get_warnAlways(),
+      .deterministic = context.deterministicAlgorithms(),
+      .deterministicOnlyWarns = context.deterministicAlgorithmsWarnOnly(),
+      .fillsUninitialized = context.deterministicFillUninitializedMemory(),
+      .usesMkldnn = context.userEnabledMkldnn(),
+      .deterministicMkldnn = context.deterministicMkldnn(),
+      .usesNnpack = context.userEnabledNNPACK()};
+  for (size_t i = 0; i < kPrecisionOps.size(); ++i) {
+    state.mkldnnPrecisions[i] =
+        context.float32Precision(at::Float32Backend::MKLDNN, kPrecisionOps[i]);
+  }
+  return state;
+}
+
+void TorchState::apply() const {
+  const TorchState before = current();
+  if (before == *this) {
+    return;
+  }
+  at::Context& context = at::globalContext();
+  if (threads != before.threads) {
+    at::set_num_threads(threads);
+  }
+  if (quantizedEngine != before.quantizedEngine) {
+    context.setQEngine(quantizedEngine);
+  }
+  c10::set_default_dtype(c10::scalarTypeToTypeMeta(defaultDtype));
+  c10::GradMode::set_enabled(gradEnabled);
+  c10::WarningUtils::set_warnAlways(warnsAlways);
+  context.setCheckSparseTensorInvariants(checksSparseInvariants);
+  context.setDeterministicAlgorithms(deterministic, deterministicOnlyWarns);
+  context.setDeterministicFillUninitializedMemory(fillsUninitialized);
+  context.setUserEnabledMkldnn(usesMkldnn);
+  context.setDeterministicMkldnn(deterministicMkldnn);
+  context.setUserEnabledNNPACK(usesNnpack);
+  for (size_t i = 0; i < kPrecisionOps.size(); ++i) {
+    context.setFloat32Precision(at::Float32Backend::MKLDNN, kPrecisionOps[i], mkldnnPrecisions[i]);
+  }
+}
+
+} // namespace openreg::daemon

@@ -1,0 +1,28 @@
+"""The `openreg` logger, which at debug level shows every kernel, allocation and free."""
+
+import logging
+
+from openreg._C import log
+
+_logger = logging.getLogger("openreg")
+
+
+class _LevelCache(dict[int, bool]):
+    """`logging` has no notice of a changed level, but it then empties each logger's cache."""
+
+    def clear(self) -> None:
+        super().clear()
+        _follow_level()
+
+
+def _follow_level() -> None:
+    # Asking the logger at each launch would cost more than a small kernel does.
+    if _logger.getEffectiveLevel() <= logging.DEBUG:
+        log.start(_logger.debug)
+    else:
+        log.stop()
+
+
+def register() -> None:
+    vars(_logger)["_cache"] = _LevelCache()
+    _follow_level()

@@ -1,0 +1,69 @@
+"""The device process starts by itself, and dies cleanly."""
+
+import signal
+
+import pytest
+
+DAEMON = {"OPENREG_EXECUTOR": " Daemon "}
+
+
+def test_it_starts_at_first_use_and_a_loss_is_reported(run_python):
+    run_python(
+        """
+        import os, signal, threading, pytest, torch
+        from openreg import _C
+
+        def children():
+            with open(f"/proc/self/task/{os.getpid()}/children") as file:
+                return [int(child) for child in file.read().split()]
+
+        assert children() == []
+        x = torch.zeros(3, device="openreg")
+        (daemon,) = children()
+        assert x.cos().tolist() == [1, 1, 1]
+
+        with open("/proc/net/unix") as file:
+            listening = {f"socket:[{row[6]}]" for row in map(str.split, file) if row[3] != "00000000"}
+        files = [os.readlink(entry) for entry in os.scandir(f"/proc/{daemon}/fd")]
+        assert not listening & set(files)
+
+        # It dies in the middle of a call: stopped first, it cannot answer.
+        os.kill(daemon, signal.SIGSTOP)
+        called = threading.Event()
+        killer = threading.Thread(target=lambda: (called.wait(), os.kill(daemon, signal.SIGKILL)))
+        killer.start()
+        with pytest.raises(RuntimeError, match="device lost.*killed by signal 9"):
+            called.set()
+            x.sin_()
+        for call in (x.sin, x.cpu, lambda: x + x, lambda: torch.empty(1, device="openreg")):
+            with pytest.raises(RuntimeError, match="device lost"):
+                call()
+        assert children() == []
+        assert torch.ones(1).sin().item() > 0
+        """,
+        DAEMON,
+    )
+
+
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), signal.SIGKILL)"])
+def test_it_ends_with_its_parent(ending, run_python):
+    result = run_python(
+        f"""
+        import os, signal, sys, torch
+        from openreg import _C
+
+        assert torch.zeros(1, device="openreg").cos().item() == 1
+        print(_C.daemon.process_id(), flush=True)
+        # A forked child keeps the channel open, until the daemon has gone.
+        gone = os.pidfd_open(_C.daemon.process_id())
+        if os.fork() == 0:
+            import select
+            print(bool(select.select([gone], [], [], 30)[0]), flush=True)
+            os._exit(0)
+        {ending}
+        """,
+        DAEMON,
+        check=False,
+    )
+    assert result.returncode == (0 if ending == "pass" else -signal.SIGKILL), result.stderr
+    assert result.stdout.split()[1] == "True"

@@ -1,0 +1,101 @@
+"""Each flag, by counting what really runs, beside the same operator without it."""
+
+import functools
+
+import pytest
+import torch
+from torch import Tensor
+from torch._inductor import config as inductor_config
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+
+from openreg.library import checkpoint_policy, custom_op
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+    with (
+        inductor_config.patch(fx_graph_cache=False),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
+        yield
+
+
+def counted_op(**flags):
+    runs = []
+
+    @custom_op(fake=["x", "x"], backward=lambda ctx, a, b: 2 * a + 3 * b, **flags)
+    def multiples(x: Tensor) -> tuple[Tensor, Tensor]:
+        runs.append(x.device)
+        return x * 2, x * 3
+
+    def block(x):
+        a, b = multiples(x.sin())
+        return (a * b).cos()
+
+    return block, runs
+
+
+def check_against_the_cpu(function, size=5):
+    x = torch.randn(size, requires_grad=True)
+    leaf = x.detach().to("openreg").requires_grad_()
+    actual, expected = function(leaf), (6 * x.sin() ** 2).cos()
+    torch.testing.assert_close(
+        (actual, torch.autograd.grad(actual.sum(), leaf)),
+        (expected, torch.autograd.grad(expected.sum(), x)),
+        check_device=False,
+    )
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(("flag", "executions"), [(False, 2), (True, 1)])
+def test_the_partitioner_never_recomputes_a_sensitive_operator(backend, flag, executions):
+    block, runs = counted_op(compute_sensitive=flag)
+    step = functools.partial(checkpoint, block, use_reentrant=False)
+    check_against_the_cpu(torch.compile(lambda x: step(x), backend=backend, fullgraph=True))
+    assert len(runs) == executions
+
+
+@pytest.mark.parametrize(("flag", "executions"), [(False, 2), (True, 1)])
+def test_nor_does_selective_checkpointing(flag, executions):
+    block, runs = counted_op(compute_sensitive=flag)
+    contexts = functools.partial(create_selective_checkpoint_contexts, checkpoint_policy)
+    check_against_the_cpu(lambda x: checkpoint(block, x, use_reentrant=False, context_fn=contexts))
+    assert len(runs) == executions
+
+
+@pytest.fixture
+def compiled_graphs():
+    """For each graph that Inductor compiles, whether a test's operator is in it."""
+    graphs = []
+
+    def note(graph):
+        graphs.append("test_flags" in str(graph))
+
+    with inductor_config.patch(post_grad_custom_pre_pass=note):
+        yield graphs
+
+
+@pytest.mark.parametrize(("flag", "graphs"), [(False, [True, False]), (True, [False] * 3)])
+def test_a_boundary_cuts_the_graph(flag, graphs, compiled_graphs):
+    block, runs = counted_op(subgraph_boundary=flag)
+    compiled = torch.compile(block, backend="openreg", fullgraph=True, dynamic=True)
+    check_against_the_cpu(compiled, 5)
+    check_against_the_cpu(compiled, 9)
+    assert compiled_graphs == graphs  # The last is the backward pass.
+    assert len(runs) == 2
+
+
+def test_a_boundary_that_writes_its_argument(compiled_graphs):
+    @custom_op(mutates_args=["cache"], subgraph_boundary=True)
+    def store(cache: Tensor, x: Tensor) -> None:
+        cache[0] = x
+
+    def step(cache, x):
+        store(cache, x + 1)
+        return cache.sum(0)
+
+    cache, x = torch.ones(2, 3, device="openreg"), torch.ones(3, device="openreg")
+    assert torch.compile(step, backend="openreg", fullgraph=True)(cache, x).tolist() == [3] * 3
+    assert cache.tolist() == [[2] * 3, [1] * 3]
+    assert compiled_graphs == [False, False]
