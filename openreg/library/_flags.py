@@ -32,12 +32,19 @@ def checkpoint_policy(ctx: object, op: object, *args: object, **kwargs: object) 
     return CheckpointPolicy.MUST_SAVE if is_sensitive else CheckpointPolicy.PREFER_RECOMPUTE
 
 
+class _SavedMeta(dict[str, Any]):
+    """A checkpointed region tags each of its nodes after tracing it, which must not undo ours."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, CheckpointPolicy.MUST_SAVE if key == "recompute" else value)
+
+
 def _trace_as_saved(mode: Any, op: OpOverload, types: Any, args: Any, kwargs: Any) -> object:
     """Tags the call as it enters a graph, which reaches the partitioner of every backend."""
     result = mode.__torch_dispatch__(op, types, args, kwargs)
     for node in reversed(mode.tracer.graph.nodes):
         if node.target is op:
             for each in (node, *(user for user in node.users if user.target is operator.getitem)):
-                each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+                each.meta = _SavedMeta(each.meta, recompute=CheckpointPolicy.MUST_SAVE)
             break
     return result

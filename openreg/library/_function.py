@@ -32,17 +32,22 @@ class CustomOp(torch.autograd.Function):
 
     backends: ClassVar[Sequence[KernelBackend | str] | None] = None
     reference: ClassVar[Callable[..., Any]]
-    _plan: ClassVar["_Plan"]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if hasattr(cls, "reference"):  # Otherwise it is a base for other operators.
-            cls._plan = _Plan(cls)
+            # A function, because Dynamo cannot follow other attributes of a `Function` class.
+            plan = _Plan(cls)
+            cls._plan = staticmethod(lambda: plan)  # type: ignore[method-assign]
+
+    @staticmethod
+    def _plan() -> "_Plan":
+        raise NotImplementedError("This operator has no `reference`.")
 
     @classmethod
     def run(cls, *args: Any, backend: KernelBackend | str | None = None, **kwargs: Any) -> Any:
         """Runs `backend`, or else the inputs' device's, or `reference` if there is none."""
-        plan = _plan_of(cls)
+        plan = cls._plan()
         arguments = plan.bind(args, kwargs)
         chosen = plan.choose(arguments, backend)
         _counts.count(plan.number, chosen.name)
@@ -62,7 +67,7 @@ class CustomOp(torch.autograd.Function):
         require them or, if none does and there is a `backward`, for all floating-point ones.
         A difference raises `AssertionError`.
         """
-        plan = _plan_of(cls)
+        plan = cls._plan()
         arguments = plan.bind(args, kwargs)
         backends = [backend for backend in plan.backends() if backend.is_available()]
         if not backends:
@@ -79,12 +84,6 @@ class CustomOp(torch.autograd.Function):
                 atol=atol,
             )
         return backends
-
-
-def _plan_of(op: type[CustomOp]) -> "_Plan":
-    if not hasattr(op, "_plan"):
-        raise NotImplementedError(f"{op.__name__} has no `reference`.")
-    return op._plan
 
 
 class _Plan:

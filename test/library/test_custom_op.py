@@ -1,3 +1,4 @@
+import functools
 import inspect
 import runpy
 
@@ -153,3 +154,15 @@ def test_a_mistake_fails_at_decoration(function, options, error, message):
     with pytest.raises(error, match=message):
         custom_op(**options)(function)
     assert not hasattr(torch.ops.test_custom_op, function.__name__)
+
+
+def test_opcheck_finds_autograd_in_a_devices_kernel():
+    x = torch.ones(2, device="openreg", requires_grad=True)
+    with torch.library._scoped_library("test_opcheck", "FRAGMENT") as library:
+        for name, kernel in (("hidden", lambda x: x.sin()), ("honest", lambda x: x.detach().sin())):
+            library.define(f"{name}(Tensor x) -> Tensor")
+            library.impl(name, kernel, "PrivateUse1")
+        check = functools.partial(torch.library.opcheck, test_utils="test_autograd_registration")
+        check(torch.ops.test_opcheck.honest.default, (x,))
+        with pytest.raises(Exception, match="has no autograd kernel"):
+            check(torch.ops.test_opcheck.hidden.default, (x,))

@@ -145,6 +145,7 @@ def test_a_python_fallback_trains_a_model(fallback):
         torch.manual_seed(0)
         layer = torch.nn.TransformerEncoderLayer(8, 2, 16).to(device)
         x = torch.randn(3, 2, 8).to(device)
+        torch.manual_seed(1)
         loss = (
             (layer(x) % 0.7 + torch.arange(8, device=device)).cumsum(0, dtype=torch.double).mean()
         )

@@ -1,0 +1,15 @@
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+NAME = "distilbert/distilgpt2"
+
+
+def test_distilgpt2_generates_the_cpus_tokens(daemon):
+    prompt = AutoTokenizer.from_pretrained(NAME)("A device that needs no", return_tensors="pt")
+    model = AutoModelForCausalLM.from_pretrained(NAME)
+    expected = model.generate(**prompt, max_new_tokens=12, do_sample=False)
+    actual = model.to("openreg").generate(
+        **prompt.to("openreg"), max_new_tokens=12, do_sample=False
+    )
+    assert actual.device.type == "openreg"
+    assert torch.equal(actual.cpu(), expected)
