@@ -54,12 +54,6 @@ void copyOnDevices(const at::Tensor& dst, const at::Tensor& src) {
   target.wait(source);
 }
 
-bool isPinned(const at::Tensor& host) {
-  orPointerAttributes attributes{};
-  check(orPointerGetAttributes(&attributes, host.const_data_ptr()));
-  return attributes.type == orMemoryTypeHost;
-}
-
 /// One memcpy between the host and a device.
 void transfer(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
   const at::Tensor& host = dst.is_cpu() ? dst : src;
@@ -67,20 +61,32 @@ void transfer(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
   checkedExtent(host);
   checkedExtent(device);
   const Stream stream = currentStream(device.device().index());
-  if (!nonBlocking) {
-    declareSync(kOp);
-  }
   const at::TensorBase* const read = &src;
   const at::TensorBase* const written = &dst;
   const Launch what{kOp, read, written, LaunchKind::Copy};
   void* const to = dst.mutable_data_ptr();
-  announce(what, stream);
-  check(orMemcpyAsync(to, src.const_data_ptr(), dst.nbytes(), stream.handle()));
+  const void* const from = src.const_data_ptr();
+  const size_t size = dst.nbytes();
+  if (isCapturing(stream)) {
+    if (!nonBlocking || !isPinned(host.const_data_ptr())) {
+      checkNotCapturing(
+          "A copy to or from the host that blocks, or is not of pinned memory,", stream);
+    }
+    launch(what, stream, [=] { check(orMemcpy(to, from, size)); });
+    return;
+  }
+  if (!nonBlocking) {
+    declareSync(kOp);
+  }
+  {
+    const LaunchScope scope(what, stream);
+    check(orMemcpyAsync(to, from, size, stream.handle()));
+  }
   announceSubmitted(what, stream);
   if (!nonBlocking) {
     finishSync(stream);
   } else if (!recordHostUse(host.storage().data_ptr(), stream)) {
-    if (isPinned(host)) {
+    if (isPinned(host.const_data_ptr())) {
       stream.synchronize(); // It is not ours to keep alive.
     } else if (dst.is_cpu()) {
       finishSync(stream); // As on CUDA, a copy to pageable memory blocks.
@@ -232,9 +238,11 @@ c10::Scalar readScalar(const at::Tensor& self) {
   const at::Tensor host = at::detail::empty_cpu({}, self.scalar_type());
   const Stream stream = currentStream(self.device().index());
   declareSync("aten::item");
-  announce({"aten::item", {&self}, {}, LaunchKind::Kernel}, stream);
-  check(orMemcpyAsync(
-      host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(), stream.handle()));
+  {
+    const LaunchScope scope({"aten::item", {&self}, {}, LaunchKind::Kernel}, stream);
+    check(orMemcpyAsync(
+        host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(), stream.handle()));
+  }
   finishSync(stream);
   return at::native::_local_scalar_dense_cpu(host);
 }

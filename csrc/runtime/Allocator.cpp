@@ -14,6 +14,8 @@ namespace {
 using c10::CachingAllocator::Stat;
 using c10::CachingDeviceAllocator::DeviceStats;
 
+bool (*reclaimer)() = [] { return false; };
+
 void forEachStat(DeviceStats& stats, void (Stat::*action)()) {
   for (auto* array :
        {&stats.allocation, &stats.segment, &stats.active, &stats.inactive_split,
@@ -50,6 +52,12 @@ class Allocator final : public c10::DeviceAllocator {
 
   void copy_data(void* dst, const void* src, size_t size) const override {
     const Stream stream = currentStream();
+    if (isCapturing(stream)) {
+      launch({.op = "memcpy", .kind = LaunchKind::Copy}, stream, [=] {
+        check(orMemcpy(dst, src, size));
+      });
+      return;
+    }
     if (!HostWork::isRunning()) {
       notify(&Observer::onMove, dst, src, size, stream);
     }
@@ -64,6 +72,7 @@ class Allocator final : public c10::DeviceAllocator {
     if (!isInitialized()) {
       return;
     }
+    reclaimer();
     for (c10::DeviceIndex device = 0; device < deviceCount(); ++device) {
       releasing(device, [](BlockCache& cache) { cache.emptyCache(); });
     }
@@ -112,15 +121,33 @@ class Allocator final : public c10::DeviceAllocator {
 
   void* take(size_t size, const Stream& stream, bool counted) {
     void* pointer = nullptr;
-    releasing(stream.deviceIndex(), [&](BlockCache& cache) {
-      Block* block = cache.allocate(size, stream);
-      live_.emplace(block->pointer, block);
-      if (counted) {
-        cache.count(block);
+    while (pointer == nullptr) {
+      try {
+        releasing(stream.deviceIndex(), [&](BlockCache& cache) {
+          Block* block = cache.allocate(size, stream);
+          live_.emplace(block->pointer, block);
+          if (counted) {
+            cache.count(block);
+          }
+          pointer = block->pointer;
+        });
+      } catch (const c10::OutOfMemoryError&) {
+        if (!reclaimer()) {
+          throw;
+        }
+        withCache(stream.deviceIndex(), [](BlockCache& cache) { cache.stats().num_ooms--; });
       }
-      pointer = block->pointer;
-    });
+    }
     return pointer;
+  }
+
+  std::vector<SegmentState> segments() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<SegmentState> all;
+    for (const auto& [device, cache] : caches_) {
+      std::ranges::move(cache.segments(), std::back_inserter(all));
+    }
+    return all;
   }
 
   c10::DataPtr adopt(void* pointer) {
@@ -230,6 +257,31 @@ void setMemoryFraction(c10::DeviceIndex device, double fraction) {
   TORCH_CHECK_VALUE(
       fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction, ". Allowed range: 0~1");
   instance().withCache(device, [&](BlockCache& cache) { cache.fraction = fraction; });
+}
+
+void retainPool(c10::DeviceIndex device, c10::MempoolId_t pool) {
+  instance().withCache(device, [&](BlockCache& cache) { cache.retainPool(pool); });
+}
+
+void releasePool(c10::DeviceIndex device, c10::MempoolId_t pool) {
+  instance().withCache(device, [&](BlockCache& cache) { cache.releasePool(pool); });
+}
+
+void routeToPool(const Stream& stream, c10::MempoolId_t pool) {
+  instance().withCache(stream.deviceIndex(), [&](BlockCache& cache) { cache.route(stream, pool); });
+}
+
+void stopRouting(const Stream& stream) {
+  instance().withCache(stream.deviceIndex(), [&](BlockCache& cache) { cache.unroute(stream); });
+}
+
+std::vector<SegmentState> segmentStates() {
+  return isInitialized() ? instance().segments() : std::vector<SegmentState>();
+}
+
+bool setReclaimer(bool (*reclaim)()) {
+  reclaimer = reclaim;
+  return true;
 }
 
 std::optional<Allocation> findAllocation(const void* address) {

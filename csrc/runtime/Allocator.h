@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "runtime/MemoryEvent.h"
 #include "runtime/Stream.h"
 
 namespace openreg {
@@ -20,6 +21,19 @@ void resizeStorage(const c10::Storage& storage, size_t size);
 /// The share of its capacity, from 0 to 1, that a device's cache may reserve.
 double memoryFraction(c10::DeviceIndex device);
 void setMemoryFraction(c10::DeviceIndex device, double fraction);
+
+/// Private pools, for graphs. See `BlockCache`.
+void retainPool(c10::DeviceIndex device, c10::MempoolId_t pool);
+void releasePool(c10::DeviceIndex device, c10::MempoolId_t pool);
+void routeToPool(const Stream& stream, c10::MempoolId_t pool);
+void stopRouting(const Stream& stream);
+
+/// The segments of every device. Does not initialize.
+std::vector<SegmentState> segmentStates();
+
+/// Has `reclaim` called, with no lock held, before the cache is emptied and before an allocation
+/// fails. It returns whether it freed anything. For a static initializer; returns true.
+bool setReclaimer(bool (*reclaim)());
 
 struct Allocation {
   const void* pointer;

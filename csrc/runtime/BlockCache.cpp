@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "runtime/Observer.h"
+
 namespace openreg {
 namespace {
 
 using c10::CachingAllocator::StatArray;
 using c10::CachingAllocator::StatType;
+using Action = MemoryEvent::Action;
 
 constexpr size_t kMiB = size_t{1} << 20U;
 constexpr size_t kBlockUnit = 512;
@@ -48,9 +51,22 @@ bool isWholeSegment(const Block* block) {
 
 } // namespace
 
+C10_ALWAYS_INLINE void BlockCache::report(
+    Action action, const Block& block, size_t available) const {
+  if (isObserved()) {
+    const bool isSegment = action == Action::SegmentAlloc || action == Action::SegmentFree;
+    notify(
+        &Observer::onMemoryEvent,
+        MemoryEvent{
+            action, device_, block.pointer, block.size, isSegment ? block.size : block.requested,
+            block.pool->stream, block.pool->owner, current(stats_.allocated_bytes),
+            current(stats_.reserved_bytes), available});
+  }
+}
+
 Block* BlockCache::allocate(size_t size, const Stream& stream) {
   if (size > settings().memory) {
-    throwOutOfMemory(size); // Before rounding can overflow.
+    throwOutOfMemory(poolFor(size, stream), size); // Before rounding can overflow.
   }
   if (!retiring_.empty()) {
     retireFinished(/*wait=*/false);
@@ -73,14 +89,16 @@ void BlockCache::count(Block* block) {
   increase(stats_.active, block, 1);
   increase(stats_.active_bytes, block, block->size);
   increase(stats_.requested_bytes, block, block->requested);
+  report(Action::Alloc, *block);
 }
 
 void BlockCache::free(Block* block) {
   if (block->counted) {
     decrease(stats_.allocation, block, 1);
     decrease(stats_.allocated_bytes, block, block->size);
+    report(Action::FreeRequested, *block);
   }
-  const auto users = otherStreams_.find(block);
+  const auto users = otherStreams_.empty() ? otherStreams_.end() : otherStreams_.find(block);
   if (users == otherStreams_.end()) {
     retire(block);
     return;
@@ -90,7 +108,7 @@ void BlockCache::free(Block* block) {
 }
 
 void BlockCache::recordStream(Block* block, const Stream& stream) {
-  if (stream.handle() == block->pool->stream) {
+  if (stream.deviceIndex() == device_ && stream.unwrap().id() == block->pool->stream) {
     return;
   }
   std::vector<Stream>& users = otherStreams_[block];
@@ -108,9 +126,14 @@ void BlockCache::emptyCache() {
   stats_.num_sync_all_streams++;
   retireFinished(/*wait=*/true);
   std::vector<Block*> segments;
-  for (auto& [stream, pools] : pools_) {
-    for (BlockPool& pool : pools) {
-      std::ranges::copy_if(pool.blocks, std::back_inserter(segments), isWholeSegment);
+  std::set<c10::MempoolId_t> kept;
+  for (const auto& [pointer, first] : segments_) {
+    const auto owner = privatePools_.find(first->pool->owner);
+    if (first->free && isWholeSegment(first) &&
+        (owner == privatePools_.end() || owner->second.users == 0)) {
+      segments.push_back(first);
+    } else {
+      kept.insert(first->pool->owner);
     }
   }
   for (Block* segment : segments) {
@@ -119,16 +142,64 @@ void BlockCache::emptyCache() {
     decrease(stats_.segment, segment, 1);
     decrease(stats_.reserved_bytes, segment, segment->size);
     stats_.num_device_free++;
+    report(Action::SegmentFree, *segment);
+    segments_.erase(segment->pointer);
     delete segment;
   }
+  std::erase_if(privatePools_, [&](const auto& entry) {
+    return entry.second.users == 0 && !kept.contains(entry.first);
+  });
+}
+
+void BlockCache::route(const Stream& stream, c10::MempoolId_t pool) {
+  routes_[stream.unwrap().id()] = pool;
+}
+
+void BlockCache::unroute(const Stream& stream) {
+  routes_.erase(stream.unwrap().id());
+}
+
+void BlockCache::retainPool(c10::MempoolId_t pool) {
+  privatePools_[pool].users++;
+}
+
+void BlockCache::releasePool(c10::MempoolId_t pool) {
+  privatePools_.at(pool).users--;
+}
+
+std::vector<SegmentState> BlockCache::segments() const {
+  std::set<const Block*> awaiting;
+  for (const Retiring& entry : retiring_) {
+    awaiting.insert(entry.block);
+  }
+  std::vector<SegmentState> all;
+  for (const auto& [pointer, first] : segments_) {
+    all.push_back({device_, first->pool->stream, first->pool->owner, first->pool->small, {}});
+    for (const Block* block = first; block != nullptr; block = block->next) {
+      BlockState state{block->pointer, block->size, 0, BlockState::Use::Free};
+      if (block->counted) {
+        state.requested = block->requested;
+        state.use =
+            awaiting.contains(block) ? BlockState::Use::AwaitingFree : BlockState::Use::Allocated;
+      }
+      all.back().blocks.push_back(state);
+    }
+  }
+  return all;
 }
 
 BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const bool small = size <= kLargestSmallBlock;
-  BlockPool& pool = pools_[stream.handle()][small ? 0 : 1];
-  pool.cache = this;
-  pool.stream = stream.handle();
-  pool.small = small;
+  const c10::StreamId id = stream.unwrap().id();
+  const auto route = routes_.find(id);
+  const bool routed = route != routes_.end();
+  BlockPool& pool = (routed ? privatePools_.at(route->second).pools : pools_)[id][small ? 0 : 1];
+  if (C10_UNLIKELY(pool.cache == nullptr)) {
+    pool.cache = this;
+    pool.stream = id;
+    pool.owner = routed ? route->second : c10::MempoolId_t();
+    pool.small = small;
+  }
   return pool;
 }
 
@@ -151,7 +222,7 @@ Block* BlockCache::newSegment(BlockPool& pool, size_t size) {
       return segment;
     }
   }
-  throwOutOfMemory(size);
+  throwOutOfMemory(pool, size);
 }
 
 Block* BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
@@ -170,17 +241,22 @@ Block* BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
   increase(stats_.segment, segment, 1);
   increase(stats_.reserved_bytes, segment, size);
   stats_.num_device_alloc++;
+  segments_.emplace(segment->pointer, segment);
+  report(Action::SegmentAlloc, *segment);
   putInPool(segment);
   return segment;
 }
 
-void BlockCache::throwOutOfMemory(size_t size) {
+void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
   using c10::CachingAllocator::format_size;
   stats_.num_ooms++;
   const DeviceGuard guard(device_);
   size_t available = 0;
   size_t capacity = 0;
   check(orMemGetInfo(&available, &capacity));
+  report(
+      Action::OutOfMemory, {.pointer = nullptr, .size = size, .pool = &pool, .requested = size},
+      available);
   const size_t allocated = current(stats_.allocated_bytes);
   const auto allowed = static_cast<size_t>(fraction * static_cast<double>(capacity));
   C10_THROW_ERROR(
@@ -233,6 +309,7 @@ void BlockCache::retire(Block* block) {
     decrease(stats_.active_bytes, block, block->size);
     decrease(stats_.requested_bytes, block, block->requested);
     block->counted = false;
+    report(Action::FreeCompleted, *block);
   }
   if (block->next != nullptr && block->next->free) {
     takeFromPool(block->next);

@@ -6,6 +6,9 @@
 /// A block belongs to the stream it was allocated on. It can be reused there at once, even while
 /// kernels that use it are pending, because the new owner's work will queue behind them. Use on
 /// another stream has to be declared with `recordStream`, which delays the reuse.
+///
+/// A graph's replays use the addresses of its capture, also those of tensors that have since been
+/// freed. So a capture allocates from a private pool, whose blocks nothing else is given.
 #pragma once
 
 #include <c10/core/CachingDeviceAllocator.h>
@@ -18,6 +21,7 @@
 #include <vector>
 
 #include "runtime/Event.h"
+#include "runtime/MemoryEvent.h"
 
 namespace openreg {
 
@@ -44,7 +48,8 @@ struct BlockPool {
     }
   };
   BlockCache* cache = nullptr;
-  orStream_t stream = nullptr;
+  c10::StreamId stream = 0;
+  c10::MempoolId_t owner; ///< Zeros unless the blocks are private.
   bool small = false;
   std::set<Block*, BySize> blocks;
   /// Nearly every insertion follows a removal, whose node it can take instead of allocating.
@@ -68,6 +73,16 @@ class BlockCache {
   /// Returns every wholly free segment to the driver. Waits for blocks in use on other streams.
   void emptyCache();
 
+  /// Makes `stream` allocate from the private `pool`, which has been retained, until `unroute`.
+  void route(const Stream& stream, c10::MempoolId_t pool);
+  void unroute(const Stream& stream);
+
+  /// `emptyCache` spares a private pool until it has been released as often as retained.
+  void retainPool(c10::MempoolId_t pool);
+  void releasePool(c10::MempoolId_t pool);
+
+  std::vector<SegmentState> segments() const;
+
   c10::DeviceIndex device() const {
     return device_;
   }
@@ -85,10 +100,19 @@ class BlockCache {
     std::vector<Event> events;
   };
 
+  /// The pools, small and large, of each stream.
+  using Pools = std::map<c10::StreamId, std::array<BlockPool, 2>>;
+
+  struct PrivatePool {
+    Pools pools;
+    int users = 0;
+  };
+
   BlockPool& poolFor(size_t size, const Stream& stream);
   Block* newSegment(BlockPool& pool, size_t size);
   Block* tryNewSegment(BlockPool& pool, size_t size);
-  [[noreturn]] void throwOutOfMemory(size_t size);
+  [[noreturn]] void throwOutOfMemory(BlockPool& pool, size_t size);
+  void report(MemoryEvent::Action action, const Block& block, size_t available = 0) const;
   void split(Block* block, size_t size);
   void absorbNext(Block* block);
   void retire(Block* block);
@@ -97,7 +121,10 @@ class BlockCache {
   void takeFromPool(Block* block);
 
   c10::DeviceIndex device_;
-  std::map<orStream_t, std::array<BlockPool, 2>> pools_;
+  Pools pools_;
+  std::map<c10::MempoolId_t, PrivatePool> privatePools_;
+  std::map<c10::StreamId, c10::MempoolId_t> routes_;
+  std::map<char*, Block*> segments_; ///< The first block of each, which no split or join removes.
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;
   std::unique_ptr<Block> spareBlock_; ///< From the last join, for the next split.

@@ -36,7 +36,7 @@ class Capturer {
   virtual void checkNotCapturing(std::string_view op, const Stream& stream) = 0;
   virtual void checkNotCapturing(std::string_view op, orEvent_t event) = 0;
   virtual void checkNotCapturing(std::string_view op, c10::DeviceIndex device) = 0;
-  /// The host is about to wait for work that is no part of a capture.
+  /// This thread is about to wait for a device.
   virtual void checkHostMayWait(std::string_view op) = 0;
 };
 

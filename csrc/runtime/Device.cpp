@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/Capture.h"
 #include "runtime/Error.h"
 #include "runtime/HostSync.h"
 #include "runtime/Observer.h"
@@ -108,6 +109,10 @@ c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
 
 void synchronizeDevice(c10::DeviceIndex device) {
   const DeviceGuard guard(resolveDevice(device));
+  if (Capturer* const active = capturer()) {
+    active->checkNotCapturing("synchronize", currentDevice());
+    active->checkHostMayWait("synchronize");
+  }
   countSync();
   check(orDeviceSynchronize());
   notify(&Observer::onDeviceComplete, currentDevice());

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/Capture.h"
 #include "runtime/Device.h"
 
 namespace openreg {
@@ -22,6 +23,7 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
   void set_current_seed(uint64_t seed) override {
+    checkMayChange();
     const std::scoped_lock lock(impl().mutex_);
     impl().set_current_seed(seed);
   }
@@ -32,11 +34,13 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
   uint64_t seed() override {
+    checkMayChange();
     const std::scoped_lock lock(impl().mutex_);
     return impl().seed();
   }
 
   void set_state(const c10::TensorImpl& state) override {
+    checkMayChange();
     const std::scoped_lock lock(impl().mutex_);
     impl().set_state(state);
   }
@@ -55,6 +59,13 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
  private:
+  /// A graph's operators draw when it is replayed, and would never see the change.
+  void checkMayChange() const {
+    if (capturer() != nullptr) {
+      checkNotCapturing("Setting a generator's seed or state", currentStream(device().index()));
+    }
+  }
+
   [[noreturn]] static void rejectOffset() {
     C10_THROW_ERROR(
         Error,

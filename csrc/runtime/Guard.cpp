@@ -3,6 +3,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "runtime/Allocator.h"
+#include "runtime/Capture.h"
 #include "runtime/Compat.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
@@ -89,7 +90,19 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     return Stream(stream).handle();
   }
 
+  /// Every optimizer step asks, even on the CPU, so this must not initialize.
+  bool isStreamCapturing(const c10::Stream& stream) const override {
+    return getStreamCaptureId(stream) != 0;
+  }
+
+  // NOLINTNEXTLINE(modernize-use-override): only newer versions of torch declare it.
+  uint64_t getStreamCaptureId(const c10::Stream& stream) const {
+    Capturer* const active = capturer();
+    return active == nullptr ? 0 : active->captureId(Stream(stream));
+  }
+
   bool queryStream(const c10::Stream& stream) const override {
+    checkNotCapturing("Stream.query", Stream(stream));
     const bool done = Stream(stream).query();
     if (done) {
       notify(&Observer::onStreamComplete, Stream(stream));
@@ -98,6 +111,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
+    checkNotCapturing("Stream.synchronize", Stream(stream));
     declareSync("Stream.synchronize");
     finishSync(Stream(stream));
   }
@@ -126,25 +140,37 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
           &created, compat::wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
       *event = created;
     }
+    if (Capturer* const active = capturer();
+        active != nullptr && active->recordEvent(handleOf(*event), target)) {
+      return;
+    }
     check(orEventRecord(handleOf(*event), target.handle()));
     notify(&Observer::onEventRecord, handleOf(*event), target);
   }
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event != nullptr) {
+      if (Capturer* const active = capturer()) {
+        active->destroyEvent(handleOf(event));
+      }
       notify(&Observer::onEventDestroy, handleOf(event));
       checkOrWarn(orEventDestroy(handleOf(event)));
     }
   }
 
   void block(void* event, const c10::Stream& stream) const override {
-    if (event != nullptr) {
+    Capturer* const active = capturer();
+    if (event != nullptr &&
+        !(active != nullptr && active->waitEvent(handleOf(event), Stream(stream)))) {
       check(orStreamWaitEvent(Stream(stream).handle(), handleOf(event)));
       notify(&Observer::onEventWait, handleOf(event), Stream(stream));
     }
   }
 
   bool queryEvent(void* event) const override {
+    if (Capturer* const active = capturer()) {
+      active->checkNotCapturing("Event.query", handleOf(event));
+    }
     const bool done = event == nullptr || checkReady(orEventQuery(handleOf(event)));
     if (done) {
       notify(&Observer::onEventComplete, handleOf(event));
@@ -154,6 +180,10 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
+      if (Capturer* const active = capturer()) {
+        active->checkNotCapturing("Event.synchronize", handleOf(event));
+        active->checkHostMayWait("Event.synchronize");
+      }
       countSync();
       check(orEventSynchronize(handleOf(event)));
       notify(&Observer::onEventComplete, handleOf(event));

@@ -3,20 +3,12 @@
 
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
-#include "runtime/Error.h"
 #include "runtime/Generator.h"
 #include "runtime/HostAllocator.h"
+#include "runtime/Pointers.h"
 
 namespace openreg {
 namespace {
-
-orPointerAttributes attributesOf(const void* pointer) {
-  orPointerAttributes attributes{};
-  if (isInitialized()) {
-    check(orPointerGetAttributes(&attributes, pointer));
-  }
-  return attributes;
-}
 
 struct Hooks final : at::PrivateUse1HooksInterface {
   bool isBuilt() const override {
@@ -73,7 +65,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   }
 
   bool isPinnedPtr(const void* pointer) const override {
-    return attributesOf(pointer).type == orMemoryTypeHost;
+    return isPinned(pointer);
   }
 
   at::Allocator* getPinnedMemoryAllocator() const override {

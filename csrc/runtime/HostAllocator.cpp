@@ -6,6 +6,7 @@
 
 #include "runtime/Event.h"
 #include "runtime/Observer.h"
+#include "runtime/Pointers.h"
 
 namespace openreg {
 namespace {
@@ -76,6 +77,14 @@ REGISTER_HOST_ALLOCATOR(kOpenReg, &pinnedAllocator())
 
 c10::Allocator& hostAllocator() {
   return pinnedAllocator();
+}
+
+c10::DeleterFnPtr hostDeleter() {
+  return release;
+}
+
+bool isPinned(const void* pointer) {
+  return attributesOf(pointer).type == orMemoryTypeHost;
 }
 
 bool recordHostUse(const c10::DataPtr& data, const Stream& stream) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "runtime/Capture.h"
 #include "runtime/Launch.h"
 
 namespace openreg {
@@ -31,6 +32,9 @@ void countSync() {
 void declareSync(std::string_view op) {
   if (HostWork::isRunning()) {
     return;
+  }
+  if (Capturer* const active = capturer()) {
+    active->checkHostMayWait(op);
   }
   const SyncDebugMode mode = syncDebugMode();
   TORCH_CHECK(mode != SyncDebugMode::Error, "called a synchronizing openreg operation: ", op);

@@ -18,7 +18,7 @@ void setSyncDebugMode(SyncDebugMode mode);
 int64_t syncCount();
 
 /// Call before an operator that will wait for a stream. Counts it, and warns or throws according
-/// to the debug mode.
+/// to the debug mode. Throws if a graph's capture forbids it.
 void declareSync(std::string_view op);
 
 /// Counts a wait for a device or an event, which CUDA's debug mode lets pass.

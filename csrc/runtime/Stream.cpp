@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/Capture.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Event.h"
@@ -73,7 +74,8 @@ void Stream::synchronize() const {
 }
 
 void Stream::wait(const Stream& other) const {
-  if (other != *this) {
+  Capturer* const active = capturer();
+  if (other != *this && !(active != nullptr && active->waitStream(other, *this))) {
     Event(other).block(*this);
     notify(&Observer::onStreamWait, other, *this);
   }

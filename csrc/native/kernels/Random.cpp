@@ -47,7 +47,7 @@ void launchUniform(
   using Wide = at::opmath_type<T>;
   const at::uniform_real_distribution<Wide> uniform(from, to);
   const int64_t words = iter.numel() * static_cast<int64_t>(sizeof(Wide) / sizeof(uint32_t));
-  launchOver("aten::uniform_", iter, [=, bits = reserve(engine, words)](const Grid& grid) mutable {
+  const auto draw = [=](const Grid& grid, RandomBits& bits) {
     const auto loop = [&](char** data, const int64_t* strides, int64_t size0, int64_t size1) {
       for (int64_t j = 0; j < size1; ++j) {
         for (int64_t i = 0; i < size0; ++i) {
@@ -59,6 +59,19 @@ void launchUniform(
       }
     };
     grid.serial(loop, 0, grid.numel());
+  };
+  constexpr std::string_view kOp = "aten::uniform_";
+  if (const Stream stream = currentStream(); iter.numel() > 0 && isCapturing(stream)) {
+    // Each replay takes new numbers, so that step has to be in the graph too.
+    const Operands operands(iter);
+    launchOnHost({kOp, {}, operands.writes}, stream, [=, grid = Grid(iter)]() mutable {
+      RandomBits bits = reserve(engine, words);
+      draw(grid, bits);
+    });
+    return;
+  }
+  launchOver(kOp, iter, [draw, bits = reserve(engine, words)](const Grid& grid) mutable {
+    draw(grid, bits);
   });
 }
 
