@@ -1,0 +1,49 @@
+#include "graph/Arguments.h"
+
+#include "graph/Tensors.h"
+#include "native/WindowTensor.h"
+#include "runtime/Device.h"
+
+namespace openreg::graph {
+
+c10::Stack translate(
+    const FallbackPlan& plan,
+    c10::ArrayRef<c10::IValue> arguments,
+    c10::Device device,
+    c10::function_ref<at::Tensor(const at::Tensor&)> standIn,
+    c10::function_ref<c10::IValue(const c10::IValue&)> engine) {
+  const native::BareDispatch bare;
+  c10::Stack stack = arguments.vec();
+  for (const FallbackPlan::Argument& argument : plan.arguments) {
+    c10::IValue& value = stack[argument.position];
+    if (argument.kind == FallbackPlan::Kind::Generator) {
+      value = engine(value);
+    } else if (value.isDevice()) {
+      value = device;
+    } else {
+      value = withTensors(value, [&](const at::Tensor& tensor) {
+        if (tensor.is_privateuseone()) {
+          return standIn(tensor);
+        }
+        // As on CUDA, a graph keeps the value that a CPU tensor has now.
+        return tensor.unsafeGetTensorImpl()->is_wrapped_number() ? tensor : tensor.clone();
+      });
+    }
+  }
+  return stack;
+}
+
+void callKernel(
+    Executor executor,
+    const FallbackPlan& plan,
+    const c10::OperatorHandle& op,
+    c10::DispatchKey backend,
+    c10::Stack& stack) {
+  const native::BareDispatch bare;
+  const c10::DispatchKeySet keys(backend);
+  executor(
+      {plan, op, plan.isFactory ? keys.add(c10::DispatchKey::BackendSelect) : keys, stack,
+       currentDevice(), /*resultStream=*/nullptr});
+}
+
+} // namespace openreg::graph

@@ -1,0 +1,95 @@
+#include "graph/Node.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "runtime/HostAllocator.h"
+
+namespace openreg::graph {
+
+Node::Node(const Launch& what, std::unique_ptr<detail::Kernel> kernel, bool onHost)
+    : op_(what.op), kind_(what.kind), kernel_(std::move(kernel)), onHost_(onHost) {
+  const auto has = [](c10::ArrayRef<const at::TensorBase*> list, const at::TensorBase& tensor) {
+    return std::ranges::any_of(list, [&](const auto* each) { return each->is_same(tensor); });
+  };
+  const auto add = [&](const at::TensorBase& tensor, bool read) {
+    if (!tensor.defined() || !tensor.has_storage() || tensor.is_nested()) {
+      return;
+    }
+    const c10::Storage& storage = tensor.storage();
+    if (tensor.is_cpu()) {
+      if (kind_ != LaunchKind::Copy) {
+        return;
+      }
+      pinned_ = storage;
+      pinnedData_ = storage.data();
+      // Nothing can keep another allocator's memory alive past the replay's return.
+      onHost_ |= storage.data_ptr().get_deleter() != hostDeleter();
+    }
+    operands_.push_back(
+        {storage.getWeakStorageImpl(), storage.data_ptr().get(), tensor.dtype(),
+         c10::DimVector(tensor.sizes()), c10::DimVector(tensor.strides()), tensor.storage_offset(),
+         read, has(what.writes, tensor), has(what.partial, tensor)});
+  };
+  for (const at::TensorBase* tensor : what.reads) {
+    add(*tensor, /*read=*/true);
+  }
+  for (const at::TensorBase* tensor : what.writes) {
+    if (!has(what.reads, *tensor)) {
+      add(*tensor, /*read=*/false);
+    }
+  }
+}
+
+void Node::holdHostMemory(const Stream& stream) const {
+  if (pinned_) {
+    TORCH_CHECK(
+        pinned_.data() == pinnedData_,
+        "Cannot replay the graph: a pinned tensor that it copies has been resized since its "
+        "capture.");
+    recordHostUse(pinned_.data_ptr(), stream);
+  }
+}
+
+void Node::replayObserved(const Stream& stream) const {
+  std::deque<at::Tensor> tensors;
+  std::vector<const at::TensorBase*> reads;
+  std::vector<const at::TensorBase*> writes;
+  std::vector<const at::TensorBase*> partial;
+  for (const Operand& operand : operands_) {
+    c10::Storage storage(operand.storage.lock());
+    if (!storage || storage.data_ptr().get() != operand.data) {
+      continue;
+    }
+    const c10::DispatchKeySet keys(
+        storage.device().is_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::PrivateUse1);
+    const at::Tensor& tensor = tensors.emplace_back(
+        at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, operand.dtype));
+    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(
+        c10::IntArrayRef(operand.sizes), c10::IntArrayRef(operand.strides), operand.offset);
+    for (const auto& [wanted, list] :
+         {std::pair(operand.read, &reads),
+          {operand.written, &writes},
+          {operand.partial, &partial}}) {
+      if (wanted) {
+        list->push_back(&tensor);
+      }
+    }
+  }
+  const Launch what{op_, reads, writes, kind_, partial};
+  if (onHost_) {
+    const HostWork work(what, stream);
+    kernel_->run();
+  } else {
+    launch(what, stream, [kernel = kernel_] { kernel->run(); });
+  }
+  if (kind_ == LaunchKind::Fallback) {
+    announceSubmitted({op_, {}, writes, kind_}, stream);
+  } else if (pinned_) {
+    announceSubmitted(what, stream);
+  }
+}
+
+} // namespace openreg::graph

@@ -1,0 +1,159 @@
+#include "graph/Trial.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <cstring>
+
+#include "aten/StandIns.h"
+#include "graph/Arguments.h"
+#include "graph/Tensors.h"
+#include "native/Factory.h"
+#include "native/WindowTensor.h"
+#include "runtime/Allocator.h"
+#include "runtime/Device.h"
+
+namespace openreg::graph {
+namespace {
+
+/// Stand-ins hold zeros, and only their sizes go back to the device.
+struct BlankStaging final : Staging {
+  c10::Storage standIn(const c10::Storage& device) const override {
+    return {
+        c10::Storage::use_byte_size_t(), device.sym_nbytes(), c10::GetCPUAllocator(),
+        device.resizable()};
+  }
+
+  void load(const c10::Storage& host, const c10::Storage& /*device*/, size_t begin, size_t end)
+      const override {
+    std::memset(static_cast<char*>(host.mutable_data()) + begin, 0, end - begin);
+  }
+
+  void followResize(const c10::Storage& host, const c10::Storage& device) const override {
+    resizeStorage(device, host.nbytes());
+  }
+
+  void store(const at::Tensor& /*host*/, const at::Tensor& /*device*/) const override {}
+
+  c10::Storage toDevice(const c10::Storage& host, bool /*sole*/) const override {
+    return {
+        c10::Storage::use_byte_size_t(), host.sym_nbytes(), &deviceAllocator(), /*resizable=*/true};
+  }
+
+  bool sharesMemory() const override {
+    return false;
+  }
+};
+
+/// Unlike `fill_`, it takes a tensor that overlaps itself.
+void fillWithOnes(const at::Tensor& tensor) {
+  if (tensor.numel() > 0 && !tensor._is_zerotensor()) {
+    const auto end = static_cast<int64_t>(native::checkedExtent(tensor) / tensor.itemsize());
+    tensor.as_strided({end - tensor.storage_offset()}, {1}).fill_(1);
+  }
+}
+
+c10::Stack tryOnBlanks(
+    const FallbackPlan& plan,
+    const c10::OperatorHandle& op,
+    c10::ArrayRef<c10::IValue> arguments,
+    c10::ArrayRef<at::Tensor> written,
+    bool ones) {
+  const BlankStaging staging;
+  StandIns standIns(staging);
+  c10::Stack stack = translate(
+      plan, arguments, c10::kCPU,
+      [&](const at::Tensor& tensor) {
+        at::Tensor host = standIns.toHost(tensor);
+        if (ones) {
+          fillWithOnes(host);
+        }
+        return host;
+      },
+      [](const c10::IValue& /*generator*/) { return at::detail::createCPUGenerator(); });
+  // A user's executor may know an operator that the CPU does not.
+  const bool hasKernel = op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
+  callKernel(hasKernel ? executeInline : currentExecutor(), plan, op, c10::DispatchKey::CPU, stack);
+  standIns.followResizes();
+  for (const at::Tensor& tensor : written) {
+    standIns.writeBack(tensor);
+  }
+  for (c10::IValue& result : stack) {
+    result = withTensors(result, [&](const at::Tensor& host) { return standIns.toDevice(host); });
+  }
+  return stack;
+}
+
+c10::Stack tryOnMeta(
+    const FallbackPlan& plan, const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
+  Pairs<at::Tensor> pairs;
+  c10::Stack stack = translate(
+      plan, arguments, c10::kMeta,
+      [&](const at::Tensor& tensor) {
+        const at::Tensor meta =
+            at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type());
+        return pairs.add({tensor, meta}).host;
+      },
+      [](const c10::IValue& /*generator*/) { return c10::IValue(); });
+  callKernel(executeInline, plan, op, c10::DispatchKey::Meta, stack);
+  for (const auto& pair : pairs.all()) {
+    TORCH_CHECK(pair.host.sizes() == pair.device.sizes(), plan.op, " resizes an argument");
+  }
+  for (c10::IValue& result : stack) {
+    result = withTensors(result, [&](const at::Tensor& meta) {
+      if (const auto* pair = pairs.find(meta)) {
+        return pair->device;
+      }
+      TORCH_CHECK(meta.storage().use_count() == 1, plan.op, " returns a view");
+      return at::empty_strided(meta.sizes(), meta.strides(), meta.options().device(kOpenReg));
+    });
+  }
+  return stack;
+}
+
+/// A meta kernel might let the others pass, and the error would wait for the first replay.
+bool mayBeAboutValues(const std::exception& error) {
+  return dynamic_cast<const c10::IndexError*>(&error) == nullptr &&
+      dynamic_cast<const c10::TypeError*>(&error) == nullptr &&
+      dynamic_cast<const c10::NotImplementedError*>(&error) == nullptr;
+}
+
+} // namespace
+
+/// Torch's meta kernels do not always give the CPU's strides and dtypes, so they are the last
+/// resort, for a kernel that rejects both zeros and ones. For another library's operator they come
+/// first, since its kernel may have side effects.
+c10::Stack emptyResults(
+    const FallbackPlan& plan,
+    const c10::OperatorHandle& op,
+    c10::ArrayRef<c10::IValue> arguments,
+    c10::ArrayRef<at::Tensor> written) {
+  enum class Attempt : std::uint8_t { Zeros, Ones, Meta };
+  using enum Attempt;
+  std::exception_ptr failure;
+  for (const Attempt attempt :
+       plan.isAten ? std::array{Zeros, Ones, Meta} : std::array{Meta, Zeros, Ones}) {
+    try {
+      if (attempt != Meta) {
+        return tryOnBlanks(plan, op, arguments, written, attempt == Ones);
+      }
+      if (op.hasKernelForDispatchKey(c10::DispatchKey::Meta)) {
+        return tryOnMeta(plan, op, arguments);
+      }
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const std::exception& error) {
+      if (attempt == Zeros) {
+        if (plan.isAten && !mayBeAboutValues(error)) {
+          throw;
+        }
+        failure = std::current_exception();
+      }
+    }
+  }
+  std::rethrow_exception(failure);
+}
+
+} // namespace openreg::graph
