@@ -50,6 +50,7 @@ add_executable(driver_tests
   KernelTest.cpp
   MemoryTest.cpp
   ProcessTest.cpp
+  SharingTest.cpp
   StreamTest.cpp
   StressTest.cpp
   Support.cpp
