@@ -8,10 +8,12 @@ import argparse
 import functools
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from _openreg_entry_points.autoload import REQUIRED
 from openreg import _C, _cuda_mode
+from openreg._integrations import memory_report
 
 
 def add_command(commands: Any) -> None:
@@ -26,6 +28,12 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--sanitize", action="store_true", help="raise on races and bad reads")
     parser.add_argument("--devices", metavar="N", help="the number of devices")
     parser.add_argument("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
+    parser.add_argument(
+        "--memory-report",
+        metavar="FILE",
+        type=lambda name: Path(name).absolute(),
+        help="at exit, write an HTML plot of device memory and print the peak",
+    )
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
     parser.set_defaults(run=functools.partial(_run, parser))
@@ -56,5 +64,11 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         _C.init()  # Report a bad setting now, not at the program's first use of a device.
     except RuntimeError as error:
         parser.error(str(error))
+    if report := arguments.memory_report:
+        try:
+            memory_report.write_plot(report)  # An empty one, so that a bad path is found now.
+        except OSError as error:
+            parser.error(f"cannot write the memory report: {error}")
+        os.environ[memory_report.REQUESTED] = f"{os.getpid()}:{report}"
     # The program takes over this process, so its status and its signals need no passing on.
     os.execv(sys.executable, [sys.executable, *program])

@@ -10,6 +10,7 @@ from torch.types import Device
 
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
+from openreg._cuda_mode import profiling, sharing
 from openreg._cuda_mode.patches import Patches
 from openreg._device_module._utils import resolve
 
@@ -19,18 +20,21 @@ _CAPABILITY = (8, 0)
 # torch's own versions work, being written in terms of what is replaced.
 _KEPT = {
     "is_tf32_supported",
+    "make_graphed_callables",
     "max_memory_cached",
     "memory_cached",
     "memory_summary",
     "reset_max_memory_allocated",
     "reset_max_memory_cached",
 }
-_CLASSES_THAT_NEED_A_DRIVER = {"CUDAGraph", "CUDAPluggableAllocator", "ExternalStream", "MemPool"}
+_CLASSES_THAT_NEED_A_DRIVER = {"CUDAPluggableAllocator", "ExternalStream", "MemPool"}
+_HISTORY = ("_dump_snapshot", "_record_memory_history", "_snapshot")
 
 
 def _get_device_properties(device: Device = None) -> SimpleNamespace:
     properties = _device_module.get_device_properties(device)._asdict()
     properties["major"], properties["minor"] = _CAPABILITY
+    properties["gcnArchName"] = properties["name"]
     return SimpleNamespace(**properties, is_integrated=0, is_multi_gpu_board=0, warp_size=32)
 
 
@@ -44,16 +48,17 @@ def _can_device_access_peer(device: Device, peer_device: Device) -> bool:
 
 
 def _replacements() -> dict[str, object]:
+    shared = set(_device_module.__all__) - _KEPT - {"memory"}
     return {
-        "is_current_stream_capturing": lambda: torch.accelerator.current_stream().is_capturing(),
-        **{name: getattr(_device_module, name) for name in _device_module.__all__},
+        **{name: getattr(_device_module, name) for name in shared},
+        **{name: getattr(_device_module.memory, name) for name in _HISTORY},
+        "CUDAGraph": _device_module.Graph,
         "can_device_access_peer": _can_device_access_peer,
         "default_generators": _device_module.default_generators,
         "get_allocator_backend": lambda: "native",
         "get_arch_list": lambda: ["sm_{}{}".format(*_CAPABILITY)],
         "get_device_capability": _get_device_capability,
         "get_device_properties": _get_device_properties,
-        "ipc_collect": lambda: None,  # Memory is never shared, so there is none to collect.
         # torch's own code calls these. The runtime starts itself, so nothing has to wait for it.
         "_initialized": True,
         "_is_in_bad_fork": _C.in_bad_fork,
@@ -84,11 +89,14 @@ def _refusals() -> dict[str, object]:
 def install(patches: Patches) -> None:
     cuda: Any = torch.cuda
     for name, value in (_refusals() | _replacements()).items():
-        for module in (cuda, cuda.memory, cuda.random, cuda.streams):
+        for module in (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams):
             if name in vars(module):
                 patches.set(module, name, value)
     # torch remembers having called our `_lazy_init`, and would never call its own.
     patches.callback(cuda_mode.require_cuda_init)
+
+    profiling.install(patches)
+    sharing.install(patches)
 
     if not torch.backends.cuda.is_built():
         patches.set(torch.backends.cuda, "is_built", lambda: True)

@@ -4,7 +4,7 @@ import torch as _torch
 from torch import OutOfMemoryError
 
 from openreg import _C
-from openreg._device_module import _random
+from openreg._device_module import _random, memory
 from openreg._device_module._devices import (
     current_device,
     device,
@@ -21,18 +21,11 @@ from openreg._device_module._devices import (
     set_device,
     synchronize,
 )
-from openreg._device_module._memory import (
-    empty_cache,
-    get_per_process_memory_fraction,
-    max_memory_allocated,
-    max_memory_reserved,
-    mem_get_info,
-    memory_allocated,
-    memory_reserved,
-    memory_stats,
-    reset_accumulated_memory_stats,
-    reset_peak_memory_stats,
-    set_per_process_memory_fraction,
+from openreg._device_module._graphs import (
+    Graph,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
 )
 from openreg._device_module._random import (
     get_rng_state,
@@ -45,6 +38,7 @@ from openreg._device_module._random import (
     set_rng_state,
     set_rng_state_all,
 )
+from openreg._device_module._sharing import ipc_collect
 from openreg._device_module._streams import (
     Event,
     Stream,
@@ -56,9 +50,25 @@ from openreg._device_module._streams import (
     set_sync_debug_mode,
     stream,
 )
+from openreg._device_module.memory import (
+    empty_cache,
+    get_per_process_memory_fraction,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_snapshot,
+    memory_stats,
+    memory_summary,
+    reset_accumulated_memory_stats,
+    reset_peak_memory_stats,
+    set_per_process_memory_fraction,
+)
 
 __all__ = [
     "Event",
+    "Graph",
     "OutOfMemoryError",
     "Stream",
     "StreamContext",
@@ -77,19 +87,26 @@ __all__ = [
     "get_rng_state",
     "get_rng_state_all",
     "get_sync_debug_mode",
+    "graph",
+    "graph_pool_handle",
     "init",
     "initial_seed",
+    "ipc_collect",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "is_initialized",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
     "max_memory_reserved",
     "mem_get_info",
+    "memory",
     "memory_allocated",
     "memory_reserved",
+    "memory_snapshot",
     "memory_stats",
+    "memory_summary",
     "reset_accumulated_memory_stats",
     "reset_peak_memory_stats",
     "seed",

@@ -17,7 +17,8 @@ def test_functions_take_the_parameters_of_torch_cuda(name):
 def test_every_public_name_is_one_of_cudas():
     public = {name for name in vars(torch.openreg) if not name.startswith("_")}
     assert public == set(torch.openreg.__all__)
-    assert public - set(dir(torch.cuda)) == {"get_amp_supported_dtype"}  # Autocast requires it.
+    # The first is `CUDAGraph` there, and autocast requires the second.
+    assert public - set(dir(torch.cuda)) == {"Graph", "get_amp_supported_dtype"}
 
 
 def test_it_is_torchs_accelerator():

@@ -1,4 +1,4 @@
-"""The caching allocator's statistics and controls. `torch.accelerator` reads the statistics."""
+"""`torch.openreg.memory`: the caching allocator's statistics, controls and history."""
 
 from typing import Any
 
@@ -6,12 +6,42 @@ import torch
 from torch.types import Device
 
 from openreg import _C
+from openreg._device_module import _sharing
+from openreg._device_module._history import (  # noqa: F401  (torch.cuda.memory's names)
+    _dump_snapshot,
+    _record_memory_history,
+    _snapshot,
+    memory_snapshot,
+)
+from openreg._device_module._summary import format_summary
 from openreg._device_module._utils import resolve
+
+__all__ = [
+    "empty_cache",
+    "get_per_process_memory_fraction",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_snapshot",
+    "memory_stats",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_peak_memory_stats",
+    "set_per_process_memory_fraction",
+]
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
     """The statistics of `torch.cuda.memory_stats`. Empty until a device has been used."""
     return torch.accelerator.memory_stats(resolve(device)) if _C.is_initialized() else {}
+
+
+def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
+    """A table of `memory_stats`. If `abbreviated`, without the rows for small and large blocks."""
+    index = resolve(device)
+    return format_summary(index, memory_stats(index), abbreviated)
 
 
 def memory_allocated(device: Device = None) -> int:
@@ -51,6 +81,7 @@ def mem_get_info(device: Device = None) -> tuple[int, int]:
 
 def empty_cache() -> None:
     """Returns the unused memory of every device's cache to the driver."""
+    _sharing.close_spawned()
     _C.empty_cache()
 
 

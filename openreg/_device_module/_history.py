@@ -1,0 +1,127 @@
+"""Allocation history, and snapshots in the format that PyTorch's memory viewer reads."""
+
+import os
+import pickle
+import sys
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from torch.types import Device
+
+from openreg import _C
+from openreg._C import memory
+
+_T = TypeVar("_T")
+
+# In the order of `Context` in csrc/memory/History.h.
+_CONTEXTS = (None, "state", "alloc", "all")
+_ACTIONS = (*memory.Action.__members__, "snapshot")
+
+# The viewer has its own unpickler, which knows no later protocol.
+_PICKLE_PROTOCOL = 4
+
+
+def _check_choice(name: str, value: _T, choices: tuple[_T, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, but got {value!r}")
+
+
+def _record_memory_history(
+    enabled: str | bool | None = "all",
+    context: str | None = "all",
+    stacks: str = "all",
+    max_entries: int = sys.maxsize,
+    device: Device = None,
+    clear_history: bool = False,
+    *,
+    skip_actions: Iterable[str] | None = None,
+) -> None:
+    """Records where memory is allocated, on every device, for `_snapshot`.
+
+    `enabled` is "all" for each step of the allocator, "state" for live blocks only, or `None` to
+    stop and forget. `context` gives stacks to nothing (`None`), to live blocks ("state"), to
+    allocations ("alloc") or to frees as well ("all"). `stacks` is "python", or "all" for C++ too.
+    Each device keeps its last `max_entries` steps, less the `skip_actions`.
+    """
+    if isinstance(enabled, bool):  # CUDA's older signature.
+        enabled, stacks = ("all" if enabled else None), "python"
+    skipped = set(skip_actions or ())
+    _check_choice("enabled", enabled, (None, "state", "all"))
+    _check_choice("context", context, _CONTEXTS)
+    _check_choice("stacks", stacks, ("python", "all"))
+    for action in skipped:
+        _check_choice("each of skip_actions", action, _ACTIONS)
+    if max_entries < 0:
+        raise ValueError(f"max_entries must not be negative, but got {max_entries}")
+
+    if enabled is None:
+        memory.stop_history()
+    else:
+        memory.start_history(
+            max_entries if enabled == "all" else 0,
+            _CONTEXTS.index(context),
+            stacks == "all",
+            sum(1 << action.value for action in memory.Action if action.name in skipped),
+        )
+    if enabled is None or clear_history:
+        memory.clear_history()
+
+
+def _segment(state: "memory._Segment") -> dict[str, Any]:
+    device, stream, pool, small, parts = state
+    blocks: list[dict[str, Any]] = [
+        {"address": at, "size": size, "requested_size": wanted, "state": use.name, "frames": frames}
+        for at, size, wanted, use, frames in parts
+    ]
+    return {
+        "device": device,
+        "address": blocks[0]["address"],
+        "total_size": sum(block["size"] for block in blocks),
+        "allocated_size": sum(b["size"] for b in blocks if b["state"] == "active_allocated"),
+        "active_size": sum(b["size"] for b in blocks if b["state"] != "inactive"),
+        "requested_size": sum(block["requested_size"] for block in blocks),
+        "stream": stream,
+        "segment_type": "small" if small else "large",
+        "segment_pool_id": pool,
+        "is_expandable": False,
+        "frames": [],
+        "blocks": blocks,
+    }
+
+
+def memory_snapshot(
+    mempool_id: tuple[int, int] | None = None, include_traces: bool = True
+) -> list[dict[str, Any]]:
+    """The segments of every device, or those of one graph pool, each with its blocks.
+
+    As on CUDA, the result has no traces whatever `include_traces` says.
+    """
+    segments = map(_segment, memory.snapshot(False)[0])
+    return [each for each in segments if mempool_id in (None, each["segment_pool_id"])]
+
+
+def _snapshot(device: Device = None) -> dict[str, Any]:
+    """The `segments` and `device_traces` of every device, as in `torch.cuda.memory._snapshot`."""
+    segments, entries = memory.snapshot(True)
+    traces: list[list[dict[str, Any]]] = [[] for _ in range(_C.device_count())]
+    for index, action, address, size, stream, pool, available, time, frames in entries:
+        place = {"device_free": available} if action is memory.Action.oom else {"addr": address}
+        traces[index].append(
+            {
+                "action": action.name,
+                **place,
+                "size": size,
+                "stream": stream,
+                "pool_id": pool,
+                "time_us": time,
+                "frames": frames,
+            }
+        )
+    return {"segments": list(map(_segment, segments)), "device_traces": traces}
+
+
+def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
+    """Saves `_snapshot()` for the viewer at pytorch.org/memory_viz."""
+    data = pickle.dumps(_snapshot(), _PICKLE_PROTOCOL)
+    with open(filename, "wb") as file:
+        file.write(data)

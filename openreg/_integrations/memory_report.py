@@ -1,0 +1,51 @@
+"""`openreg run --memory-report`: a plot of a program's device memory, written as it exits."""
+
+import atexit
+import os
+import sys
+from pathlib import Path
+
+from openreg import _C
+from openreg._C import memory
+from openreg._device_module import _history
+from openreg._device_module._summary import format_size
+
+# The id of the program's first process, a colon, and the page's absolute path.
+REQUESTED = "_OPENREG_MEMORY_REPORT"
+
+# A browser cannot draw many more.
+_MOST_STEPS = 250_000
+
+
+def register() -> None:
+    if request := os.environ.get(REQUESTED):
+        first, _, path = request.partition(":")
+        _history._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_STEPS)
+        atexit.register(_report, int(first), Path(path))
+
+
+def write_plot(path: Path) -> None:
+    from torch.cuda._memory_viz import trace_plot
+
+    path.write_text(trace_plot(_history._snapshot()))
+
+
+def _report(first: int, path: Path) -> None:
+    """A child process that used a device gets a page of its own."""
+    if _C.in_bad_fork():
+        return
+    peaks = memory.recorded_peaks()
+    if os.getpid() != first:
+        if not peaks:
+            return
+        path = path.with_stem(f"{path.stem}.{os.getpid()}")
+    for device, peak in (peaks or {0: 0}).items():
+        print(
+            f"openreg:{device} peak allocated: {format_size(peak)} ({peak} bytes)", file=sys.stderr
+        )
+    try:
+        write_plot(path)
+    except OSError as error:
+        print(f"openreg: cannot write the memory report: {error}", file=sys.stderr)
+    else:
+        print(f"openreg: memory report written to {path}", file=sys.stderr)

@@ -1,0 +1,203 @@
+import base64
+import json
+import pickle
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.cuda import _memory_viz
+
+import openreg
+from openreg._testing import hold
+
+DEVICE = "openreg"
+memory = torch.openreg.memory
+
+
+@pytest.fixture
+def record():
+    torch.openreg.empty_cache()
+    yield lambda **options: memory._record_memory_history(**{"stacks": "python", **options})
+    memory._record_memory_history(None)
+
+
+def trace():
+    return memory._snapshot()["device_traces"][0]
+
+
+def block_at(address):
+    (block,) = (
+        block
+        for segment in torch.openreg.memory_snapshot()
+        for block in segment["blocks"]
+        if block["address"] == address
+    )
+    return block
+
+
+def allocate_here(size):
+    return torch.empty(size, dtype=torch.uint8, device=DEVICE)
+
+
+def test_the_life_of_a_block(record):
+    record()
+    size = (64 << 20) + 1
+    x = allocate_here(size)
+    address = x.data_ptr()
+    block = block_at(address)
+    assert (block["state"], block["requested_size"]) == ("active_allocated", size)
+    assert (block["frames"][0]["name"], block["frames"][0]["filename"]) == (
+        "allocate_here",
+        __file__,
+    )
+    del x
+    torch.openreg.empty_cache()
+    entries = trace()
+    assert [(entry["action"], entry["addr"], entry["size"]) for entry in entries] == [
+        ("segment_alloc", address, 66 << 20),
+        ("alloc", address, size),
+        ("free_requested", address, size),
+        ("free_completed", address, size),
+        ("segment_free", address, 66 << 20),
+    ]
+    assert entries[1]["frames"] == block["frames"]
+    assert entries[2]["frames"][0]["name"] == "test_the_life_of_a_block"
+
+
+def test_a_fallback_has_its_result_in_the_history_and_no_scratch_space(record, fallback):
+    x = torch.ones(30, 30, device=DEVICE)
+    record()
+    y = x.logsumexp(0).flip(0)
+    allocation = [entry for entry in trace() if entry["action"] == "alloc"][-1]
+    assert (allocation["addr"], allocation["size"]) == (y.data_ptr(), 120)
+    assert allocation["frames"][0]["filename"] == __file__
+    actions = [entry["action"] for entry in trace()]
+    assert actions.count("alloc") - actions.count("free_completed") == 1
+
+
+def test_the_snapshot_agrees_with_the_statistics():
+    side = torch.openreg.Stream()
+    tensors = [allocate_here(size) for size in (1, 700, 3 << 20, 5000)]
+    address = tensors[1].data_ptr()
+    with hold(side):
+        tensors.pop(1).record_stream(side)
+        assert block_at(address)["state"] == "active_pending_free"
+        segments = [each for each in torch.openreg.memory_snapshot() if each["device"] == 0]
+        stats = torch.openreg.memory_stats()
+    for key, name in {
+        "total_size": "reserved",
+        "allocated_size": "allocated",
+        "active_size": "active",
+        "requested_size": "requested",
+    }.items():
+        assert sum(segment[key] for segment in segments) == stats[f"{name}_bytes.all.current"]
+
+
+def test_running_out_of_memory_is_recorded(record):
+    record()
+    with pytest.raises(torch.OutOfMemoryError):
+        allocate_here(1 << 50)
+    (entry,) = trace()
+    assert (entry["action"], entry["size"]) == ("oom", 1 << 50)
+    assert entry["device_free"] == torch.openreg.mem_get_info()[0]
+    assert entry["frames"][0]["name"] == "allocate_here"
+
+
+@pytest.mark.parametrize(
+    ("options", "on_block", "entries"),
+    [
+        ({"enabled": "state"}, True, []),
+        ({"context": None}, False, [False, False]),
+        ({"context": "state"}, True, [False, False]),
+        ({"context": "alloc"}, True, [True, False]),
+        ({"enabled": True}, True, [True, True]),
+        ({"context": "alloc", "max_entries": 1}, True, [False]),
+    ],
+)
+def test_the_options_choose_what_has_a_stack(record, options, on_block, entries):
+    record(skip_actions=["segment_alloc", "free_completed"], **options)
+    x = allocate_here(8)
+    assert bool(block_at(x.data_ptr())["frames"]) == on_block
+    del x
+    assert [bool(entry["frames"]) for entry in trace()] == entries
+
+
+@pytest.mark.full
+def test_backward_has_cpp_frames(record):
+    x = torch.ones(3, device=DEVICE, requires_grad=True)
+    record(stacks="all", context="state")
+    x.sin().sum().backward()
+    assert any("SinBackward" in frame["name"] for frame in block_at(x.grad.data_ptr())["frames"])
+
+
+def test_bad_options_change_nothing_and_stopping_forgets(record):
+    record()
+    allocate_here(8)
+    for options in (
+        {"enabled": "some"},
+        {"context": "free"},
+        {"stacks": "cpp"},
+        {"max_entries": -1},
+        {"skip_actions": ["allocate"]},
+    ):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            record(clear_history=True, **options)
+    assert trace()
+    record(enabled=None)
+    allocate_here(8)
+    assert trace() == []
+
+
+def test_torchs_own_readers_take_a_dumped_snapshot(record, tmp_path):
+    with openreg.as_cuda():
+        torch.cuda.memory._record_memory_history(stacks="python")
+        x = torch.ones(3 << 20, device="cuda").cos()
+        torch.cuda.memory._dump_snapshot(tmp_path / "snapshot.pickle")
+    snapshot = pickle.loads((tmp_path / "snapshot.pickle").read_bytes())
+    assert f"cudaMalloc({x.data_ptr()}, 12.0MiB)" in _memory_viz.trace(snapshot)
+    assert "total_allocated" in _memory_viz.segsum(snapshot)
+    assert x.data_ptr() in {entry["addr"] for entry in snapshot["device_traces"][0]}
+
+
+def test_the_summary_shows_the_statistics():
+    x = torch.empty(64 << 20, dtype=torch.uint8, device="openreg:1")
+    summary = torch.openreg.memory_summary(x.device)
+    assert "openreg:1" in summary
+    current = float(re.search(r"Allocated memory +([\d.]+) MiB", summary)[1])
+    assert current == round(torch.openreg.memory_allocated(1) / (1 << 20), 1)
+    assert "large pool" in summary
+    assert "large pool" not in torch.openreg.memory_summary(abbreviated=True)
+
+
+def run_with_report(tmp_path, page, code):
+    (tmp_path / "script.py").write_text(code)
+    command = [sys.executable, "-m", "openreg", "run", "--memory-report", page, "script.py"]
+    return subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, timeout=180, check=False
+    )
+
+
+def test_the_report_has_the_plot_and_the_true_peak_even_of_a_failed_program(tmp_path):
+    result = run_with_report(
+        tmp_path,
+        "out.html",
+        "import os, torch\n"
+        "os.chdir('/')\n"
+        "torch.empty(3 << 20, device='openreg:1')\n"
+        "torch.openreg.reset_peak_memory_stats(1)\n"
+        "raise SystemExit(3)\n",
+    )
+    assert result.returncode == 3
+    assert f"openreg:1 peak allocated: 12.0 MiB ({12 << 20} bytes)" in result.stderr
+    files = re.search(r"local_files = (.*)", (tmp_path / "out.html").read_text())[1]
+    snapshot = pickle.loads(base64.b64decode(json.loads(files)[0]["base64"]))
+    (entry,) = (entry for entry in snapshot["device_traces"][1] if entry["action"] == "alloc")
+    assert (entry["size"], entry["frames"][0]["line"]) == (12 << 20, 3)
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_program_runs(tmp_path):
+    result = run_with_report(tmp_path, "missing/out.html", "print('ran')")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "cannot write the memory report" in result.stderr
