@@ -1,15 +1,39 @@
-"""The `openreg` script. `openreg info` has to work even if the package cannot be imported."""
+"""The `openreg` command.
 
+Only the chosen subcommand's module is imported. Those outside the `openreg` package therefore run
+without loading the backend, and even if it cannot be loaded.
+"""
+
+import argparse
+import importlib
+import signal
 import sys
+
+from _openreg_entry_points import info
+
+# By name, the summary and the module. Its `add_command(commands)` adds a parser that sets `run`.
+_COMMANDS = {
+    "run": ("run a Python program on openreg", "openreg._commands.run"),
+    "ops": ("list every operator and how it runs", "openreg._commands.ops"),
+    "info": ("print versions, devices, settings and what autoload did", info.__name__),
+}
 
 
 def main() -> None:
-    if sys.argv[1:] == ["info"]:
-        from _openreg_entry_points import info
+    parser = argparse.ArgumentParser(
+        prog="openreg", description="A PyTorch accelerator that needs no hardware."
+    )
+    parser.add_argument("--version", action="version", version=f"openreg {info.version('openreg')}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, (summary, module) in _COMMANDS.items():
+        if sys.argv[1:2] != [name]:
+            commands.add_parser(name, help=summary)
+            continue
+        try:
+            importlib.import_module(module).add_command(commands)
+        except ImportError as error:
+            sys.exit(f"openreg cannot be loaded. {error}\n`openreg info` has more.")
 
-        sys.exit(info.report())
-    try:
-        from openreg import _cli
-    except ImportError as error:
-        sys.exit(f"openreg cannot be loaded. {error}\n`openreg info` has more.")
-    _cli.main()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly when piped into `head`.
+    arguments = parser.parse_args()
+    arguments.run(arguments)

@@ -6,6 +6,7 @@ import platform
 import sys
 import warnings
 from importlib import metadata
+from typing import Any
 
 from _openreg_entry_points import autoload
 
@@ -39,7 +40,7 @@ def _load(module: str) -> str | None:
     return None
 
 
-def _version(package: str) -> str:
+def version(package: str) -> str:
     if module := sys.modules.get(package):
         return str(module.__version__)
     try:
@@ -88,7 +89,7 @@ def report() -> int:
             devices = _devices()
         except RuntimeError as error:
             problem = f"no device can be used. {error}"
-    versions = {package: _version(package) for package in ("openreg", "torch")}
+    versions = {package: version(package) for package in ("openreg", "torch")}
     if build := sys.modules.get("openreg._build"):
         versions["built for torch"] = build.TORCH_VERSION
     versions["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
@@ -99,3 +100,12 @@ def report() -> int:
         _print_section("Devices", devices)
     _print_section("Settings", _settings())
     return 0 if problem is None else 1
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
+        "info",
+        description="Prints versions, devices, settings and what autoload did.",
+        epilog="The exit status is 1 if no device can be used.",
+    )
+    parser.set_defaults(run=lambda arguments: sys.exit(report()))

@@ -1,3 +1,3 @@
-from openreg._cli import main
+from _openreg_entry_points.cli import main
 
 main()

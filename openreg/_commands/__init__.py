@@ -1,1 +1,1 @@
-"""One module for each subcommand of `openreg`. Each defines `add_command(commands)`."""
+"""The subcommands of `openreg` that need the backend. `_openreg_entry_points.cli` lists them."""

@@ -30,7 +30,7 @@ def _print_operators(arguments: argparse.Namespace) -> None:
 def add_command(commands: Any) -> None:
     ops = commands.add_parser(
         "ops",
-        help="list every operator and how it runs",
+        description="Lists every operator and how it runs.",
         epilog=_KINDS_HELP,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

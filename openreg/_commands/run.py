@@ -19,7 +19,6 @@ from openreg._integrations import memory_report
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
-        help="run a Python program on openreg",
         usage="%(prog)s [options] (script.py | -m module) [argument ...]",
         description="Runs a Python program. The options apply to its child processes too.",
         allow_abbrev=False,

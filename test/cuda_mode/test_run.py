@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from openreg import _cli
+from _openreg_entry_points import cli
 from openreg._commands import run
 
 PROGRAM = """
@@ -48,7 +48,7 @@ def test_children_inherit_the_settings_and_a_signal_is_passed_on(tmp_path):
 def test_a_bad_setting_is_a_usage_error(run_python):
     code = """
         import sys
-        from openreg._cli import main
+        from _openreg_entry_points.cli import main
         sys.argv[1:] = ["run", "--memory", "lots", "program.py"]
         main()
     """
@@ -68,7 +68,7 @@ def parse(monkeypatch):
             patch.setattr(signal, "signal", lambda *args: None)
             patch.setattr(os, "environ", {})
             patch.setattr(run.os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
-            _cli.main()
+            cli.main()
         return calls[0]
 
     return parse

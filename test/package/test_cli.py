@@ -63,3 +63,15 @@ def test_no_command_prints_the_usage():
     result = run()
     assert result.returncode == 2
     assert result.stderr.startswith("usage: openreg")
+
+
+def test_the_help_lists_every_command_without_importing_torch(run_python):
+    result = run_python("""
+        import sys
+        sys.modules["torch"] = None  # Importing it now fails.
+        sys.argv[1:] = ["--help"]
+        from _openreg_entry_points.cli import main
+        main()
+        """)
+    listed = {line.split()[0] for line in result.stdout.splitlines() if line.startswith("    ")}
+    assert listed >= {"run", "ops", "info"}
