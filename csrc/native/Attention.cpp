@@ -4,6 +4,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
+#include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
@@ -11,6 +12,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <cmath>
 #include <cstring>
@@ -175,11 +177,19 @@ int64_t chooseAttention(
     const Tensor& key,
     const Tensor& value,
     const std::optional<Tensor>& mask,
-    double /*dropout*/,
-    bool /*causal*/,
-    std::optional<double> /*scale*/,
+    double dropout,
+    bool causal,
+    std::optional<double> scale,
     bool groupedQueries) {
   at::Context& context = at::globalContext();
+  // A compiler relies on the strides and the seed that core's meta function gives the fused
+  // operator, which are not ours. It gets the CPU's choice, and can then fuse the math backend.
+  if (c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE)) {
+    return context.userEnabledMathSDP()
+        ? at::native::_fused_sdp_choice_cpp(
+              query, key, value, mask, dropout, causal, scale, groupedQueries)
+        : static_cast<int64_t>(at::SDPBackend::math);
+  }
   const char* reason = obstacle(query, key, value, groupedQueries);
   if (reason == nullptr && mask && mask->defined() && !maskFits(*mask, query, key)) {
     reason = "the mask must broadcast to (batch, heads, queries, keys)";
