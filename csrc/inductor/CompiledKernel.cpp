@@ -45,15 +45,14 @@ class Footprint {
     const bool mayBeOwnResult = !touch.writes &&
         std::ranges::any_of(writes_, [&](auto* written) { return written->is_alias_of(tensor); });
     const at::TensorBase& part = parts_.emplace_back(touch.exact ? narrow(tensor, touch) : tensor);
-    const bool partial = !touch.exact || mayBeOwnResult;
-    if (partial && !touch.writes) {
-      return;
+    if (!touch.exact || mayBeOwnResult) {
+      partial_.push_back(&part);
     }
     (touch.writes ? writes_ : reads_).push_back(&part);
   }
 
   Launch describe(std::string_view name) const {
-    return {name, reads_, writes_, LaunchKind::Kernel};
+    return {name, reads_, writes_, LaunchKind::Kernel, partial_};
   }
 
  private:
@@ -70,6 +69,7 @@ class Footprint {
   std::deque<at::Tensor> parts_;
   std::vector<const at::TensorBase*> reads_;
   std::vector<const at::TensorBase*> writes_;
+  std::vector<const at::TensorBase*> partial_;
 };
 
 } // namespace

@@ -10,6 +10,7 @@ from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
 
 from openreg import _device_module
+from openreg._integrations.inductor import lowering
 from openreg._integrations.inductor.scheduling import Scheduling
 from openreg._integrations.inductor.wrapper import Wrapper
 
@@ -58,6 +59,7 @@ class _UnsupportedWrapper(Wrapper):
 
 
 def register() -> None:
+    lowering.follow_the_cpu()
     register_interface_for_device("openreg", _Interface)
     # The wrapper needs no device guard or stream handle: a launch finds both from its tensors.
     register_device_op_overrides("openreg", CpuDeviceOpOverrides())

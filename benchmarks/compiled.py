@@ -1,0 +1,30 @@
+"""A compiled step on the device, against the same step compiled for the CPU."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from benchmarks.speed import compare
+from benchmarks.table import header, row
+from benchmarks.workloads import Step, Workload, training
+
+
+def compiled_transformer(device: str) -> Step:
+    layers = (nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(4))
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * 256, 10))
+    compiled: Any = torch.compile(model, fullgraph=True)
+    return training(compiled, torch.randn(8, 128, 256), 10, device)
+
+
+def report(budget: float) -> None:
+    workload = Workload("transformer training step", compiled_transformer, 1.15)
+    counts = sorted({1, torch.get_num_threads()})
+    titles = [f"{count} thread{'s' * (count > 1)}" for count in counts]
+    header("Compiled, device time over CPU time", "CPU, 1 thread", "Target", *titles)
+    results = []
+    for count in counts:
+        torch.set_num_threads(count)
+        results.append(compare(workload, "allow", budget))
+    ratios = (f"{ratio:.2f}" for _, ratio in results)
+    row(workload.name, f"{results[0][0] * 1e3:.3g} ms", workload.target, *ratios)

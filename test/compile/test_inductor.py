@@ -1,0 +1,293 @@
+"""Each new kernel costs a run of the C++ compiler, so the graphs here are few and small."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import openreg
+from openreg._testing import hold, record_launches
+
+
+def chain(x, y):
+    return (x * 2 + y).relu().sin()
+
+
+def compiled_launches(launches):
+    return [launch for launch in launches if launch.op.startswith("cpp_fused")]
+
+
+def assert_matches_cpu(function, *inputs, device="openreg:0", compiled=None, **tolerance):
+    """Compares results, gradients and changed inputs with those of the uncompiled CPU."""
+
+    def run(function, device):
+        moved = [x.detach().to(device, copy=True).requires_grad_(x.requires_grad) for x in inputs]
+        results = torch.utils._pytree.tree_leaves(function(*moved))
+        assert {result.device for result in results} == {torch.device(device)}
+        if leaves := [x for x in moved if x.requires_grad]:
+            loss = sum(result.square().sum() for result in results)
+            results += torch.autograd.grad(loss, leaves)
+        return [t.cpu() for t in (*results, *moved)]
+
+    compiled = compiled or torch.compile(function, fullgraph=True)
+    torch.testing.assert_close(run(compiled, device), run(function, "cpu"), **tolerance)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("device", ["openreg:0", "openreg:1"])
+def test_a_chain_is_one_kernel_on_its_tensors_device(device, fallback):
+    x, y = torch.randn(2, 8).to(device)
+    compiled = torch.compile(chain, fullgraph=True)
+    compiled(x, y)
+    with record_launches() as launches:
+        result = compiled(x, y)
+    assert [(each.kind, each.stream.device, each.reads, each.writes) for each in launches] == [
+        ("kernel", x.device, 2, 1)
+    ]
+    assert result.device == x.device
+    torch.testing.assert_close(result.cpu(), chain(x.cpu(), y.cpu()))
+
+
+@pytest.mark.usefixtures("sanitized")
+def test_one_compilation_serves_every_shape_forward_and_backward():
+    def layer(x, weight):
+        return functional.layer_norm(functional.gelu(x @ weight), weight.shape[1:]).softmax(0)
+
+    compiled = torch.compile(layer, dynamic=True, fullgraph=True)
+    with torch._dynamo.config.patch(error_on_recompile=True), record_launches() as launches:
+        for rows, width in [(5, 19), (9, 4)]:
+            x, weight = torch.randn(rows, 3), torch.randn(3, width)
+            inputs = x.requires_grad_(), weight.requires_grad_()
+            assert_matches_cpu(layer, *inputs, compiled=compiled)
+    assert len(compiled_launches(launches)) == 4
+
+
+def test_a_kernel_waits_its_turn_without_blocking_the_host():
+    x, y = torch.zeros(2, 8, device="openreg")
+    compiled, side = torch.compile(chain), torch.openreg.Stream()
+    compiled(x, y)
+    with side, hold(side):
+        x.fill_(3)
+        result = compiled(x, y)
+        y.fill_(100)
+        assert not side.query()
+    side.synchronize()
+    torch.testing.assert_close(result.cpu(), torch.full((8,), 6.0).sin())
+
+
+def test_a_cpu_scalar_is_read_when_the_kernel_is_launched():
+    x, scalar = torch.zeros(8, device="openreg"), torch.tensor(1.0)
+    compiled = torch.compile(chain)
+    compiled(x, scalar)
+    with hold(torch.openreg.current_stream()):
+        result = compiled(x, scalar)
+        scalar.fill_(2)
+    torch.testing.assert_close(result.cpu(), torch.ones(8).sin())
+
+
+@pytest.mark.usefixtures("sanitized")
+def test_streams_chosen_inside_compiled_code():
+    def fork(x, y, side):
+        first = chain(x, y)
+        side.wait_stream(torch.openreg.current_stream())
+        with torch.openreg.stream(side):
+            second = chain(y, x)
+        torch.openreg.current_stream().wait_stream(side)
+        return first, second
+
+    x, y = torch.randn(2, 8).to("openreg")
+    compiled, side = torch.compile(fork, fullgraph=True), torch.openreg.Stream()
+    with record_launches() as launches:
+        results = compiled(x, y, side)
+    main = torch.openreg.current_stream()
+    assert main == torch.openreg.default_stream()
+    assert [each.stream.stream_id for each in compiled_launches(launches)] == [
+        main.stream_id,
+        side.stream_id,
+    ]
+    torch.testing.assert_close(results, (chain(x, y), chain(y, x)))
+
+
+@pytest.mark.parametrize(("other", "size"), [("cpu", 8), ("cpu", 1), ("openreg:1", 8)])
+def test_mixed_devices_raise(other, size):
+    x = torch.ones(8, device="openreg:0")
+    compiled = torch.compile(chain)
+    compiled(x, x.clone())
+    with pytest.raises(RuntimeError, match=rf"(?s)device.*openreg:0.*{other}"):
+        compiled(x, torch.ones(size, device=other))
+
+
+def test_the_sanitizer_names_a_kernel_that_races_or_reads_nothing_written():
+    compiled, side = torch.compile(chain), torch.openreg.Stream()
+    compiled(*torch.ones(2, 8, device="openreg"))
+    with openreg.sanitize():
+        x, y = torch.ones(2, 8, device="openreg")
+        with side, pytest.raises(openreg.HazardError, match=r"(?s)stream-race.*cpp_fused"):
+            compiled(x, y)
+        with pytest.raises(openreg.HazardError, match=r"(?s)uninitialized-read.*cpp_fused"):
+            compiled(*torch.empty(2, 8, device="openreg"))
+        result = compiled(x, y)
+        with side, pytest.raises(openreg.HazardError, match=r"(?s)stream-race.*cpp_fused"):
+            result.sum()
+
+
+@pytest.mark.usefixtures("sanitized")
+def test_the_sanitizer_accepts_a_cache_that_is_read_only_where_it_was_filled():
+    def step(cache, new, rows):
+        cache[rows[1:]] = new
+        return cache[:1, 1:].sum() + cache[rows].sum(), torch.cat([new + 1, new * 2]).exp()
+
+    cache = torch.empty(4, 3, device="openreg")
+    cache[0] = 1
+    new, rows = torch.full((1, 3), 2.0, device="openreg"), torch.tensor([0, 2], device="openreg")
+    total, joined = torch.compile(step, fullgraph=True)(cache, new, rows)
+    assert total.item() == 2 + 3 + 6
+    assert cache[2].tolist() == [2, 2, 2]
+    torch.testing.assert_close(joined.cpu(), torch.tensor([[3.0] * 3, [4.0] * 3]).exp())
+
+
+def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
+    gather, side = torch.compile(lambda x, index: x[index] + 1), torch.openreg.Stream()
+    index = torch.tensor([0, 3], device="openreg")
+    with openreg.sanitize():
+        x = torch.arange(4.0, device="openreg")
+        assert gather(x, index).tolist() == [1, 4]
+        x.add_(1)
+        with side, pytest.raises(openreg.HazardError, match="stream-race"):
+            gather(x, index)
+    gather(x, index + 1)
+    with pytest.raises(RuntimeError, match="index out of bounds"):
+        torch.openreg.synchronize()
+    assert gather(x, index).tolist() == [2, 5]
+
+
+def test_the_profiler_shows_a_kernel():
+    x, y = torch.ones(2, 8, device="openreg")
+    compiled = torch.compile(chain)
+    compiled(x, y)
+    with torch.profiler.profile() as profile:
+        compiled(x, y)
+        torch.openreg.synchronize()
+    assert any(event.name.startswith("cpp_fused") for event in profile.events())
+
+
+def test_a_freed_storage_is_an_error():
+    x, y = torch.ones(8, device="openreg"), torch.ones(8, device="openreg")
+    compiled = torch.compile(chain)
+    compiled(x, y)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage"):
+        compiled(x, y)
+
+
+def test_the_cpp_wrapper_is_refused():
+    with pytest.raises(RuntimeError, match="cpp_wrapper, fx_wrapper and AOTInductor are not"):
+        torch.compile(chain, options={"cpp_wrapper": True})(*torch.ones(2, 8, device="openreg"))
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("sanitized")
+def test_one_graph_may_span_the_host_and_two_devices():
+    def travel(x):
+        y = (x + 1).to("openreg:1").sin() + torch.arange(4, device="openreg:1")
+        return (y.cpu().cos() * 2).to("openreg") + torch.ones(4, device="openreg")
+
+    x = torch.randn(4).to("openreg")
+    torch.testing.assert_close(torch.compile(travel, fullgraph=True)(x), travel(x))
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("sanitized")
+def test_branches_and_constants():
+    def choose(x):
+        shift = torch.tensor([1.0, 2, 3, 4, 5, 6, 7, 8, 9], device=x.device)
+        return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x * 2, (x + shift,))
+
+    compiled = torch.compile(choose, fullgraph=True)
+    for sign in (1, -1):
+        assert_matches_cpu(choose, sign * torch.rand(9), device="openreg:1", compiled=compiled)
+
+
+@pytest.mark.full
+def test_random_numbers_follow_the_devices_generator():
+    x, host_state = torch.ones(1000, device="openreg"), torch.get_rng_state()
+    drop = torch.compile(lambda x: functional.dropout(x) + torch.rand_like(x), fullgraph=True)
+    torch.openreg.manual_seed(1)
+    first, second = drop(x), drop(x)
+    torch.openreg.manual_seed(1)
+    assert torch.equal(drop(x), first)
+    assert not torch.equal(first, second)
+    assert 400 < (first >= 2).sum() < 600
+    assert torch.equal(torch.get_rng_state(), host_state)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_autocast(dtype):
+    def project(x, weight):
+        with torch.autocast("openreg", dtype):
+            hidden = (x @ weight).relu()
+            return hidden, hidden.softmax(1)
+
+    inputs = torch.rand(2, 4, 4).to("openreg")
+    results = torch.compile(project, fullgraph=True)(*inputs)
+    assert [result.dtype for result in results] == [dtype, torch.float32]
+    torch.testing.assert_close(results, project(*inputs))
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("sanitized")
+@pytest.mark.parametrize("kind", ["convolution", "attention"])
+def test_a_model_trains_like_the_cpus(kind):
+    if kind == "convolution":
+        layers = nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2)
+        x = torch.randn(3, 2, 6, 6).contiguous(memory_format=torch.channels_last)
+    else:
+        layers = nn.Embedding(9, 8), nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True)
+        x = torch.randint(9, (3, 5))
+
+    def train(device):
+        model = copy.deepcopy(nn.Sequential(*layers, nn.Flatten())).to(device)
+        forward = torch.compile(model, fullgraph=True, disable=device == "cpu")
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            labels = torch.arange(3, device=device)
+            functional.cross_entropy(forward(x.to(device)), labels).backward()
+            optimizer.step()
+        return model.cpu().state_dict()
+
+    torch.testing.assert_close(train("openreg"), train("cpu"))
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("sanitized")
+def test_operators_whose_lowering_depends_on_the_device():
+    def several(x, index):
+        padded = functional.pad(torch.cat([x, x.flip(0) * 2]), (1, 2))
+        summed = torch.zeros_like(x).index_add(0, index, x)
+        return x.t().sin().argmax(), padded.var(0), summed.cumsum(1), x.sort().values / 3
+
+    assert_matches_cpu(several, torch.randn(5, 7).requires_grad_(), torch.tensor([1, 1, 0, 4, 2]))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_attention_of_any_length_has_the_gradient_of_its_own_draw(dropout):
+    attend = torch.compile(
+        lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout),
+        dynamic=True,
+        fullgraph=True,
+    )
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for length in (5, 7):
+            q, k, v = (torch.randn(2, 3, length, 4, device="openreg") for _ in range(3))
+            result = attend(q, k, v.requires_grad_())
+            (gradient,) = torch.autograd.grad(result.sum(), v)
+            torch.testing.assert_close((gradient * v).sum(), result.sum())  # It is linear in `v`.
