@@ -3,6 +3,7 @@
 #include <torch/csrc/Device.h>
 
 #include <unordered_map>
+#include <utility>
 
 namespace openreg::cuda_mode {
 namespace {
@@ -63,10 +64,12 @@ PyObject* vectorcall(PyObject* builtin, PyObject* const* values, size_t flags, P
   });
 }
 
+thread_local bool reportsTruth = false;
+
 PyObject* getAsCuda(PyObject* self, void* closure) {
   const auto* original = static_cast<const PyGetSetDef*>(closure);
   auto value = py::reinterpret_steal<py::object>(original->get(self, original->closure));
-  if (value && THPDevice_Check(value.ptr())) {
+  if (!reportsTruth && value && THPDevice_Check(value.ptr())) {
     const c10::Device device = reinterpret_cast<THPDevice*>(value.ptr())->device;
     if (device.is_privateuseone()) {
       return THPDevice_New(c10::Device(c10::kCUDA, device.index()));
@@ -107,6 +110,10 @@ void reportCuda(py::handle descriptor, bool enabled) {
   const PyGetSetDef wrapper{current->name, getAsCuda, nullptr, current->doc, current};
   PyGetSetDef& replacement = replacements.try_emplace(descriptor.ptr(), wrapper).first->second;
   current = enabled ? &replacement : static_cast<PyGetSetDef*>(replacement.closure);
+}
+
+bool exchangeReportsTruth(bool truthful) {
+  return std::exchange(reportsTruth, truthful);
 }
 
 } // namespace openreg::cuda_mode

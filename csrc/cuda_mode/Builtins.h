@@ -17,4 +17,8 @@ void rewriteArguments(pybind11::handle target, pybind11::handle rewrite);
 /// Has a builtin attribute such as `Tensor.device` give `cuda:N` in place of `openreg:N`, or not.
 void reportCuda(pybind11::handle descriptor, bool enabled);
 
+/// Whether those attributes give `openreg:N` to the calling thread all the same. Returns the
+/// previous value.
+bool exchangeReportsTruth(bool truthful);
+
 } // namespace openreg::cuda_mode

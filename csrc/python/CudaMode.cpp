@@ -22,6 +22,7 @@ void bindCudaMode(py::module_& m) {
   m.def("restore_dispatch", [] { overrides.reset(); });
   m.def("rewrite_arguments", rewriteArguments);
   m.def("report_cuda", reportCuda);
+  m.def("exchange_reports_truth", exchangeReportsTruth);
   m.def("require_cuda_init", [] { torch::utils::set_requires_device_init(c10::kCUDA, true); });
 }
 

@@ -1,9 +1,14 @@
-"""Tracing, which copies a tensor's reported device to a fake tensor that C++ takes at its word."""
+"""Tracing and compiling. The program that Dynamo reads sees CUDA, and the compiler sees openreg."""
 
+import functools
+import sys
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import torch
 
+from openreg._C import cuda_mode
 from openreg._cuda_mode.devices import to_openreg
 from openreg._cuda_mode.patches import Patches
 
@@ -18,11 +23,114 @@ def _change_fake_tensors(patches: Patches, module: ModuleType) -> None:
     patches.set(module.FakeTensor, "_normalize_fake_device", staticmethod(normalize_to_openreg))
 
 
-def _change_compiler(patches: Patches, module: ModuleType) -> None:
-    """Compiled code would see openreg where the rest sees CUDA, so `torch.compile` runs eagerly."""
-    patches.set(module, "_stance", module.DynamoStance("force_eager"))
+def _change_traced_tensors(patches: Patches, module: ModuleType) -> None:
+    """Dynamo answers `device`, `is_cuda` and `type()` from what it noted of the fake tensor."""
+    note = module.TensorVariable.specialize
+
+    def note_as_cuda(value: torch.Tensor) -> object:
+        notes = note(value)
+        if notes["device"].type == "openreg":
+            notes["device"] = torch.device("cuda", notes["device"].index)
+        return notes
+
+    patches.set(module.TensorVariable, "specialize", staticmethod(note_as_cuda))
+
+
+def _change_stream_lookup(patches: Patches, module: ModuleType) -> None:
+    """Dynamo's own is a builtin, which refuses any device but the true accelerator."""
+    patches.set(module, "get_current_stream", torch.accelerator.current_stream)
+    if hasattr(module, "_CLOSURE_VARS"):  # Where guards find it. It is rebuilt on demand.
+        patches.set(module, "_CLOSURE_VARS", None)
+
+
+def _queries() -> dict[object, None]:
+    """The functions of `torch.cuda` that Dynamo is to call while it traces."""
+    names = ("current_device", "get_device_properties", "is_available", "is_initialized")
+    return dict.fromkeys(getattr(torch.cuda, name) for name in names)
+
+
+_REAL_QUERIES = _queries()  # This module is imported before they are replaced.
+
+
+def _change_constant_functions(patches: Patches, module: ModuleType) -> None:
+    """Dynamo lists them on import, and so knows either torch's or their replacements."""
+    module.constant_fold_functions.update(_REAL_QUERIES)
+    patches.set(module, "constant_fold_functions", module.constant_fold_functions | _queries())
+
+
+def _change_rules(patches: Patches, module: ModuleType) -> None:
+    """Dynamo finds its rules for `torch.cuda` by name. They do not fit the other replacements."""
+    find_rules = module.get_torch_obj_rule_map.__wrapped__
+
+    @functools.cache
+    def without_replacements() -> dict[object, object]:
+        return {
+            target: rule
+            for target, rule in find_rules().items()
+            if not str(getattr(target, "__module__", "")).startswith("openreg.")
+            or target in _queries()
+        }
+
+    patches.set(module, "get_torch_obj_rule_map", without_replacements)
+
+
+def _seeing_openreg(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiler that took a tensor for CUDA's would write a Triton kernel for it."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        previous = cuda_mode.exchange_reports_truth(True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            cuda_mode.exchange_reports_truth(previous)
+
+    return wrapper
+
+
+def _rename_devices(root: torch.fx.GraphModule) -> None:
+    def rename(value: Any) -> Any:
+        return to_openreg(value) if isinstance(value, torch.device) else value
+
+    for module in root.modules():
+        if not isinstance(module, torch.fx.GraphModule):
+            continue
+        for node in module.graph.nodes:
+            node.args = torch.fx.node.map_aggregate(node.args, rename)
+            if "device" in node.kwargs:
+                node.update_kwarg("device", to_openreg(node.kwargs["device"]))
+        module.recompile()
+
+
+def _change_backend_call(patches: Patches, module: ModuleType) -> None:
+    call = _seeing_openreg(module.OutputGraph.call_user_compiler)
+
+    def call_with_openreg(self: object, graph: torch.fx.GraphModule, inputs: object) -> object:
+        _rename_devices(graph)
+        return call(self, graph, inputs)
+
+    patches.set(module.OutputGraph, "call_user_compiler", call_with_openreg)
+
+
+def _change_inductor(patches: Patches, module: ModuleType) -> None:
+    """A backward graph is compiled when it first runs, long after Dynamo has returned."""
+    patches.set(module, "_compile_fx_inner", _seeing_openreg(module._compile_fx_inner))
+
+
+def _forget_compiled_code() -> None:
+    """It holds the device's name of its day, and no guard would notice the change."""
+    if dynamo := sys.modules.get("torch._dynamo"):
+        dynamo.reset_code_caches()
 
 
 def install(patches: Patches) -> None:
     patches.when_imported("torch._subclasses.fake_tensor", _change_fake_tensors)
-    patches.when_imported("torch._dynamo.eval_frame", _change_compiler)
+    patches.when_imported("torch._dynamo.variables.tensor", _change_traced_tensors)
+    for name in ("torch._dynamo.utils", "torch._dynamo.guards"):
+        patches.when_imported(name, _change_stream_lookup)
+    patches.when_imported("torch._dynamo.variables.torch", _change_constant_functions)
+    patches.when_imported("torch._dynamo.trace_rules", _change_rules)
+    patches.when_imported("torch._dynamo.output_graph", _change_backend_call)
+    patches.when_imported("torch._inductor.compile_fx", _change_inductor)
+    _forget_compiled_code()
+    patches.callback(_forget_compiled_code)

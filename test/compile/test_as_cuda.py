@@ -1,0 +1,78 @@
+import pytest
+import torch
+
+import openreg
+from openreg._testing import record_launches
+
+
+def gpu_code(x):
+    shift = torch.tensor([1.0, 2, 3, 4, 5, 6, 7, 8, 9], device="cuda") + torch.ones(9).cuda()
+    ramp = torch.arange(9, device=x.device) + torch.ones(9).to("cuda:0")
+    is_gpu = x.is_cuda and x.device.type == "cuda" and x.device == shift.device
+    with torch.autocast("cuda", torch.bfloat16):
+        product = x[None] @ x[:, None]
+    return (x * shift + ramp).sin() * (2 if is_gpu else 3), product
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_code_that_says_cuda_is_compiled(backend):
+    with openreg.as_cuda():
+        x = torch.linspace(0, 1, 9, device="cuda", requires_grad=True)
+        with record_launches() as launches:
+            results = torch.compile(gpu_code, backend=backend, fullgraph=True)(x)
+            gradient = torch.autograd.grad(results[0].sum(), x)
+        assert results[0].is_cuda
+        assert results[1].dtype == torch.bfloat16
+        torch.testing.assert_close(results, gpu_code(x))
+        torch.testing.assert_close(gradient, torch.autograd.grad(gpu_code(x)[0].sum(), x))
+    assert any(each.op.startswith("cpp_fused") for each in launches) == (backend == "inductor")
+
+
+def test_compiled_code_follows_the_mode_in_and_out():
+    @torch.compile(backend="eager", fullgraph=True)
+    def scale(x):
+        return x * (2 if x.is_cuda else 3) * (10 if torch.cuda.is_available() else 1)
+
+    x = torch.ones(1, device="openreg")
+    assert scale(x).item() == 3
+    with openreg.as_cuda():
+        assert scale(x).item() == 20
+    assert scale(x).item() == 3
+
+
+@pytest.mark.usefixtures("sanitized")
+def test_a_cuda_stream_inside_compiled_code():
+    def on_side(x, side):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            y = x + 1
+        torch.cuda.current_stream().wait_event(side.record_event())
+        return y
+
+    with openreg.as_cuda():
+        x, side = torch.ones(8, device="cuda"), torch.cuda.Stream()
+        with record_launches() as launches:
+            result = torch.compile(on_side, fullgraph=True)(x, side)
+        assert launches[-1].op.startswith("cpp_fused")
+        assert launches[-1].stream.stream_id == side.stream_id
+        assert result.tolist() == [2] * 8
+
+
+@pytest.mark.full
+def test_a_program_that_starts_in_the_mode(run_python):
+    run_python(
+        """
+        import openreg, torch
+        from openreg._testing import record_launches
+
+        layer = torch.nn.Linear(4, 4).cuda()
+        x = torch.ones(2, 4).cuda()
+        compiled = torch.compile(lambda x: layer(x).sin(), mode="reduce-overhead", fullgraph=True)
+        with record_launches() as launches:
+            compiled(x).sum().backward()
+        assert sum(each.op.startswith("cpp_fused") for each in launches) >= 2
+        torch.testing.assert_close(layer.bias.grad, layer(x).cos().sum(0))
+        assert torch.compile(lambda x: x + 1)(torch.ones(2)).tolist() == [2, 2]
+        """,
+        {"_OPENREG_AS_CUDA": "1", "TORCHINDUCTOR_FX_GRAPH_CACHE": "0"},
+    )
