@@ -1,0 +1,45 @@
+"""Runs the `cases_*.py` files, each in a process of its own, started as the manual says.
+
+The libraries remember which devices they found, and some cases need small devices.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ["accelerate", "lightning", "transformers"])),
+    reason="needs the libraries of the `test` extra",
+)
+
+
+def run(options, cases, **env):
+    command = [sys.executable, "-m", "openreg", "run", *options, "-m", "pytest", "-q"]
+    result = subprocess.run(
+        [*command, "-p", "no:cacheprovider", *(Path(__file__).with_name(each) for each in cases)],
+        env=os.environ | {"USE_HUB_KERNELS": "0", "HF_HUB_OFFLINE": "1", **env},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_hugging_face_on_two_small_devices():
+    run(
+        ["--sanitize", "--devices", "2", "--memory", "24MiB"],
+        ["cases_transformers.py", "cases_accelerate.py"],
+        ACCELERATE_TORCH_DEVICE="openreg",
+    )
+
+
+def test_hugging_face_and_lightning_in_cuda_mode():
+    run(
+        ["--sanitize", "--as-cuda", "--devices", "1"],
+        ["cases_transformers.py", "cases_lightning.py"],
+    )
