@@ -31,5 +31,6 @@ TORCH_RELEASE = metadata.version("torch").partition("+")[0]
 setup(
     ext_modules=[Extension("openreg._C", sources=[])],
     cmdclass={"build_ext": CMakeBuild},
-    install_requires=[f"torch=={TORCH_RELEASE}"],
+    # `openreg check` reads torch's operator samples, which import expecttest and NumPy.
+    install_requires=[f"torch=={TORCH_RELEASE}", "expecttest", "numpy"],
 )
