@@ -25,6 +25,7 @@ class CMakeBuild(build_ext):
         subprocess.run([*cmake, "--build", str(build)], check=True)
 
 
+# LITERALINCLUDE START: pin.
 # torch has no stable C++ ABI, so the module works only with the release it was built against.
 TORCH_RELEASE = metadata.version("torch").partition("+")[0]
 
@@ -34,3 +35,4 @@ setup(
     # `openreg check` reads torch's operator samples, which import expecttest and NumPy.
     install_requires=[f"torch=={TORCH_RELEASE}", "expecttest", "numpy"],
 )
+# LITERALINCLUDE END: pin.

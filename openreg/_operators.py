@@ -14,10 +14,10 @@ _FALLBACK_SOURCE = "FallbackRegistration.cpp"
 
 def classify_all() -> dict[str, Kind]:
     """Every operator that is registered now, in order of name."""
-    return {name: _classify(name) for name in sorted(torch._C._dispatch_get_all_op_names())}
+    return {name: classify(name) for name in sorted(torch._C._dispatch_get_all_op_names())}
 
 
-def _classify(name: str) -> Kind:
+def classify(name: str) -> Kind:
     kernels = _kernels(name)
     for layout in _LAYOUTS:
         if origin := kernels.get(f"{layout}PrivateUse1"):

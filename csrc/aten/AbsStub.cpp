@@ -10,6 +10,8 @@
 
 namespace at::native {
 
+// LITERALINCLUDE START: stub.
 REGISTER_PRIVATEUSE1_DISPATCH(abs_stub, &openreg::native::absStub)
+// LITERALINCLUDE END: stub.
 
 } // namespace at::native

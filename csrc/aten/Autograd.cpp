@@ -37,6 +37,7 @@ TORCH_LIBRARY_FRAGMENT(openreg, m) {
   m.def("custom_autograd_fn_aliasing(Tensor(a) input) -> Tensor(a)");
 }
 
+// LITERALINCLUDE START: custom-autograd.
 TORCH_LIBRARY_IMPL(openreg, AutogradPrivateUse1, m) {
   m.impl("custom_autograd_fn_returns_self", [](const at::Tensor& input) {
     return ReturnsSelf::apply(input);
@@ -45,6 +46,7 @@ TORCH_LIBRARY_IMPL(openreg, AutogradPrivateUse1, m) {
     return Aliasing::apply(input);
   });
 }
+// LITERALINCLUDE END: custom-autograd.
 
 // Inference mode skips autograd's key.
 TORCH_LIBRARY_IMPL(openreg, PrivateUse1, m) {
@@ -56,9 +58,11 @@ TORCH_LIBRARY_IMPL(openreg, PrivateUse1, m) {
   });
 }
 
+// LITERALINCLUDE START: autograd-fallback.
 // Replaces torch's default, which only warns and lets the gradient go missing.
 TORCH_LIBRARY_IMPL(_, AutogradPrivateUse1, m) {
   m.fallback(torch::autograd::autogradNotImplementedFallback());
 }
+// LITERALINCLUDE END: autograd-fallback.
 
 } // namespace openreg

@@ -17,12 +17,14 @@ struct CopyStaging final : Staging {
         device.resizable()};
   }
 
+  // LITERALINCLUDE START: staging-load.
   void load(const c10::Storage& host, const c10::Storage& device, size_t begin, size_t end)
       const override {
     check(orMemcpy(
         static_cast<char*>(host.mutable_data()) + begin,
         static_cast<const char*>(device.data()) + begin, end - begin));
   }
+  // LITERALINCLUDE END: staging-load.
 
   /// The written tensor is stored afterwards, and the other bytes are already on the device.
   void followResize(const c10::Storage& host, const c10::Storage& device) const override {

@@ -21,6 +21,7 @@ at::Tensor customAbs(const at::Tensor& input) {
 
 } // namespace
 
+// LITERALINCLUDE START: custom-operator.
 TORCH_LIBRARY_FRAGMENT(openreg, m) {
   m.def("custom_abs(Tensor input) -> Tensor");
 }
@@ -33,5 +34,6 @@ TORCH_LIBRARY_IMPL(openreg, PrivateUse1, m) {
 TORCH_LIBRARY_IMPL(openreg, Meta, m) {
   m.impl("custom_abs", TORCH_FN(emptyResult));
 }
+// LITERALINCLUDE END: custom-operator.
 
 } // namespace openreg

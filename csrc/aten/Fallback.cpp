@@ -2,6 +2,8 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include <chrono>
+
 #include "aten/Arguments.h"
 #include "aten/Executor.h"
 #include "aten/FallbackPlan.h"
@@ -24,6 +26,8 @@ std::atomic<FallbackMode>& mode() {
   static std::atomic<FallbackMode> current{settings().fallback};
   return current;
 }
+
+std::atomic<bool> isMeasuring{false};
 
 /// Where a call runs, and where its results go.
 struct Placement {
@@ -92,10 +96,12 @@ class Call {
       writes.push_back(&tensor);
     }
     {
+      // LITERALINCLUDE START: fallback-steps.
       const HostWork work({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
       translateArguments();
       execute(op, executor);
       translateResults();
+      // LITERALINCLUDE END: fallback-steps.
     }
     announceSubmitted({plan_.op, {}, writes, LaunchKind::Fallback}, stream_);
     for (const Stream& other : otherStreams_) {
@@ -104,6 +110,10 @@ class Call {
     if (syncs) {
       finishSync(stream_);
     }
+  }
+
+  size_t traffic() const {
+    return standIns_.traffic();
   }
 
  private:
@@ -215,7 +225,19 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
     return;
   }
   report(plan);
-  Call(plan, *stack, placement).run(op, currentExecutor());
+  Call call(plan, *stack, placement);
+  if (C10_LIKELY(!isMeasuring.load(std::memory_order_relaxed))) {
+    call.run(op, currentExecutor());
+    return;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  call.run(op, currentExecutor());
+  plan.nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  plan.bytes += static_cast<int64_t>(call.traffic());
+}
+
+void measureFallbacks() {
+  isMeasuring = true;
 }
 
 void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef executor) {

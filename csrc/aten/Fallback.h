@@ -12,6 +12,9 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/FunctionRef.h>
 
+#include <array>
+#include <map>
+
 #include "runtime/Settings.h"
 
 namespace openreg {
@@ -38,5 +41,11 @@ FallbackMode exchangeFallbackMode(FallbackMode mode);
 
 /// How often each operator has fallen back.
 std::vector<std::pair<std::string, int64_t>> fallbackCounts();
+
+/// Starts adding up `fallbackCosts`.
+void measureFallbacks();
+
+/// For each operator: its calls, their nanoseconds, and the bytes that copying would move.
+std::map<std::string, std::array<int64_t, 3>> fallbackCosts();
 
 } // namespace openreg

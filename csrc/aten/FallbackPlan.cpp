@@ -112,15 +112,26 @@ FallbackPlan& planFor(const c10::OperatorHandle& op) {
   return *plan;
 }
 
-std::vector<std::pair<std::string, int64_t>> fallbackCounts() {
+std::map<std::string, std::array<int64_t, 3>> fallbackCosts() {
   const std::scoped_lock lock(plans().mutex);
-  std::map<std::string, int64_t> counts;
+  std::map<std::string, std::array<int64_t, 3>> costs;
   for (const FallbackPlan& plan : plans().all) {
     if (plan.calls > 0) {
-      counts[plan.op] += plan.calls;
+      auto& [calls, nanoseconds, bytes] = costs[plan.op];
+      calls += plan.calls;
+      nanoseconds += plan.nanoseconds;
+      bytes += plan.bytes;
     }
   }
-  return {counts.begin(), counts.end()};
+  return costs;
+}
+
+std::vector<std::pair<std::string, int64_t>> fallbackCounts() {
+  std::vector<std::pair<std::string, int64_t>> counts;
+  for (const auto& [op, costs] : fallbackCosts()) {
+    counts.emplace_back(op, costs[0]);
+  }
+  return counts;
 }
 
 } // namespace openreg

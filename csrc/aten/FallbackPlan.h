@@ -37,6 +37,8 @@ struct FallbackPlan {
   DtypeAdapter dtypeAdapter = nullptr;
 
   std::atomic<int64_t> calls{0};
+  std::atomic<int64_t> nanoseconds{0};
+  std::atomic<int64_t> bytes{0};
   std::atomic<bool> warned{false};
 };
 

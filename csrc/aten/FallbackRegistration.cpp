@@ -82,6 +82,7 @@ void registerFallbacks() {
     }
   }
 
+  // LITERALINCLUDE START: fallback-registration.
   for (const Layout& layout : kLayouts) {
     library("_", layout.device).fallback(boxedFallback());
     torch::Library& aten = library("aten", layout.device);
@@ -93,6 +94,7 @@ void registerFallbacks() {
       }
     }
   }
+  // LITERALINCLUDE END: fallback-registration.
 }
 
 } // namespace openreg

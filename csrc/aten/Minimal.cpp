@@ -37,6 +37,7 @@ bool hasCompatibleShallowCopyType(const at::Tensor& self, const at::Tensor& from
 
 } // namespace
 
+// LITERALINCLUDE START: minimal.
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("empty.memory_format", TORCH_FN(native::empty));
   m.impl("empty_strided", TORCH_FN(native::emptyStrided));
@@ -65,6 +66,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("record_stream", TORCH_FN(native::recordStream));
   m.impl("_has_compatible_shallow_copy_type", TORCH_FN(hasCompatibleShallowCopyType));
 }
+// LITERALINCLUDE END: minimal.
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
   m.impl("_has_compatible_shallow_copy_type", TORCH_FN(hasCompatibleShallowCopyType));

@@ -38,6 +38,7 @@ c10::Storage StandIns::toHost(const c10::Storage& device) {
   const c10::Storage& host = pairStorage(device).host;
   if (device.nbytes() > 0) {
     staging_.load(host, device, 0, device.nbytes());
+    traffic_ += device.nbytes();
   }
   return host;
 }
@@ -58,7 +59,9 @@ c10::Storage StandIns::loadStorageOf(const at::Tensor& device, bool whole) {
   const c10::Storage& host = pairStorage(device.storage()).host;
   if (device.numel() > 0 && !device._is_zerotensor()) {
     const size_t begin = device.storage_offset() * device.itemsize();
-    staging_.load(host, device.storage(), begin, native::checkedExtent(device));
+    const size_t end = native::checkedExtent(device);
+    staging_.load(host, device.storage(), begin, end);
+    traffic_ += end - begin;
   }
   return host;
 }
@@ -111,7 +114,11 @@ void StandIns::writeBack(const at::Tensor& device, const at::Tensor& host) {
 void StandIns::store(const at::Tensor& host, const at::Tensor& device) {
   const auto* pair = storages_.find(host.storage());
   const bool isArgument = pair != nullptr && pair < storages_.all().data() + argumentStorages_;
-  if (isArgument && !staging_.sharesMemory() && host.numel() > 0) {
+  if (!isArgument || host.numel() == 0) {
+    return;
+  }
+  traffic_ += isPlain(host) ? host.nbytes() : host.storage().nbytes();
+  if (!staging_.sharesMemory()) {
     staging_.store(rawView(host), rawView(device));
   }
 }
@@ -146,6 +153,7 @@ c10::Storage StandIns::storageOnDevice(const at::Tensor& host, bool sole) {
     return pair->device;
   }
   sole = sole && storage.use_count() == 1;
+  traffic_ += storage.nbytes();
   c10::Storage device = staging_.toDevice(storage, sole);
   if (!sole) {
     storages_.add({device, storage});

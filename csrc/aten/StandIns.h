@@ -91,6 +91,11 @@ class StandIns {
   /// view of that. Pass the only reference, and the memory may be taken over without a copy.
   at::Tensor toDevice(const at::Tensor& host);
 
+  /// The bytes that copying has moved so far, or would have.
+  size_t traffic() const {
+    return traffic_;
+  }
+
  private:
   const Pairs<c10::Storage>::Pair& pairStorage(const c10::Storage& device);
   c10::Storage loadStorageOf(const at::Tensor& device, bool whole);
@@ -104,6 +109,7 @@ class StandIns {
   Pairs<at::Tensor> tensors_;
   Pairs<c10::Storage> storages_;
   size_t argumentStorages_ = 0; ///< The rest of `storages_` belong to results.
+  size_t traffic_ = 0;
 };
 
 } // namespace openreg

@@ -1,10 +1,12 @@
 # The operators that have a native kernel; all others run through the fallback.
 # docs/kernels.md describes this format and how to add a kernel.
 
+# LITERALINCLUDE START: yaml.
 # One `impl` gives the functional, in-place and out= variants.
 structured:
   - add.out: {dtypes: [bool, integer, floating, complex]}
   - mul.out: {dtypes: [bool, integer, floating, complex]}
+# LITERALINCLUDE END: yaml.
   - neg.out: {dtypes: [integer, floating, complex]}
   - reciprocal.out: {dtypes: [bool, integer, floating]}
   - threshold_backward.grad_input: {dtypes: [floating]}

@@ -5,6 +5,7 @@
 
 namespace openreg::native {
 
+// LITERALINCLUDE START: structured.
 TORCH_IMPL_FUNC(add_out)
 (const at::Tensor& /*self*/,
  const at::Tensor& /*other*/,
@@ -12,6 +13,7 @@ TORCH_IMPL_FUNC(add_out)
  const at::Tensor& /*out*/) {
   OPENREG_KERNEL(addKernel)(*this, alpha);
 }
+// LITERALINCLUDE END: structured.
 
 TORCH_IMPL_FUNC(mul_out)
 (const at::Tensor& /*self*/, const at::Tensor& /*other*/, const at::Tensor& /*out*/) {

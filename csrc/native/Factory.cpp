@@ -33,6 +33,7 @@ at::Tensor fillIfDeterministic(at::Tensor tensor) {
 
 } // namespace
 
+// LITERALINCLUDE START: empty.
 at::Tensor empty(
     c10::IntArrayRef size,
     std::optional<c10::ScalarType> dtype,
@@ -45,6 +46,7 @@ at::Tensor empty(
       at::detail::empty_generic(
           size, &deviceAllocator(), kKeys, c10::dtype_or_default(dtype), format));
 }
+// LITERALINCLUDE END: empty.
 
 at::Tensor emptyStrided(
     c10::IntArrayRef size,

@@ -14,10 +14,12 @@ TORCH_IMPL_FUNC(reciprocal_out)(const at::Tensor& /*self*/, const at::Tensor& /*
   OPENREG_KERNEL(reciprocalKernel)(*this);
 }
 
+// LITERALINCLUDE START: stub-operator.
 /// PyTorch's own function checks the arguments and calls `absStub`. See aten/AbsStub.cpp.
 at::Tensor& abs_out(const at::Tensor& self, at::Tensor& out) {
   return at::native::abs_out(self, out);
 }
+// LITERALINCLUDE END: stub-operator.
 
 void absStub(at::TensorIteratorBase& iter) {
   if (iter.dtype() == at::kBool) { // CUDA takes it, although the CPU does not.

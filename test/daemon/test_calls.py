@@ -159,7 +159,7 @@ def test_the_host_allocates_what_meta_foresees(daemon):
     [
         lambda x: x.index_select(0, x.new_full((1,), 9, dtype=torch.long)),
         lambda x: x.sub(x[:, :2]),
-        lambda x: torch.linalg.inv(x),
+        torch.linalg.inv,
         lambda x: x.bitwise_and(x),
         lambda x: x.view(-1)[1:].sub_(x.view(-1)[:-1]),
         lambda x: x.cumsum(5),

@@ -23,7 +23,8 @@ def test_it_starts_at_first_use_and_a_loss_is_reported(run_python):
         assert x.cos().tolist() == [1, 1, 1]
 
         with open("/proc/net/unix") as file:
-            listening = {f"socket:[{row[6]}]" for row in map(str.split, file) if row[3] != "00000000"}
+            rows = [line.split() for line in file]
+        listening = {f"socket:[{row[6]}]" for row in rows if row[3] == "00010000"}
         files = [os.readlink(entry) for entry in os.scandir(f"/proc/{daemon}/fd")]
         assert not listening & set(files)
 

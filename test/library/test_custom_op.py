@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from openreg.library import custom_op
 
@@ -93,10 +94,8 @@ def test_the_default_name_is_valid(stem, function, name, tmp_path):
     path.write_text(SOURCE.format(function))
     op = runpy.run_path(str(path))[function]
     assert op._opoverload.name() == name
-    assert (
-        torch.fx.experimental.proxy_tensor.make_fx(lambda x: op(x))(torch.ones(()))(torch.ones(()))
-        == 2
-    )
+    traced = make_fx(lambda x: -op(x))(torch.ones(()))  # Python code that spells out the name.
+    assert traced(torch.ones(())) == -2
 
 
 def test_a_function_without_a_file():

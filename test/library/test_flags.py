@@ -51,8 +51,11 @@ def check_against_the_cpu(function, size=5):
 @pytest.mark.parametrize(("flag", "executions"), [(False, 2), (True, 1)])
 def test_the_partitioner_never_recomputes_a_sensitive_operator(backend, flag, executions):
     block, runs = counted_op(compute_sensitive=flag)
-    step = functools.partial(checkpoint, block, use_reentrant=False)
-    check_against_the_cpu(torch.compile(lambda x: step(x), backend=backend, fullgraph=True))
+
+    def step(x):
+        return checkpoint(block, x, use_reentrant=False)
+
+    check_against_the_cpu(torch.compile(step, backend=backend, fullgraph=True))
     assert len(runs) == executions
 
 

@@ -75,11 +75,11 @@ def test_it_compiles_under_checkpointing():
         (lambda x: Gate.run(x, x, backend="cuda"), RuntimeError, "not available|takes cuda"),
         (lambda x: Gate.run(x, x, backend="tpu"), ValueError, "There are: torch, cpu"),
         (lambda x: Gate.run(x, x.cpu()), RuntimeError, "Expected all tensors to be on the same"),
-        (lambda x: Gate.run(x), TypeError, "missing a required argument: 'y'"),
+        (Gate.run, TypeError, "missing a required argument: 'y'"),
         (lambda x: Gate.run(x, x, 2.0), TypeError, "too many positional"),
         (lambda x: Gate.run(x, x, x=x), TypeError, "multiple values"),
         (lambda x: Gate.run(x, x, scael=2), TypeError, "unexpected keyword"),
-        (lambda x: CustomOp.run(x), NotImplementedError, "no `reference`"),
+        (CustomOp.run, NotImplementedError, "no `reference`"),
     ],
 )
 def test_mistakes(call, error, message):

@@ -1,0 +1,18 @@
+// What `openreg run --fallback-report` needs from C++.
+#include <pybind11/stl.h>
+
+#include "aten/Fallback.h"
+#include "python/Bindings.h"
+
+namespace openreg {
+namespace {
+
+void bindFallbackReport(py::module_& m) {
+  def(m, "start", measureFallbacks);
+  def(m, "costs", fallbackCosts);
+}
+
+const bool fallbackReportIsBound = addSubmodule("fallback_report", bindFallbackReport);
+
+} // namespace
+} // namespace openreg
