@@ -28,6 +28,7 @@ TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, m) {
 #define OPENREG_FLOAT32_BY_DEFAULT(...) KERNEL_PRIVATEUSEONE(__VA_ARGS__, fp32_set_opt_dtype)
 #define OPENREG_WIDEST_INPUT(...) KERNEL_PRIVATEUSEONE(__VA_ARGS__, promote)
 
+// LITERALINCLUDE START: autocast.
 TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
   AT_FORALL_LOWER_PRECISION_FP(OPENREG_LOWER_PRECISION)
   AT_FORALL_FP32(OPENREG_FLOAT32)
@@ -36,6 +37,7 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
   AT_FORALL_PROMOTE(OPENREG_WIDEST_INPUT)
   m.impl("binary_cross_entropy", TORCH_FN(refuseBinaryCrossEntropy));
 }
+// LITERALINCLUDE END: autocast.
 
 } // namespace
 } // namespace openreg

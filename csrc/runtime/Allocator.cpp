@@ -35,6 +35,7 @@ class Allocator final : public c10::DeviceAllocator {
     live_.max_load_factor(0.875F);
   }
 
+  // LITERALINCLUDE START: allocate.
   c10::DataPtr allocate(size_t size) override {
     const Stream stream = currentStream();
     void* pointer = nullptr;
@@ -45,6 +46,7 @@ class Allocator final : public c10::DeviceAllocator {
     }
     return {pointer, pointer, freeDeviceMemory, stream.device()};
   }
+  // LITERALINCLUDE END: allocate.
 
   c10::DeleterFnPtr raw_deleter() const override {
     return freeDeviceMemory;

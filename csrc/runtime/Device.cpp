@@ -26,6 +26,7 @@ std::vector<void (*)()>& initActions() {
   return actions;
 }
 
+// LITERALINCLUDE START: driver-init.
 C10_NOINLINE void initialize() {
   if (inBadFork()) {
     throwDriverError(orErrorForked);
@@ -44,6 +45,7 @@ C10_NOINLINE void initialize() {
     action();
   }
 }
+// LITERALINCLUDE END: driver-init.
 
 } // namespace
 

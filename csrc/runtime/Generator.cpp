@@ -103,6 +103,7 @@ const at::Generator& defaultGenerator(c10::DeviceIndex device) {
   return generators[resolveLazily(device)];
 }
 
+// LITERALINCLUDE START: engine.
 at::Generator engineOf(const std::optional<at::Generator>& given, c10::DeviceIndex device) {
   const at::Generator& generator = given && given->defined() ? *given : defaultGenerator(device);
   TORCH_CHECK(
@@ -110,5 +111,6 @@ at::Generator engineOf(const std::optional<at::Generator>& given, c10::DeviceInd
       "' device type for generator but found '", generator.device().type(), "'");
   return generator.get<GeneratorImpl>()->engine();
 }
+// LITERALINCLUDE END: engine.
 
 } // namespace openreg

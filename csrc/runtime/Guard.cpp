@@ -32,6 +32,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     }
   }
 
+  // LITERALINCLUDE START: guard.
   c10::Device getDevice() const override {
     return {kOpenReg, currentDevice()};
   }
@@ -51,6 +52,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     setDevice(device);
     return previous;
   }
+  // LITERALINCLUDE END: guard.
 
   c10::DeviceCapability getDeviceCapability(c10::Device device) const override {
     resolveDevice(device.index());
@@ -125,6 +127,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     deviceAllocator().recordStream(data, stream);
   }
 
+  // LITERALINCLUDE START: event-record.
   /// An event is created by its first record, and belongs to that stream's device from then on.
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex device, c10::EventFlag flag)
       const override {
@@ -147,6 +150,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     check(orEventRecord(handleOf(*event), target.handle()));
     notify(&Observer::onEventRecord, handleOf(*event), target);
   }
+  // LITERALINCLUDE END: event-record.
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event != nullptr) {

@@ -49,6 +49,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
     return exchangeDevice(device);
   }
 
+  // LITERALINCLUDE START: generator-hooks.
   const at::Generator& getDefaultGenerator(c10::DeviceIndex device) const override {
     return defaultGenerator(device);
   }
@@ -56,6 +57,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   at::Generator getNewGenerator(c10::DeviceIndex device) const override {
     return newGenerator(device);
   }
+  // LITERALINCLUDE END: generator-hooks.
 
   at::Device getDeviceFromPtr(void* pointer) const override {
     const orPointerAttributes attributes = attributesOf(pointer);

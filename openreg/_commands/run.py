@@ -13,7 +13,7 @@ from typing import Any
 
 from _openreg_entry_points.autoload import REQUIRED
 from openreg import _C, _cuda_mode
-from openreg._integrations import memory_report
+from openreg._integrations import fallback_report, memory_report
 
 
 def add_command(commands: Any) -> None:
@@ -32,6 +32,11 @@ def add_command(commands: Any) -> None:
         metavar="FILE",
         type=lambda name: Path(name).absolute(),
         help="at exit, write an HTML plot of device memory and print the peak",
+    )
+    parser.add_argument(
+        "--fallback-report",
+        action="store_true",
+        help="at exit, rank the operators that have no native kernel",
     )
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
@@ -55,6 +60,7 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         REQUIRED: "1",
         _cuda_mode.INHERITED: "1" if arguments.as_cuda else None,
         "OPENREG_SANITIZE": "1" if arguments.sanitize else None,
+        fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
         "OPENREG_DEVICE_COUNT": arguments.devices,
         "OPENREG_MEMORY": arguments.memory,
     }

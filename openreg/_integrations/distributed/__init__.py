@@ -10,6 +10,7 @@ from openreg._C import distributed
 from openreg._integrations.distributed import compat
 
 
+# LITERALINCLUDE START: process-group.
 def _create_backend(options: Any, backend_options: object) -> Any:
     """`backend_options` tune NCCL, and are ignored."""
     from openreg._integrations.distributed import pipelining, random
@@ -23,6 +24,7 @@ def _create_backend(options: Any, backend_options: object) -> Any:
     ranks = options.global_ranks_in_group
     name = f"the group of global ranks {ranks}" if ranks else "the default group"
     return distributed.make_backend(gloo, name, options.timeout)
+# LITERALINCLUDE END: process-group.
 
 
 def _finish_groups() -> None:

@@ -58,6 +58,7 @@ class _UnsupportedWrapper(Wrapper):
         )
 
 
+# LITERALINCLUDE START: inductor.
 def register() -> None:
     lowering.follow_the_cpu()
     register_interface_for_device("openreg", _Interface)
@@ -66,3 +67,4 @@ def register() -> None:
     register_backend_for_device(
         "openreg", Scheduling, Wrapper, _UnsupportedWrapper, _UnsupportedWrapper, _CacheKey()
     )
+# LITERALINCLUDE END: inductor.
