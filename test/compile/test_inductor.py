@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import openreg
-from openreg._testing import hold, record_launches
+from openreg._testing import fallback_mode, hold, record_launches
 
 
 def chain(x, y):
@@ -174,7 +174,30 @@ def test_the_profiler_shows_a_kernel():
     with torch.profiler.profile() as profile:
         compiled(x, y)
         torch.openreg.synchronize()
-    assert any(event.name.startswith("cpp_fused") for event in profile.events())
+    times = {each.key: each.self_device_time_total for each in profile.key_averages()}
+    assert (
+        times["cpp_fused_add_mul_relu_sin_0"] == times["kernel: cpp_fused_add_mul_relu_sin_0"] > 0
+    )
+
+
+def test_a_graph_replays_a_kernel():
+    x, y = torch.zeros(2, 8, device="openreg")
+    compiled, graph = torch.compile(chain), torch.openreg.Graph()
+    compiled(x, y)
+    with torch.openreg.graph(graph):
+        result = compiled(x, y)
+    for value in (1, 2):
+        x.fill_(value)
+        graph.replay()
+        torch.testing.assert_close(result.cpu(), torch.full((8,), 2.0 * value).sin())
+
+
+def test_a_kernel_is_not_a_fallback():
+    x, y = torch.ones(2, 8, device="openreg")
+    compiled = torch.compile(chain)
+    expected = compiled(x, y).tolist()
+    with fallback_mode("error"):
+        assert compiled(x, y).tolist() == expected
 
 
 def test_a_freed_storage_is_an_error():
@@ -272,7 +295,7 @@ def test_operators_whose_lowering_depends_on_the_device():
     def several(x, index):
         padded = functional.pad(torch.cat([x, x.flip(0) * 2]), (1, 2))
         summed = torch.zeros_like(x).index_add(0, index, x)
-        return x.t().sin().argmax(), padded.var(0), summed.cumsum(1), x.sort().values / 3
+        return x.t().argmax(), padded.var(0), summed.cumsum(1), x.sort().values / 3
 
     assert_matches_cpu(several, torch.randn(5, 7).requires_grad_(), torch.tensor([1, 1, 0, 4, 2]))
 

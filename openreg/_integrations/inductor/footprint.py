@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 from torch._inductor.codegen.wrapper import pexpr
 from torch._inductor.dependencies import MemoryDep, WeakDep
 from torch._inductor.virtualized import V

@@ -53,5 +53,6 @@ class Scheduling(CppScheduling):
 
     def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> Any:
         _, _, types = (kernel_args or self.kernel_group.args).cpp_argdefs()
-        with V.graph.wrapper_code.defining_device_kernel():
+        wrapper: Any = V.graph.wrapper_code
+        with wrapper.defining_device_kernel():
             return super().define_kernel(src_code + _entry_point(types), nodes, kernel_args)
