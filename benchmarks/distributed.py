@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-import torch.multiprocessing
 from torch import nn
+from torch.multiprocessing.spawn import spawn
 
 from benchmarks.speed import FEWEST_ROUNDS
 from benchmarks.table import header, row
@@ -52,7 +52,7 @@ def _measure(rank: int, store: str, budget: float) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     dist.init_process_group("occl", f"file://{store}", world_size=RANKS, rank=rank)
-    gloo = dist.new_group(backend="gloo")
+    gloo: Any = dist.new_group(backend="gloo")
     for name, build in (("all-reduce of 64 MiB", all_reduce), ("DDP step", ddp_step)):
         steps = [build("cpu", gloo), build("openreg", None)]
         for step in steps * 3:
@@ -74,5 +74,4 @@ def _measure(rank: int, store: str, budget: float) -> None:
 def report(budget: float) -> None:
     header("occl's time over Gloo's on CPU tensors", "Gloo", "Target", f"{RANKS} ranks, 1 thread")
     with tempfile.TemporaryDirectory() as folder:
-        spawn: Any = torch.multiprocessing.spawn
         spawn(_measure, (f"{folder}/store", budget), RANKS)

@@ -165,31 +165,44 @@ Launched Communicator::launchCall(const Call& call, bool awaited, bool strict, T
   return launched;
 }
 
-void Communicator::finish(Patience patience) {
-  if (!isInitialized()) {
-    return;
-  }
-  std::unique_lock lock(mutex_);
-  const auto pending = pending_;
-  lock.unlock();
+std::vector<std::shared_ptr<Outcome>> Communicator::pendingCalls() const {
+  const std::scoped_lock lock(mutex_);
+  // A forked child has none of the threads that would end them.
+  return isInitialized() ? pending_ : decltype(pending_)();
+}
+
+void Communicator::waitOrAbort(Patience patience) {
+  const auto pending = pendingCalls();
   for (const auto& outcome : pending) {
     if (patience == Patience::ForAll || (patience != Patience::None && outcome->isAwaited())) {
       outcome->wait(); // Its own timeout ends it.
     }
   }
   const Outcome::Deadline deadline = std::chrono::steady_clock::now() + kGrace;
-  for (const auto& outcome : pending) {
-    if (!outcome->waitUntil(deadline)) {
-      abort("It was closed while a call was still pending.");
-      outcome->wait();
-    }
+  if (!std::ranges::all_of(pending, [&](const auto& each) { return each->waitUntil(deadline); })) {
+    abort("It was closed while a call was still pending.");
   }
+}
+
+void Communicator::drain() const {
+  for (const auto& outcome : pendingCalls()) {
+    outcome->wait();
+  }
+}
+
+void Communicator::finish(Patience patience) {
+  waitOrAbort(patience);
+  drain();
 }
 
 void Communicator::finishAll(Patience patience) {
   const std::scoped_lock lock(liveGroups().mutex);
+  // One group's call may be queued behind another's, and cannot end before that is aborted.
   for (Communicator* group : liveGroups().all) {
-    group->finish(patience);
+    group->waitOrAbort(patience);
+  }
+  for (const Communicator* group : liveGroups().all) {
+    group->drain();
   }
 }
 

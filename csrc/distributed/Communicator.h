@@ -48,6 +48,9 @@ class Communicator {
 
  private:
   Launched launchCall(const Call& call, bool awaited, bool strict, Timeout timeout);
+  std::vector<std::shared_ptr<Outcome>> pendingCalls() const;
+  void waitOrAbort(Patience patience);
+  void drain() const;
 
   const std::shared_ptr<Transport> transport_;
   const std::string name_;

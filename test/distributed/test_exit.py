@@ -20,7 +20,9 @@ def unanswered_then_destroyed(rank, x):
     dist.destroy_process_group()
 
 def raises_while_pending(rank, x):
-    dist.recv(x, 1 - rank)
+    groups = [dist.group.WORLD, dist.new_group()]
+    for group in groups[::-1] if rank else groups:
+        dist.recv(x, 1 - rank, group)
     raise KeyError("the program's own")
 
 def leaves_before_its_peer_arrives(rank, x):
