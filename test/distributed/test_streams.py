@@ -108,3 +108,22 @@ def test_sanitizer_reports_a_reduction_of_unwritten_memory(rank, size):
     with pytest.raises(openreg.HazardError, match="uninitialized-read"):
         dist.all_reduce(torch.empty(3, device=DEVICE))
     assert len(take_findings()) == 1
+
+
+@pytest.mark.ranks(2, sanitize=False)
+def test_a_graph_cannot_capture_a_collective(rank, size):
+    tensor = torch.ones(2, device=DEVICE)
+    graph = torch.openreg.graph(torch.openreg.Graph())
+    with pytest.raises(RuntimeError, match="occl::all_reduce"), graph:
+        dist.all_reduce(tensor)
+    dist.all_reduce(tensor)
+    assert tensor.tolist() == [2, 2]
+
+
+@pytest.mark.ranks(2, sanitize=False)
+def test_the_profiler_shows_a_collective(rank, size):
+    tensor = torch.ones(2, device=DEVICE)
+    with torch.profiler.profile() as profile:
+        dist.all_reduce(tensor)
+        torch.accelerator.synchronize()
+    assert any("occl::all_reduce" in event.name for event in profile.events())
