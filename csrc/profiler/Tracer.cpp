@@ -74,12 +74,17 @@ class Tracer final : public Observer {
     }
     record.callBegin = c10::getTime();
     stamp(stream, launching, record.begin);
+    if (what.kind == LaunchKind::Fallback) {
+      record.callEnd = c10::getTime(); // So that its results count as its operator's own memory.
+    }
   }
 
   void onLaunchEnd(const Stream& stream) override {
     if (const std::shared_ptr<Record> record = std::exchange(launching, nullptr)) {
       stamp(stream, record, record->end);
-      record->callEnd = c10::getTime();
+      if (record->callEnd == 0) {
+        record->callEnd = c10::getTime();
+      }
     }
   }
 

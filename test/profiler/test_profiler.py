@@ -141,7 +141,7 @@ def test_device_memory_is_attributed_to_operators():
         del kept
     usage = {row.key: row for row in profiler.key_averages()}
     assert usage["aten::add"].device_memory_usage == 4096
-    assert usage["aten::flip"].device_memory_usage == 4096
+    assert usage["aten::flip"].self_device_memory_usage == 4096
     assert usage["aten::flip"].cpu_memory_usage == 0
     assert usage["[memory]"].device_memory_usage == -8192
 
