@@ -21,7 +21,7 @@ c10::Stack translate(
     } else if (value.isDevice()) {
       value = device;
     } else {
-      value = withTensors(value, [&](const at::Tensor& tensor) {
+      value = mapTensors(value, [&](const at::Tensor& tensor) {
         if (tensor.is_privateuseone()) {
           return standIn(tensor);
         }

@@ -1,5 +1,7 @@
 #include "graph/FallbackCapture.h"
 
+#include <c10/core/GradMode.h>
+
 #include <cstring>
 
 #include "aten/Fallback.h"
@@ -62,8 +64,10 @@ struct Replay {
   c10::Stack arguments;
   std::vector<at::Tensor> written; ///< Among the arguments.
   std::vector<at::Tensor> targets; ///< Where the results belong, and then `written`.
+  bool gradMode = c10::GradMode::is_enabled(); ///< Some kernels save more for backward if set.
 
   void operator()() const {
+    const c10::AutoGradMode asCaptured(gradMode);
     c10::Stack stack = arguments;
     const c10::OperatorHandle handle = op ? *op
                                           : c10::Dispatcher::singleton().findSchemaOrThrow(
@@ -177,7 +181,7 @@ bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c1
   std::vector<at::Tensor> inputs;
   for (const FallbackPlan::Argument& argument : plan.arguments) {
     if (argument.read && !(ignoresSelf && argument.position == 0)) {
-      collectTensors(arguments[argument.position], inputs);
+      std::ranges::move(tensorsIn(arguments[argument.position]), std::back_inserter(inputs));
     }
   }
   std::vector<const at::TensorBase*> reads;

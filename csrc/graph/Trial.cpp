@@ -81,7 +81,7 @@ c10::Stack tryOnBlanks(
     standIns.writeBack(tensor);
   }
   for (c10::IValue& result : stack) {
-    result = withTensors(result, [&](const at::Tensor& host) { return standIns.toDevice(host); });
+    result = mapTensors(result, [&](const at::Tensor& host) { return standIns.toDevice(host); });
   }
   return stack;
 }
@@ -102,7 +102,7 @@ c10::Stack tryOnMeta(
     TORCH_CHECK(pair.host.sizes() == pair.device.sizes(), plan.op, " resizes an argument");
   }
   for (c10::IValue& result : stack) {
-    result = withTensors(result, [&](const at::Tensor& meta) {
+    result = mapTensors(result, [&](const at::Tensor& meta) {
       if (const auto* pair = pairs.find(meta)) {
         return pair->device;
       }
@@ -114,7 +114,7 @@ c10::Stack tryOnMeta(
 }
 
 /// A meta kernel might let the others pass, and the error would wait for the first replay.
-bool mayBeAboutValues(const std::exception& error) {
+bool mayBeAboutValues(const c10::Error& error) {
   return dynamic_cast<const c10::IndexError*>(&error) == nullptr &&
       dynamic_cast<const c10::TypeError*>(&error) == nullptr &&
       dynamic_cast<const c10::NotImplementedError*>(&error) == nullptr;
@@ -144,7 +144,7 @@ c10::Stack emptyResults(
       }
     } catch (const c10::OutOfMemoryError&) {
       throw;
-    } catch (const std::exception& error) {
+    } catch (const c10::Error& error) { // Not Python's, which only its caller can clear.
       if (attempt == Zeros) {
         if (plan.isAten && !mayBeAboutValues(error)) {
           throw;

@@ -141,6 +141,17 @@ def test_training_by_replay_matches_the_cpu():
     assert_close(model.state_dict(), reference.state_dict(), check_device=False)
 
 
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_replay_keeps_the_grad_mode_of_its_capture(mode):
+    reference, x = nn.LSTM(4, 4), torch.randn(3, 2, 4)
+    model, on_device = copy.deepcopy(reference).to(DEVICE), x.to(DEVICE)
+    with mode():
+        graph, (y, _) = capture(lambda: model(on_device))
+    with torch.set_grad_enabled(mode is not torch.enable_grad):
+        graph.replay()
+    assert_close(y.cpu(), reference(x)[0])
+
+
 @pytest.mark.parametrize("own_generator", [False, True])
 def test_random_operators_advance_at_replay_only(own_generator):
     def draws(device, generator):
@@ -329,6 +340,7 @@ def test_cuda_graphs_in_cuda_mode():
         assert y.tolist() == [5, 6]
 
 
+@pytest.mark.filterwarnings("ignore:The AccumulateGrad")  # torch keeps the captured nodes alive.
 def test_graphed_callables_in_cuda_mode():
     reference = nn.Sequential(nn.Linear(3, 4), nn.Tanh())
     x = torch.randn(2, 3)

@@ -86,6 +86,20 @@ def test_shapes_that_depend_on_data_undeclared_raise_at_replay():
             graph.replay()
 
 
+def test_an_exception_from_a_fake_kernel_reaches_the_caller():
+    def fake(x):
+        raise KeyError("from the fake")
+
+    x = torch.ones(3, device=DEVICE)
+    with torch.library._scoped_library("graph_test", "FRAGMENT") as library:
+        library.define("broken(Tensor x) -> Tensor")
+        library.impl("broken", torch.clone, "CPU")
+        library.impl("broken", fake, "Meta")
+        with pytest.raises(KeyError, match="fake"), torch.openreg.graph(torch.openreg.Graph()):
+            torch.ops.graph_test.broken(x)
+    assert x.sum().item() == 3
+
+
 def test_a_side_stream_must_be_waited_for():
     x, side = torch.ones(1, device=DEVICE), torch.openreg.Stream()
     with pytest.raises(RuntimeError, match="unjoined"), torch.openreg.graph(torch.openreg.Graph()):
