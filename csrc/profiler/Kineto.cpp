@@ -153,7 +153,7 @@ class Session final : public libkineto::IActivityProfilerSession {
   GenericTraceActivity& addOnStream(
       ActivityType type, const std::string& name, const Record& record) {
     GenericTraceActivity& activity = add(type, name);
-    activity.device = record.device;
+    activity.device = record.device; // NOLINT(bugprone-signed-char-misuse): it is a number.
     activity.resource = static_cast<int32_t>(record.stream);
     activity.startTime = record.begin;
     activity.endTime = record.end;
