@@ -15,6 +15,7 @@ from _openreg_entry_points import info
 _COMMANDS = {
     "run": ("run a Python program on openreg", "openreg._commands.run"),
     "ops": ("list every operator and how it runs", "openreg._commands.ops"),
+    "check": ("test any PyTorch accelerator for conformance", "_openreg_check.command"),
     "info": ("print versions, devices, settings and what autoload did", info.__name__),
 }
 

@@ -1,7 +1,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils.checkpoint import checkpoint
 
 
 @pytest.mark.parametrize("name", ["custom_autograd_fn_returns_self", "custom_autograd_fn_aliasing"])
@@ -25,31 +24,6 @@ def test_backward_through_an_operator_without_a_formula_raises():
         assert y.tolist() == [2, 2]
         with pytest.raises(RuntimeError, match="derivative for no_formula::twice is not impl"):
             y.sum().backward()
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
-def test_backward_through_sgn(dtype, fallback):
-    def run(device):
-        x = torch.tensor([-2, 0, 3], dtype=dtype, device=device, requires_grad=True)
-        (x.sgn() * x).abs().sum().backward()
-        return x.grad.cpu()
-
-    assert torch.equal(run("openreg"), run("cpu"))
-
-
-@pytest.mark.parametrize("device", ["openreg:0", "openreg:1"])
-def test_backward_on_any_device_and_a_side_stream(device, fallback):
-    x = torch.linspace(0, 1, 5, device=device, requires_grad=True)
-    side = torch.openreg.Stream(device)
-    side.wait_stream(torch.openreg.current_stream(device))
-    with torch.openreg.stream(side):
-        y = x.sin().sum()
-    seen = []
-    y.grad_fn.register_prehook(lambda _: seen.append(torch.openreg.current_stream()))
-    torch.openreg.current_stream(device).wait_stream(side)
-    y.backward()
-    assert seen == [side]
-    assert torch.equal(x.grad.cpu(), torch.linspace(0, 1, 5).cos())
 
 
 def test_backward_follows_the_thread_count():
@@ -88,12 +62,3 @@ def test_dropout_is_the_cpus_and_leaves_its_generator_alone(drop, dtype, fallbac
     actual = run("openreg")
     assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(1).get_state())
     torch.testing.assert_close(actual, run("cpu"), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_draws_the_same_mask_again(reentrant):
-    x = torch.ones(1000, device="openreg:1", requires_grad=True)
-    y = checkpoint(F.dropout, x, use_reentrant=reentrant)
-    y.sum().backward()
-    assert 0 < y.count_nonzero() < 1000
-    assert torch.equal(x.grad, y)

@@ -1,45 +1,7 @@
-import itertools
-
 import pytest
 import torch
 
 from openreg._testing import hold
-
-PLACES = ["cpu", "openreg:0", "openreg:1"]
-ROUTES = [route for route in itertools.product(PLACES, PLACES) if route != ("cpu", "cpu")]
-VIEWS = {
-    "whole": lambda t: t[:4, :4].contiguous(),
-    "transposed": lambda t: t[:4, :4].contiguous().t(),
-    "gaps": lambda t: t[::2, 1::2],
-    "conjugate": lambda t: t[:4, :4].contiguous().conj(),
-    "negative": lambda t: t[4:, 4:]._neg_view(),
-}
-
-
-@pytest.mark.parametrize(("source", "target"), ROUTES)
-@pytest.mark.parametrize("non_blocking", [False, True])
-@pytest.mark.parametrize(
-    ("from_dtype", "to_dtype"),
-    [(torch.complex64, torch.complex64), (torch.int64, torch.float16), (torch.float32,) * 2],
-)
-def test_copies_match_the_cpu_and_leave_gaps_alone(
-    source, target, non_blocking, from_dtype, to_dtype
-):
-    torch.manual_seed(0)
-    values = (torch.randn(8, 8, dtype=torch.promote_types(from_dtype, torch.float32)) * 9).to(
-        from_dtype
-    )
-    reads = [*VIEWS.values(), lambda t: t[1, :4], lambda t: t[1, 1], lambda t: t[:4, :1]]
-
-    def run(read, write, source, target):
-        base = torch.full((8, 8), -1, dtype=to_dtype).to(target)
-        view = write(base).copy_(read(values.to(source)), non_blocking=non_blocking)
-        return base.cpu(), view.cpu()
-
-    for read, write in itertools.product(reads, VIEWS.values()):
-        torch.testing.assert_close(
-            run(read, write, source, target), run(read, write, "cpu", "cpu"), rtol=0, atol=0
-        )
 
 
 @pytest.mark.parametrize(
@@ -84,12 +46,6 @@ def test_a_copy_between_devices_waits_for_both_streams():
     with hold(torch.openreg.current_stream(1)):
         target.copy_(source)
         assert not torch.openreg.current_stream(0).query()
-
-
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint16, torch.bfloat16, torch.complex128])
-def test_item(dtype):
-    x = torch.arange(3).to(dtype)
-    assert x.to("openreg")[2].item() == x[2].item()
 
 
 def test_a_lazy_clone_is_copied_before_it_is_written(fallback):

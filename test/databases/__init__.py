@@ -1,1 +1,1 @@
-"""PyTorch's own test databases, run on the device and compared with the CPU."""
+"""The conformance suite's sweeps of PyTorch's test databases, held to the CPU's every bit."""

@@ -3,9 +3,12 @@
 import pytest
 import torch
 
-from .arguments import copy_to, with_gaps
-from .comparison import EXACT, Call, Leeway, differences
+from _openreg_check.arguments import copy_to, with_gaps
+from _openreg_check.comparison import EXACT, Call, Leeway, Rig, assert_none
 
+from .rig import RIG
+
+PORTABLE = Rig("openreg")
 DEVICE = torch.device("openreg", 1)
 
 
@@ -18,31 +21,59 @@ def refuse(x):
     raise RuntimeError("no kernel")
 
 
-def differing(on_cpu, on_device, leeway=EXACT):
+def differing(on_cpu, on_device, leeway=EXACT, rig=RIG):
     argument = with_gaps(torch.arange(6.0).reshape(2, 3))
     call = Call("call", lambda x: on_cpu(x) if x.is_cpu else on_device(x), (argument,))
-    return differences(call, DEVICE, leeway)
+    return rig.differences(call, 1, leeway)
 
 
-@pytest.mark.parametrize(
-    ("on_cpu", "on_device"),
-    [
-        pytest.param(lambda x: x + 1, lambda x: (x + 1).nextafter(x), id="last bit"),
-        pytest.param(lambda x: x * 0.0, lambda x: x * -0.0, id="sign of zero"),
-        pytest.param(lambda x: x + 1, lambda x: (x + 1).double(), id="dtype"),
-        pytest.param(lambda x: x + 1, lambda x: (x + 1).t().contiguous().t(), id="strides"),
-        pytest.param(lambda x: x + 1, lambda x: (x + 1).cpu(), id="left on the CPU"),
-        pytest.param(lambda x: x + 1, lambda x: (x + 1).to("openreg:0"), id="other device"),
-        pytest.param(lambda x: x[:], lambda x: copy_to(x.cpu(), DEVICE), id="copy for a view"),
-        pytest.param(lambda x: x, lambda x: x[:], id="view for the tensor"),
-        pytest.param(lambda x: x + 1, lambda x: x.add_(1).clone(), id="argument changed"),
-        pytest.param(lambda x: x + 1, write_into_a_gap, id="gap changed"),
-        pytest.param(lambda x: x + 1, refuse, id="error"),
-        pytest.param(refuse, lambda x: x + 1, id="no error"),
-    ],
-)
+def lack(x):
+    raise NotImplementedError
+
+
+ALLOWED_ON_ANY_ACCELERATOR = [
+    pytest.param(lambda x: x + 1, lambda x: (x + 1).nextafter(x), id="last bit"),
+    pytest.param(lambda x: x * 0.0, lambda x: x * -0.0, id="sign of zero"),
+    pytest.param(lambda x: x + 1, lambda x: (x + 1).t().contiguous().t(), id="strides"),
+    pytest.param(
+        lambda x: x.new_empty(3).uniform_(), lambda x: x.new_zeros(3), id="random numbers"
+    ),
+    pytest.param(refuse, lambda x: x + 1, id="no error"),
+]
+NEVER_ALLOWED = [
+    pytest.param(lambda x: x + 1, lambda x: x + 1.01, id="values"),
+    pytest.param(lambda x: x + 1, lambda x: (x + 1).double(), id="dtype"),
+    pytest.param(lambda x: x + 1, lambda x: (x + 1).cpu(), id="left on the CPU"),
+    pytest.param(lambda x: x + 1, lambda x: (x + 1).to("openreg:0"), id="other device"),
+    pytest.param(lambda x: x[:], lambda x: copy_to(x.cpu(), DEVICE), id="copy for a view"),
+    pytest.param(lambda x: x, lambda x: x[:], id="view for the tensor"),
+    pytest.param(lambda x: x + 1, lambda x: x.add_(1).clone(), id="argument changed"),
+    pytest.param(lambda x: x + 1, write_into_a_gap, id="gap changed"),
+    pytest.param(lambda x: x + 1, refuse, id="error"),
+]
+
+
+@pytest.mark.parametrize(("on_cpu", "on_device"), ALLOWED_ON_ANY_ACCELERATOR + NEVER_ALLOWED)
 def test_a_difference_is_found_under_both_fallbacks(on_cpu, on_device):
     assert len(differing(on_cpu, on_device)) == 2
+
+
+@pytest.mark.parametrize(("on_cpu", "on_device"), ALLOWED_ON_ANY_ACCELERATOR)
+def test_the_portable_standard_allows_what_hardware_does(on_cpu, on_device):
+    assert not differing(on_cpu, on_device, rig=PORTABLE)
+
+
+@pytest.mark.parametrize(("on_cpu", "on_device"), NEVER_ALLOWED)
+def test_the_portable_standard_finds_the_rest(on_cpu, on_device):
+    assert differing(on_cpu, on_device, rig=PORTABLE)
+
+
+def test_a_wrong_result_outweighs_a_missing_kernel():
+    missing, wrong = differing(torch.sin, lack), differing(torch.sin, torch.cos)
+    with pytest.raises(NotImplementedError):
+        assert_none(missing)
+    with pytest.raises(AssertionError, match="result"):
+        assert_none(missing + wrong)
 
 
 def test_leeway_for_rounding_covers_only_rounding():

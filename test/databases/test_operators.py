@@ -1,45 +1,26 @@
 """OpInfo: every operator, in every form, against the CPU."""
 
-import re
-
 import pytest
 import torch
 
-from . import expectations, forms
-from .arguments import CPU
-from .comparison import assert_none, device_for, differences, observe
-from .sources import OPERATORS, cpu_dtypes, dtype_name, generate, pick, samples_of
+from _openreg_check.arguments import CPU
+from _openreg_check.comparison import assert_none, observe
+from _openreg_check.databases import expectations, forms
+from _openreg_check.databases.operators import compare
+from _openreg_check.databases.sources import (
+    OPERATORS,
+    cpu_dtypes,
+    dtype_name,
+    generate,
+    pick,
+    samples_of,
+)
 
-
-def compare(op, dtype, count=None):
-    """The differences over `count` samples, or over all."""
-    samples = list(enumerate(samples_of(op, dtype)))
-    leeway = expectations.leeway_for(op.full_name, dtype)
-    found = []
-    for index, sample in pick(samples, count or len(samples), op.full_name):
-        device = device_for(index)
-        call = expectations.pin_host_arguments(op, forms.functional(op, sample, index))
-        call.kwargs = expectations.pin_options(call.kwargs, dtype)
-        call = expectations.pin_driver(op, call)
-        expected = observe(call, CPU, leeway)
-        assert expected.error is None, f"the CPU refuses {call.label}"
-        found += differences(call, device, leeway, expected)
-        out_forms = forms.out_forms(op, call, expected.result, index)
-        for name, form in (*forms.input_forms(op, call), *out_forms):
-            if name != "out with gaps" or op.full_name not in expectations.IGNORE_STRIDES_OF_OUT:
-                found += differences(form, device, leeway)
-    return found
+from .rig import RIG
 
 
 def check(op, dtype, count=None):
-    dtypes, error, reason = expectations.UNSUPPORTED.get(op.full_name, ((), None, None))
-    if dtype not in dtypes:
-        assert_none(compare(op, dtype, count))
-        return
-    found = compare(op, dtype)
-    assert found, f"{op.full_name} agrees with the CPU, but is listed as unsupported"
-    assert_none([each for each in found if not re.search(error, each.error or "")])
-    pytest.xfail(reason)
+    assert_none(compare(RIG, op, dtype, count))
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.full_name)
@@ -86,7 +67,7 @@ def test_bad_inputs_fail_as_on_the_cpu(op):
     found = []
     for index, bad in enumerate(generate(op.error_inputs_func, op, "cpu")):
         call = forms.functional(op, bad.sample_input, index)
-        found += differences(expectations.pin_host_arguments(op, call), device_for(index))
+        found += RIG.differences(expectations.pin_host_arguments(op, call), index)
     assert_none(found)
 
 
@@ -97,3 +78,8 @@ def test_the_cpu_still_ignores_the_strides_of_out(name):
     right = observe(call, CPU).result
     with_gaps = dict(forms.out_forms(op, call, right, 0))["out with gaps"]
     assert not torch.equal(observe(with_gaps, CPU).result, right)
+
+
+def test_the_exceptions_name_operators_that_exist():
+    named = expectations.UNINITIALIZED | expectations.RANDOM | expectations.NOT_UNIQUE
+    assert named - {op.full_name for op in OPERATORS} == set()

@@ -3,8 +3,10 @@
 import pytest
 import torch
 
-from .arguments import CPU
-from .comparison import Call, assert_none, device_for, differences, observe
+from _openreg_check.arguments import CPU
+from _openreg_check.comparison import Call, assert_none, observe
+
+from .rig import RIG
 
 aten = torch.ops.aten
 VALUES = torch.linspace(-2, 3, 24).reshape(2, 3, 4)
@@ -28,4 +30,4 @@ CALLS = [
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 def test_it_agrees_with_the_cpu(call):
     assert observe(call, CPU).error is None
-    assert_none(differences(call, device_for(1)))
+    assert_none(RIG.differences(call, 1))

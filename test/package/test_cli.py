@@ -74,4 +74,4 @@ def test_the_help_lists_every_command_without_importing_torch(run_python):
         main()
         """)
     listed = {line.split()[0] for line in result.stdout.splitlines() if line.startswith("    ")}
-    assert listed >= {"run", "ops", "info"}
+    assert listed >= {"run", "ops", "check", "info"}

@@ -42,12 +42,6 @@ def test_freed_memory_is_cached_until_the_cache_is_emptied():
     assert torch.openreg.mem_get_info()[0] == free
 
 
-def test_emptying_the_cache_keeps_live_tensors():
-    tensors = [torch.full((100,), value, device="openreg") for value in range(10)][::3]
-    torch.accelerator.empty_cache()
-    assert [tensor.unique().tolist() for tensor in tensors] == [[0], [3], [6], [9]]
-
-
 def test_peaks_last_until_they_are_reset():
     torch.openreg.reset_peak_memory_stats()
     allocated, reserved = torch.openreg.memory_allocated(), torch.openreg.memory_reserved()

@@ -15,28 +15,14 @@ def test_functions_take_the_parameters_of_torch_cuda(name):
 
 
 def test_every_public_name_is_one_of_cudas():
-    public = {name for name in vars(torch.openreg) if not name.startswith("_")}
+    public = {name for name in vars(torch.openreg) if name[0].isalpha()}
     assert public == set(torch.openreg.__all__)
     # The first is `CUDAGraph` there, and autocast requires the second.
     assert public - set(dir(torch.cuda)) == {"Graph", "get_amp_supported_dtype"}
 
 
-def test_it_is_torchs_accelerator():
-    assert torch.accelerator.current_accelerator(check_available=True) == torch.device("openreg")
-    assert torch.accelerator.device_count() == torch.openreg.device_count() == 2
-    assert torch.get_device_module() is torch.openreg
-
-
-@pytest.mark.parametrize("device", [1, "openreg:1", torch.device("openreg", 1)])
-@pytest.mark.parametrize(
-    "set_device", [torch.openreg.set_device, torch.accelerator.set_device_index]
-)
-def test_new_tensors_go_to_the_current_device(set_device, device):
-    with torch.openreg.device(0):
-        set_device(device)
-        assert torch.openreg.current_device() == torch.accelerator.current_device_index() == 1
-        assert torch.ones(1, device="openreg").device == torch.device("openreg", 1)
-    assert torch.openreg.current_device() == 0
+def test_there_are_two_devices_by_default():
+    assert torch.openreg.device_count() == 2
 
 
 def test_device_context_nests_and_survives_an_exception():
@@ -139,13 +125,3 @@ def test_host_code_that_reads_a_device_pointer_faults(run_python):
         check=False,
     )
     assert result.returncode == -signal.SIGSEGV
-
-
-def test_numpy_refuses_a_device_tensor():
-    with pytest.raises(TypeError, match="openreg"):
-        torch.ones(1, device="openreg").numpy()
-
-
-def test_printing_shows_the_values_and_the_device():
-    x = torch.tensor([1.5, -2.0], device="openreg:1")
-    assert repr(x) == "tensor([ 1.5000, -2.0000], device='openreg:1')"

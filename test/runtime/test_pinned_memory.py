@@ -5,20 +5,6 @@ from torch.utils.data import DataLoader, TensorDataset
 from openreg._testing import hold
 
 
-def test_pinning_a_tensor_copies_it_once():
-    pageable = torch.arange(6).view(2, 3).T
-    pinned = pageable.pin_memory()
-    assert not pageable.is_pinned()
-    assert pinned.is_pinned()
-    assert pinned[1:].is_pinned()
-    assert pinned.pin_memory() is pinned
-    assert torch.equal(pinned, pageable)
-
-
-def test_a_factory_can_pin():
-    assert torch.zeros(3, pin_memory=True).is_pinned()
-
-
 @pytest.mark.filterwarnings("ignore:The argument 'device'")  # torch's storage passes it on.
 def test_pinning_a_storage():
     storage = torch.arange(3, dtype=torch.uint8).untyped_storage().pin_memory("openreg")
@@ -26,23 +12,15 @@ def test_pinning_a_storage():
     assert storage.tolist() == [0, 1, 2]
 
 
-def test_a_device_tensor_cannot_be_pinned():
-    tensor = torch.ones(1, device="openreg")
-    assert not tensor.is_pinned()
-    with pytest.raises(RuntimeError, match="only dense CPU tensors can be pinned"):
-        tensor.pin_memory()
-
-
 def test_an_absurd_pinned_allocation_runs_out_of_memory():
     with pytest.raises(torch.OutOfMemoryError, match=r" out of memory\."):
         torch.empty(2**61, dtype=torch.uint8, pin_memory=True)
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_a_data_loader_pins_its_batches(workers):
+def test_a_data_loader_pins_the_batches_of_forked_workers():
     torch.openreg.init()  # So that the workers are forked from a process that uses the device.
     data = torch.arange(12.0)
-    loader = DataLoader(TensorDataset(data), batch_size=4, pin_memory=True, num_workers=workers)
+    loader = DataLoader(TensorDataset(data), batch_size=4, pin_memory=True, num_workers=2)
     batches = [batch for (batch,) in loader]
     assert all(batch.is_pinned() for batch in batches)
     uploaded = torch.cat([batch.to("openreg", non_blocking=True) for batch in batches])

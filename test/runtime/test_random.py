@@ -1,6 +1,4 @@
-import pytest
 import torch
-from torch.utils.checkpoint import checkpoint
 
 
 def draw(device, **options):
@@ -31,32 +29,11 @@ def test_unpredictable_seeds():
     assert first.initial_seed() == second.initial_seed() != 1
 
 
-def test_a_saved_state_repeats_the_numbers():
-    state = torch.openreg.get_rng_state(1)
-    first = draw("openreg:1")
-    assert draw("openreg:1") != first
-    torch.openreg.set_rng_state(state, "openreg:1")
-    assert draw("openreg:1") == first
-
-
 def test_all_states_can_be_saved_together():
     states = torch.openreg.get_rng_state_all()
     first = draw("openreg:0"), draw("openreg:1")
     torch.openreg.set_rng_state_all(states)
     assert (draw("openreg:0"), draw("openreg:1")) == first
-
-
-def test_a_bad_state_is_refused_and_changes_nothing():
-    state = torch.openreg.get_rng_state()
-    with pytest.raises(RuntimeError, match="size"):
-        torch.openreg.set_rng_state(state[:-9])
-    assert torch.equal(torch.openreg.get_rng_state(), state)
-
-
-def test_fork_rng_restores_the_state():
-    with torch.random.fork_rng(devices=[0], device_type="openreg"):
-        inside = draw("openreg")
-    assert draw("openreg") == inside
 
 
 def test_a_generator_of_ones_own_leaves_the_default_alone(fallback):
@@ -66,18 +43,3 @@ def test_a_generator_of_ones_own_leaves_the_default_alone(fallback):
     expected = draw("cpu", generator=torch.Generator().manual_seed(3))
     assert draw("openreg", generator=generator) == draw("openreg", generator=clone) == expected
     assert torch.equal(torch.openreg.get_rng_state(), state)
-
-
-@pytest.mark.parametrize(("device", "other"), [("openreg", "cpu"), ("cpu", "openreg")])
-def test_a_generator_for_another_device_type_is_refused(device, other):
-    with pytest.raises(RuntimeError, match=f"Expected a '{device}'.* but found '{other}'"):
-        draw(device, generator=torch.Generator(other))
-
-
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointed_dropout_draws_the_same_mask_again(reentrant):
-    x = torch.ones(200, device="openreg:1", requires_grad=True)
-    y = checkpoint(torch.nn.Dropout(0.5), x, use_reentrant=reentrant)
-    y.sum().backward()
-    assert y.unique().tolist() == [0, 2]
-    assert torch.equal(x.grad, y)

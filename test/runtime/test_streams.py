@@ -137,16 +137,3 @@ def test_a_wait_sees_the_work_and_lets_other_threads_run(wait):
         wait(side, source)
         assert result.tolist() == [1, 2]
     releaser.join()
-
-
-def test_backward_runs_on_the_stream_and_device_of_the_forward():
-    seen = []
-    with torch.openreg.Stream(1) as side:
-        x = torch.arange(3.0, device="openreg", requires_grad=True)
-        y = x.square()
-        y.register_hook(lambda _: seen.append(torch.openreg.current_stream()))
-        loss = y.sum()
-    torch.openreg.current_stream(1).wait_stream(side)
-    loss.backward()
-    assert seen == [side]
-    assert x.grad.tolist() == [0, 2, 4]

@@ -12,13 +12,6 @@ def test_the_current_device_and_stream_belong_to_a_thread():
         assert pool.submit(torch.openreg.current_stream, 1).result().stream_id == 0
 
 
-def test_backward_from_a_thread_that_never_chose_a_device():
-    x = torch.arange(3.0, device="openreg:1", requires_grad=True)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(x.square().sum().backward).result()
-    assert x.grad.tolist() == [0, 2, 4]
-
-
 def test_eight_threads_share_both_devices_and_several_streams(fallback):
     # Two threads use each stream.
     streams = [torch.openreg.Stream(index % 2) for index in range(THREADS // 2)] * 2

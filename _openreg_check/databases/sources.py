@@ -3,6 +3,8 @@
 import random
 import warnings
 import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +18,8 @@ with getattr(torch.backends, "__allow_nonbracketed_mutation")(), warnings.catch_
     from torch.testing._internal.common_optimizers import optim_db
 
 __all__ = ["module_db", "optim_db"]
+
+T = TypeVar("T")
 
 foreach_op_db = [
     op
@@ -35,19 +39,28 @@ DTYPES = (
 )
 
 
-def dtype_name(dtype):
+def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def cpu_dtypes(info):
+def cpu_dtypes(info: Any) -> list[torch.dtype]:
     return [dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")]
 
 
 # OpInfo lists CPU dtypes for the jiterator, which runs on CUDA alone.
 OPERATORS = [op for op in infos.op_db if cpu_dtypes(op) and not op.name.startswith("jiterator_")]
 
+_BY_NAME = {op.full_name: op for op in (*OPERATORS, *foreach_op_db)} | {
+    info.name: info for info in list[Any]((*module_db, *optim_db))
+}
 
-def generate(make, *args, **kwargs):
+
+def find(name: str) -> Any:
+    """The entry for an operator, a module or an optimizer."""
+    return _BY_NAME[name]
+
+
+def generate(make: Callable[..., Iterable[Any]], *args: Any, **kwargs: Any) -> list[Any]:
     """What a database's generator yields, the same in every run."""
     torch.default_generator.manual_seed(0)
     random.seed(0)
@@ -55,9 +68,11 @@ def generate(make, *args, **kwargs):
     return list(make(*args, **kwargs))
 
 
-def samples_of(op, dtype, **options):
-    """An OpInfo's samples, on the CPU. They require gradients if the operator has any."""
-    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+def samples_of(
+    op: Any, dtype: torch.dtype, differentiable: bool = True, **options: Any
+) -> list[Any]:
+    """An OpInfo's samples, on the CPU. If `differentiable`, they require what gradients it has."""
+    differentiable &= op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     requires_grad = differentiable and (dtype.is_floating_point or dtype.is_complex)
     samples = generate(op.sample_inputs_func, op, "cpu", dtype, requires_grad, **options)
     if op.name == "grid_sampler_3d":  # Its large samples take as long as all other operators.
@@ -65,8 +80,8 @@ def samples_of(op, dtype, **options):
     return samples
 
 
-def pick(items, count, key):
-    """At most `count` of `items`, in order. The choice depends on nothing but `key`."""
+def pick(items: Sequence[T], count: int | None, key: str) -> list[T]:
+    """At most `count` of `items`, or all, in order. The choice depends on nothing but `key`."""
     chooser = random.Random(zlib.crc32(key.encode()))
-    chosen = chooser.sample(range(len(items)), min(count, len(items)))
+    chosen = chooser.sample(range(len(items)), min(count or len(items), len(items)))
     return [items[index] for index in sorted(chosen)]

@@ -3,49 +3,56 @@
 Some are invalid, such as an in-place call that broadcasts. They must fail as on the CPU.
 """
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import torch
 
-from .arguments import is_plain, leaves, map_tensors, tensors_in, with_gaps
-from .comparison import Call, gradients
+from _openreg_check.arguments import is_plain, leaves, map_tensors, tensors_in, with_gaps
+from _openreg_check.comparison import Call, with_backward
+
+Form = tuple[str, Call]
 
 
-def _conjugated(tensor):
+def _conjugated(tensor: torch.Tensor) -> torch.Tensor:
     """The same values, behind a conjugate bit."""
     if not tensor.is_complex() or not is_plain(tensor):
         return tensor
     return tensor.detach().conj_physical().conj().requires_grad_(tensor.requires_grad)
 
 
-def _right_size(tensor):
+def _right_size(tensor: torch.Tensor) -> torch.Tensor:
     return torch.ones(tensor.shape, dtype=tensor.dtype)
 
 
-def _wrong_size(tensor, index):
+def _wrong_size(tensor: torch.Tensor, index: int) -> torch.Tensor:
     shape = [(0,), (1, 1), (tensor.numel() + 3,)][index % 3]
     return torch.ones(shape, dtype=tensor.dtype)
 
 
-def _with_backward(function):
-    def run(*args, **kwargs):
-        output = function(*args, **kwargs)
-        return {"output": output, "gradients": gradients(output, (args, kwargs))}
-
-    return run
-
-
-def _form(call, name, *, function=None, each=None, backward=False, **more):
+def _form(
+    call: Call,
+    name: str,
+    *,
+    function: Callable[..., Any] | None = None,
+    each: Callable[[torch.Tensor], torch.Tensor] | None = None,
+    backward: bool = False,
+    **more: Any,
+) -> Form:
     arguments = call.args, call.kwargs | more
     args, kwargs = map_tensors(each, arguments) if each else arguments
-    function = _with_backward(call.function) if backward else function or call.function
+    function = with_backward(call.function) if backward else function or call.function
     return name, Call(f"{call.label}, {name}", function, args, kwargs, requires_grad=backward)
 
 
-def functional(op, sample, index):
+def functional(op: Any, sample: Any, index: int) -> Call:
     kwargs = {"device": "cpu"} | sample.kwargs if op.is_factory_function else sample.kwargs
-    return Call(f"sample {index}", op.op, (sample.input, *sample.args), kwargs)
+    args = sample.input, *sample.args
+    shapes = " ".join(str(list(each.shape)) for each in tensors_in(args)[:4] if not each.is_nested)
+    return Call(f"sample {index} {shapes}".rstrip(), op.op, args, kwargs)
 
 
-def input_forms(op, call):
+def input_forms(op: Any, call: Call) -> Iterator[Form]:
     """Yields the name and the call of each variant of the functional `call`, but for `out=`."""
     inputs = tensors_in((call.args, call.kwargs))
     backward = any(tensor.requires_grad for tensor in inputs)
@@ -60,7 +67,7 @@ def input_forms(op, call):
         yield _form(call, "in place with gaps", function=op.inplace_variant, each=with_gaps)
 
 
-def out_forms(op, call, result, index):
+def out_forms(op: Any, call: Call, result: Any, index: int) -> Iterator[Form]:
     """The same for the `out=` variants. `result` is what `call` gave on the CPU."""
     results = [leaf for _, leaf in leaves(result)]
     if op.supports_out and all(isinstance(r, torch.Tensor) and is_plain(r) for r in results):

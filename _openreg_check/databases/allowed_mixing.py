@@ -6,6 +6,7 @@ This is written from the caller's side, and shares nothing with the table that t
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 MISMATCH = "Expected all tensors to be on the same device"
 
@@ -33,23 +34,28 @@ class Stray:
     empty_call: bool  # Some tensor of the call has no elements.
 
     @property
-    def written(self):
+    def written(self) -> bool:
         return self.argument == "out" or (self.form, self.argument) == ("in place", 0)
 
+    def __str__(self) -> str:
+        kind = "a scalar" if self.scalar else "a tensor"
+        place = "the CPU" if self.on_cpu else "another device"
+        return f"{kind} of argument {self.argument} on {place}"
 
-def cpu_scalar(stray):
+
+def cpu_scalar(stray: Stray) -> bool:
     return stray.on_cpu and stray.scalar and not stray.written
 
 
-def any_scalar(stray):
+def any_scalar(stray: Stray) -> bool:
     return stray.scalar and not stray.written
 
 
-def on_cpu(stray):
+def on_cpu(stray: Stray) -> bool:
     return stray.on_cpu
 
 
-def anywhere(stray):
+def anywhere(stray: Stray) -> bool:
     return True
 
 
@@ -58,18 +64,18 @@ class Allowance:
     reason: str
     operators: str  # OpInfo's full names, without `nn.functional.`. A final `*` matches any rest.
     when: Callable[[Stray], bool]
-    arguments: tuple | None = None  # All, if `None`.
+    arguments: tuple[int, ...] | None = None  # All, if `None`.
     always: bool = True  # Otherwise it depends on the other arguments, but some sample shows it.
-    but: tuple = ()  # Names that `operators` matches and should not.
+    but: tuple[str, ...] = ()  # Names that `operators` matches and should not.
 
-    def names(self, op):
+    def names(self, op: Any) -> bool:
         name = op.full_name.removeprefix("nn.functional.")
         return name not in self.but and any(
             name.startswith(each[:-1]) if each.endswith("*") else name == each
             for each in self.operators.split()
         )
 
-    def covers(self, stray):
+    def covers(self, stray: Stray) -> bool:
         return (self.arguments is None or stray.argument in self.arguments) and self.when(stray)
 
 

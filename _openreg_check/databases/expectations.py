@@ -1,35 +1,29 @@
 """Every way in which an operator or a module may differ from the CPU, each with its reason.
 
-They go by OpInfo's `full_name` and ModuleInfo's `name`. One that is not here must match bit for
-bit.
+They go by OpInfo's `full_name` and ModuleInfo's `name`.
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from .arguments import Placed, map_leaves
-from .comparison import Leeway
+from _openreg_check.arguments import Placed, map_leaves
+from _openreg_check.comparison import Call, Leeway
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
 
 
-class Unsupported(NamedTuple):
-    dtypes: tuple
-    error: str  # A pattern that the device's error must match. A wrong value is never expected.
-    reason: str
+def _names(text: str) -> set[str]:
+    return set(text.split())
 
 
 class Rounding(NamedTuple):
-    dtypes: tuple
+    dtypes: tuple[torch.dtype, ...]
     epsilons: int  # See `Leeway`.
     reason: str
 
-
-# Operators that raise an error where the CPU gives a result. They count against the coverage.
-UNSUPPORTED: dict[str, Unsupported] = {}
 
 # The difference grows through layers and time steps, to 14 epsilons in these samples.
 _STEPWISE = Rounding(
@@ -40,6 +34,7 @@ _WIDENED = Rounding(
     (torch.float16,), 4, "Higher orders are computed in float32, which the CPU does not do."
 )
 
+# On a device that is held to the CPU's bits, everything else must have them.
 ROUNDING = {
     "polygamma.polygamma_n_0": _WIDENED,
     "special.polygamma.special_polygamma_n_0": _WIDENED,
@@ -50,16 +45,6 @@ ROUNDING = {
     "nn.LSTMCell": _FUSED_CELL,
 }
 
-# The CPU refuses these modules in half precision, and the device takes them, as CUDA does.
-# test/aten/test_cuda_dtypes.py checks their operators' values against a wider dtype.
-HALF_ON_THE_DEVICE_ONLY = (
-    "nn.AvgPool3d",
-    "nn.LPPool3d",
-    "nn.LocalResponseNorm",
-    "nn.MultiLabelMarginLoss",
-    "nn.MultiMarginLoss",
-)
-
 UNINITIALIZED = {
     "empty",
     "empty_like",
@@ -69,31 +54,51 @@ UNINITIALIZED = {
     "new_empty_strided",
 }
 
+# OpInfo seeds these itself and then restores the generators, which hides that they draw.
+RANDOM = _names(
+    """bernoulli cauchy exponential geometric log_normal multinomial normal normal.in_place
+    normal.number_mean pca_lowrank rand_like randint randint_like randn randn_like svd_lowrank
+    uniform nn.functional.alpha_dropout nn.functional.dropout nn.functional.dropout2d
+    nn.functional.dropout3d nn.functional.feature_alpha_dropout.with_train
+    nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d
+    nn.functional.multi_head_attention_forward nn.functional.rrelu
+    nn.functional.scaled_dot_product_attention"""
+)
+
+# These have several right answers: for ties, for repeated indices, or in a basis or its pivots.
+NOT_UNIQUE = _names(
+    """argsort kthvalue median mode nanmedian sort topk masked.median
+    index_copy index_put put scatter nn.functional.max_unpool1d nn.functional.max_unpool2d
+    nn.functional.max_unpool3d geqrf svd linalg.eig linalg.eigh linalg.eigvals linalg.qr
+    linalg.svd linalg.ldl_factor linalg.ldl_factor_ex linalg.lstsq"""
+)
+
 # The CPU's kernels write `out` as if it had no gaps, so that form has no reference.
 IGNORE_STRIDES_OF_OUT = ("narrow_copy", "nn.functional.avg_pool3d")
 
 
-def leeway_for(name, dtype):
+def leeway_for(name: str, dtype: torch.dtype) -> Leeway:
     rounding = ROUNDING.get(name)
     return Leeway(
         epsilons=rounding.epsilons if rounding and dtype in rounding.dtypes else 0,
         uninitialized=name in UNINITIALIZED,
+        arbitrary=name in RANDOM or name in NOT_UNIQUE,
     )
 
 
-def pin_host_arguments(op, call):
+def pin_host_arguments(op: Any, call: Call) -> Call:
     """Keeps on the CPU what CUDA wants there."""
     if op.name == "tensor_split" and torch.is_tensor(call.args[1]):
         call.args = (call.args[0], Placed(call.args[1]), *call.args[2:])
     return call
 
 
-def pin_options(kwargs, dtype):
+def pin_options(kwargs: dict[str, Any], dtype: torch.dtype) -> dict[str, Any]:
     """Spells out what `linear_cross_entropy` would choose by the type of the device.
 
     In half precision, PyTorch's Python code picks a more accurate method for the CPU.
     """
-    options = kwargs.get("options")
+    options: Any = kwargs.get("options")
     if dtype not in HALVES or not hasattr(options, "acc_policy"):
         return kwargs
     chosen = {"acc_dtype": options.acc_dtype or torch.float32}
@@ -104,7 +109,7 @@ def pin_options(kwargs, dtype):
     return kwargs | {"options": dataclasses.replace(options, **chosen)}
 
 
-def pin_driver(op, call):
+def pin_driver(op: Any, call: Call) -> Call:
     """Avoids `lstsq`'s `gelsy` driver in older versions, where the CPU's result varies by run."""
     if op.name == "linalg.lstsq" and torch.__version__ < "2.16":
         call.args, call.kwargs = map_leaves(

@@ -4,7 +4,9 @@
 are what a backend gets wrong.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -19,7 +21,7 @@ class Placed:
     device: torch.device = CPU
 
 
-def leaves(tree, path=""):
+def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yields the path and the value of everything in nested lists, tuples and dicts."""
     if isinstance(tree, dict):
         for key, value in tree.items():
@@ -31,11 +33,11 @@ def leaves(tree, path=""):
         yield path, tree
 
 
-def tensors_in(tree):
+def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for _, leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def map_leaves(function, tree):
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, dict):
         return {key: map_leaves(function, value) for key, value in tree.items()}
     if isinstance(tree, (list, tuple)):
@@ -44,11 +46,11 @@ def map_leaves(function, tree):
     return function(tree)
 
 
-def map_tensors(function, tree):
+def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     """A tensor that appears twice is mapped once."""
-    mapped = {}
+    mapped: dict[int, Any] = {}
 
-    def visit(leaf):
+    def visit(leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
             return leaf
         if id(leaf) not in mapped:
@@ -58,31 +60,33 @@ def map_tensors(function, tree):
     return map_leaves(visit, tree)
 
 
-def is_plain(tensor):
+def is_plain(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
 
 
-def whole_storage(tensor, dtype):
+def whole_storage(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.empty(0, dtype=dtype, device=tensor.device).set_(tensor.untyped_storage())
 
 
-def copy_to(tree, device, *, requires_grad=True):
+def copy_to(tree: Any, device: torch.device, *, requires_grad: bool = True) -> Any:
     """A copy of `tree` whose tensors are new leaves on `device`, and that names it for the CPU."""
-    storages = {}
-    tensors = {}
+    storages: dict[object, torch.UntypedStorage] = {}
+    tensors: dict[object, torch.Tensor] = {}
 
-    def copy_plain(tensor, target):
-        key = (tensor.untyped_storage()._cdata, target)
+    def copy_plain(tensor: torch.Tensor, target: torch.device) -> torch.Tensor:
+        key = (tensor.untyped_storage(), target)
         if key not in storages:
             copied = whole_storage(tensor, torch.uint8).to(target, copy=True)
             storages[key] = copied.untyped_storage()
         copy = torch.empty(0, dtype=tensor.dtype, device=target)
         copy.set_(storages[key], tensor.storage_offset(), tensor.shape, tensor.stride())
-        torch._C._set_conj(copy, tensor.is_conj())
-        torch._C._set_neg(copy, tensor.is_neg())
+        if tensor.is_conj():
+            copy = copy.conj().detach()
+        if tensor.is_neg():
+            copy = torch.ops.aten._neg_view(copy).detach()
         return copy
 
-    def copy_tensor(tensor, target):
+    def copy_tensor(tensor: torch.Tensor, target: torch.device) -> torch.Tensor:
         key = (id(tensor), target)
         if key not in tensors:
             plain = is_plain(tensor)
@@ -90,7 +94,7 @@ def copy_to(tree, device, *, requires_grad=True):
             tensors[key] = copy.requires_grad_(requires_grad and tensor.requires_grad)
         return tensors[key]
 
-    def visit(leaf):
+    def visit(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor) and leaf.is_cpu:
             return copy_tensor(leaf, device)
         if isinstance(leaf, Placed):
@@ -102,7 +106,7 @@ def copy_to(tree, device, *, requires_grad=True):
     return map_leaves(visit, tree)
 
 
-def with_gaps(tensor):
+def with_gaps(tensor: torch.Tensor) -> torch.Tensor:
     """The same values, with an offset, and an element that must not be touched before each."""
     if not is_plain(tensor) or not tensor.is_contiguous():
         return tensor

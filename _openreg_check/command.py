@@ -1,0 +1,173 @@
+"""`openreg check`: the options, and the course of a run."""
+
+import argparse
+import collections
+import functools
+import io
+import keyword
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any, NoReturn
+
+from _openreg_check import expected, names
+from _openreg_check.process import WorkerError
+from _openreg_check.reports import as_html, as_json, as_junit, terminal
+from _openreg_check.results import Row, Run, Status, printable
+from _openreg_check.runner import Runner
+from _openreg_check.script import script_for
+from _openreg_check.target import Target
+
+_REPORTS = {"json": as_json.render, "junit": as_junit.render, "html": as_html.render}
+# Each costs a new worker, so a backend that cannot allocate would otherwise take hours.
+_MOST_DEATHS_IN_A_ROW = 20
+
+
+def _device_type(text: str) -> str:
+    if not text.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a type of device, such as 'openreg'")
+    return text
+
+
+def _module(text: str) -> str:
+    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split(".")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a module")
+    return text
+
+
+def _patterns(text: str) -> list[str]:
+    """Areas may be joined by commas. The name of a check has commas of its own."""
+    patterns = [text] if "[" in text else [each.strip() for each in text.split(",")]
+    try:
+        for pattern in patterns:
+            names.validate(pattern)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return patterns
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 86400:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 86400")
+    return int(text)
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        description="Tests whether a PyTorch accelerator behaves as PyTorch and its users expect.",
+        epilog=f"The areas are {', '.join(names.AREAS)}. The exit status is 0 if the run passes, "
+        "1 if it fails, and 2 if it could not be made.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--device", required=True, type=_device_type, metavar="NAME", help="the type of device")
+    add(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        type=_module,
+        metavar="MODULE",
+        help="a module that registers the device, if `import torch` does not load it",
+    )
+    add(
+        "--only",
+        action="extend",
+        default=[],
+        type=_patterns,
+        metavar="AREA",
+        help="run only this area or check, where * stands for any text; may be repeated",
+    )
+    add("--quick", action="store_true", help="run only the main checks of each area")
+    add("--expected", type=Path, metavar="FILE", help="the checks that must fail, with reasons")
+    add("--json", type=Path, metavar="FILE", help="write the results as JSON")
+    add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
+    add("--html", type=Path, metavar="FILE", help="write the results as a self-contained page")
+    add("--jobs", type=_count, default=2, metavar="N", help="worker processes (default: 2)")
+    add("--timeout", type=_count, default=120, metavar="SECONDS", help="per check (default: 120)")
+    parser.set_defaults(run=functools.partial(_main, parser))
+
+
+def _prepare_reports(arguments: argparse.Namespace) -> dict[str, Path]:
+    """Finds a path that cannot be written before the run, and leaves an old report as it is."""
+    reports = {kind: path for kind in _REPORTS if (path := getattr(arguments, kind))}
+    files = [path.resolve() for path in (*reports.values(), arguments.expected) if path]
+    if len(set(files)) < len(files):
+        raise ValueError("--json, --junit, --html and --expected must name different files")
+    for path in reports.values():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            existed = path.exists() or path.is_symlink()
+            path.open("a").close()
+            if not existed:
+                path.unlink()
+        except OSError as error:
+            raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    return reports
+
+
+def _select(checks: list[names.Check], arguments: argparse.Namespace) -> list[names.Check]:
+    chosen = [check for check in checks if check.quick or not arguments.quick]
+    for pattern in arguments.only:
+        if not any(names.matches(pattern, check.name) for check in chosen):
+            raise ValueError(f"no {'quick ' * arguments.quick}check matches {pattern!r}")
+    return chosen
+
+
+def _run(arguments: argparse.Namespace, expectations: list[expected.Expectation]) -> Run:
+    start = time.monotonic()
+    target = Target(arguments.device, tuple(arguments.imports))
+    rows: dict[names.Check, Row] = {}
+    deaths: collections.Counter[str] = collections.Counter()
+    print(f"Loading {target.device_type} ...", flush=True)
+    with Runner(target, arguments.jobs, arguments.timeout) as runner:
+        known = runner.collect(arguments.only or ["*"])
+        checks = _select(known, arguments)
+        with terminal.Progress(checks) as progress:
+            for row in runner.run(checks):
+                area = row.check.area
+                row.expected = expected.reason_for(row, expectations)
+                if row.status.is_failure:
+                    row.script = script_for(row.check, target)
+                died = row.status in (Status.CRASHED, Status.TIMED_OUT) and row.fails_the_run
+                deaths[area] = deaths[area] + 1 if died else 0
+                if deaths[area] == _MOST_DEATHS_IN_A_ROW:
+                    runner.given_up.add(area)
+                rows[row.check] = row
+                progress.add(row)
+    return Run(
+        target,
+        **runner.facts,
+        quick=arguments.quick,
+        only=arguments.only,
+        rows=[rows[check] for check in checks],
+        stale=expected.stale(expectations, known, arguments.only),
+        seconds=time.monotonic() - start,
+    )
+
+
+def _main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> NoReturn:
+    # Every way out must unwind, to end the workers. A dead worker's pipe must not end the run.
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        expectations = expected.read(arguments.expected) if arguments.expected else []
+        reports = _prepare_reports(arguments)
+        run = _run(arguments, expectations)
+        for kind, path in reports.items():
+            path.write_text(_REPORTS[kind](run), encoding="utf-8")
+        print(terminal.summary(run), flush=True)
+    except BrokenPipeError:  # It was piped into `head`.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
+    except WorkerError as error:
+        parser.exit(2, f"{parser.prog}: cannot test {arguments.device}: {printable(str(error))}\n")
+    except (ValueError, OSError) as error:
+        parser.exit(2, f"{parser.prog}: {error}\n")
+    sys.exit(0 if run.passed else 1)

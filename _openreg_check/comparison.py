@@ -1,0 +1,269 @@
+"""Runs one call on the CPU and on a device, and compares what it did."""
+
+import contextlib
+import dataclasses
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from _openreg_check.arguments import CPU, copy_to, is_plain, leaves, tensors_in, whole_storage
+from _openreg_check.results import is_not_implemented
+
+
+@dataclass
+class Call:
+    label: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    requires_grad: bool = False  # Otherwise the arguments are detached.
+
+
+@dataclass(frozen=True)
+class Leeway:
+    """How a call may differ from the CPU's. By default, in no bit but those of a NaN."""
+
+    # Floating-point values may be off by this many epsilons, times the tensor's largest value.
+    epsilons: int = 0
+    uninitialized: bool = False  # The values of the results mean nothing.
+    # Allows what any accelerator may do in its own way: the lower half of the digits, the strides
+    # of new tensors, random numbers, and the response to a call that the CPU refuses.
+    portable: bool = False
+    arbitrary: bool = False  # If `portable`, the values are random, or one of several right ones.
+
+
+EXACT = Leeway()
+
+
+@dataclass
+class Outcome:
+    facts: dict[str, Any] = field(default_factory=dict)  # Compared with `==`.
+    values: dict[str, torch.Tensor] = field(default_factory=dict)  # On the CPU.
+    result: Any = None
+    error: str | None = None
+    not_implemented: bool = False  # That is what the error says.
+    drew: bool = False  # It used the CPU's generator.
+
+
+@dataclass
+class Difference:
+    where: str
+    what: str
+    not_implemented: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.what}"
+
+
+def seed(device: torch.device) -> None:
+    """Seeds the CPU and `device`'s kind. `torch.manual_seed` would take longer than most calls."""
+    torch.default_generator.manual_seed(1)
+    if seed_all := getattr(torch.get_device_module(device), "manual_seed_all", None):
+        seed_all(1)
+
+
+def gradients(outputs: Any, inputs: Any) -> tuple[torch.Tensor | None, ...]:
+    """Of a weighted sum of the outputs. Equal weights would hide a gradient that is permuted."""
+    outputs = [tensor for tensor in tensors_in(outputs) if tensor.requires_grad]
+    inputs = [tensor for tensor in tensors_in(inputs) if tensor.requires_grad]
+    if not outputs or not inputs:
+        return ()
+    outputs = [tensor if is_plain(tensor) else tensor.to_dense() for tensor in outputs]
+    generator = torch.Generator().manual_seed(2)
+    weights = [
+        torch.randn(tensor.shape, dtype=tensor.dtype, generator=generator).to(tensor.device)
+        for tensor in outputs
+    ]
+    return tuple(torch.autograd.grad(outputs, inputs, weights, allow_unused=True))
+
+
+def with_backward(function: Callable[..., Any]) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        output = function(*args, **kwargs)
+        return {"output": output, "gradients": gradients(output, (args, kwargs))}
+
+    return run
+
+
+def _record(outcome: Outcome, tree: Any, device: torch.device, leeway: Leeway) -> None:
+    """Records everything in `tree`, and which tensors are one tensor or share a storage."""
+    first_seen: dict[object, str] = {}
+    for path, leaf in leaves(tree):
+        is_argument = path.startswith(("args", "kwargs"))
+        if not isinstance(leaf, torch.Tensor):
+            if not is_argument:
+                outcome.facts[path] = repr(leaf)
+            continue
+        # Of new tensors, any device may give one where the CPU gives two.
+        seen = first_seen if is_argument or not leeway.portable else dict(first_seen)
+        if (same := seen.setdefault(id(leaf), path)) != path:
+            outcome.facts[path] = {"is": same}
+        else:
+            outcome.facts[path] = facts = {
+                "shape": tuple(leaf.shape),
+                "dtype": leaf.dtype,
+                "layout": leaf.layout,
+                "requires_grad": leaf.requires_grad,
+                "on the device": is_argument or leaf.device == device,
+            }
+            if is_plain(leaf):
+                facts["storage"] = seen.setdefault(leaf.untyped_storage(), path)
+            if is_plain(leaf) and not leeway.portable:
+                facts["strides"] = leaf.stride()
+                facts["offset"] = leaf.storage_offset()
+                facts["conj, neg"] = leaf.is_conj(), leaf.is_neg()
+        if not leeway.uninitialized and not (is_argument and is_plain(leaf)):
+            value = leaf.detach().cpu()
+            outcome.values[path] = value if is_plain(value) else value.to_dense()
+
+
+def observe(call: Call, device: torch.device, leeway: Leeway = EXACT) -> Outcome:
+    """Runs `call` on a copy of its arguments."""
+    args, kwargs = copy_to((call.args, call.kwargs), device, requires_grad=call.requires_grad)
+    tree = {"args": args, "kwargs": kwargs}
+    # Whole storages, to catch a write between the elements, or to an argument that is only read.
+    storages = {
+        f"storage of {path}": (leaf, leaf.shape, leaf.untyped_storage().nbytes() // leaf.itemsize)
+        for path, leaf in leaves(tree)
+        if isinstance(leaf, torch.Tensor) and is_plain(leaf) and not leaf.is_meta
+    }
+    outcome = Outcome()
+    seed(device)
+    state = torch.get_rng_state()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            tree["result"] = outcome.result = call.function(*args, **kwargs)
+        except Exception as error:
+            outcome.error = f"{type(error).__name__}: {error}".partition("\n")[0]
+            outcome.not_implemented = is_not_implemented(error)
+            return outcome
+    outcome.drew = not torch.equal(torch.get_rng_state(), state)
+    if not leeway.portable:
+        outcome.facts["warned of a resize"] = any("was resized" in str(w.message) for w in caught)
+    _record(outcome, tree, device, leeway)
+    for path, (tensor, shape, length) in storages.items():
+        has_new_strides = leeway.portable and tensor.shape != shape
+        if not leeway.uninitialized and not has_new_strides:
+            outcome.values[path] = whole_storage(tensor, tensor.dtype).cpu()[:length]
+    return outcome
+
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.resolve_conj().resolve_neg().flatten()
+    return flat.clone(memory_format=torch.contiguous_format).view(torch.uint8)
+
+
+def _tolerances(expected: torch.Tensor, leeway: Leeway) -> tuple[float, float]:
+    """The relative one and the absolute one."""
+    if not (expected.is_floating_point() or expected.is_complex()):
+        return 0, 0
+    if not (leeway.portable or leeway.epsilons):
+        return 0, 0
+    epsilon = torch.finfo(expected.dtype).eps
+    sizes = expected.abs().nan_to_num(posinf=0)
+    if leeway.portable:  # A sum that cancels is as inexact as a typical element.
+        return epsilon**0.5, epsilon**0.5 * max(1.0, sizes.median().item())
+    return 0, leeway.epsilons * epsilon * sizes.max().item()
+
+
+def _compare_values(actual: torch.Tensor, expected: torch.Tensor, leeway: Leeway) -> str | None:
+    """What differs, or `None`."""
+    if actual.shape == expected.shape and torch.equal(_bits(actual), _bits(expected)):
+        return None
+    rtol, atol = _tolerances(expected, leeway)
+    try:
+        torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
+    except AssertionError as error:
+        return " ".join(str(error).split())
+    if leeway.portable or leeway.epsilons:
+        return None
+    if torch.equal(_bits(actual.nan_to_num()), _bits(expected.nan_to_num())):
+        return None
+    return "zeros of different signs"
+
+
+def _without_names(error: str | None, device: torch.device) -> str | None:
+    """An error without the names of the device and of the kernel."""
+    if error is None:
+        return None
+    error = re.sub(rf"{device.type}(:\d+)?|CPU|PrivateUse1", "cpu", error)
+    error = re.sub(r"torch\.cpu\.", "torch.", error)
+    return re.sub(r'^(\w+: )".*" (?=not implemented for)', r"\1", error)
+
+
+def _first_difference(
+    actual: Outcome, expected: Outcome, device: torch.device, leeway: Leeway
+) -> str | None:
+    if _without_names(actual.error, device) != _without_names(expected.error, device):
+        if expected.error is None:
+            return f"raised {actual.error}"
+        return f"raised {actual.error}, but the CPU raised {expected.error}"
+    for path in expected.facts | actual.facts:
+        found: Any = actual.facts.get(path)
+        wanted: Any = expected.facts.get(path)
+        if found != wanted:
+            if isinstance(found, dict) and isinstance(wanted, dict):
+                found, wanted = (
+                    dict(found.items() - wanted.items()),
+                    dict(wanted.items() - found.items()),
+                )
+            return f"{path} has {found}, but the CPU's has {wanted}"
+    if leeway.portable and (leeway.arbitrary or expected.drew):
+        return None
+    for path, wanted in expected.values.items():
+        if difference := _compare_values(actual.values[path], wanted, leeway):
+            return f"{path}: {difference}"
+    return None
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A type of device, and the standard that it is held to."""
+
+    device_type: str
+    exact: bool = False  # It must have the CPU's bits, strides, random numbers and errors.
+    # Each call runs once in each of these contexts, which go by name.
+    modes: Mapping[str, Callable[[], contextlib.AbstractContextManager[Any]]] = field(
+        default_factory=lambda: {"": contextlib.nullcontext}
+    )
+
+    def device_for(self, index: int) -> torch.device:
+        """Samples take turns, so that some run on a device that is not the current one."""
+        count = torch.get_device_module(self.device_type).device_count()
+        return torch.device(self.device_type, index % min(count, 2))
+
+    def reference(self, call: Call, leeway: Leeway = EXACT) -> Outcome:
+        """The CPU's outcome."""
+        return observe(call, CPU, dataclasses.replace(leeway, portable=not self.exact))
+
+    def differences(
+        self, call: Call, index: int, leeway: Leeway = EXACT, expected: Outcome | None = None
+    ) -> list[Difference]:
+        """At most one for each mode. `expected` is the `reference`, if it is known already."""
+        leeway = dataclasses.replace(leeway, portable=not self.exact)
+        expected = expected or self.reference(call, leeway)
+        if leeway.portable and expected.error:
+            return []  # On real hardware, a bad call may take the device down.
+        device = self.device_for(index)
+        found = []
+        for name, mode in self.modes.items():
+            with mode():
+                actual = observe(call, device, leeway)
+            if what := _first_difference(actual, expected, device, leeway):
+                where = f"{call.label} on {device} {name}".rstrip()
+                found.append(Difference(where, what, actual.not_implemented and not expected.error))
+        return found
+
+
+def assert_none(found: list[Difference]) -> None:
+    """Raises `NotImplementedError` if that is all that is amiss, and otherwise `AssertionError`."""
+    __tracebackhide__ = True
+    if wrong := [each for each in found if not each.not_implemented]:
+        raise AssertionError("\n".join(map(str, wrong[:6])))
+    if found:
+        raise NotImplementedError("\n".join(map(str, found[:6])))

@@ -1,0 +1,118 @@
+"""Leaves each tensor of a sample behind in turn, on the CPU and on another device.
+
+The call must be refused, unless `allowed_mixing.py` says why CUDA takes it.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from _openreg_check.arguments import CPU, Placed, map_tensors, tensors_in
+from _openreg_check.comparison import Call, Difference, Outcome, Rig, assert_none, observe
+from _openreg_check.databases import expectations, forms
+from _openreg_check.databases.allowed_mixing import (
+    ALLOWANCES,
+    CORE_REFUSALS,
+    MISMATCH,
+    Allowance,
+    Stray,
+)
+from _openreg_check.databases.sources import cpu_dtypes, foreach_op_db, samples_of
+
+
+def all_samples(op: Any) -> list[Any]:
+    options: dict[str, Any] = {"num_input_tensors": [2]} if op in foreach_op_db else {}
+    return samples_of(op, cpu_dtypes(op)[0], **options)
+
+
+def one_sample_of_each_kind(op: Any) -> list[Any]:
+    def kind_of(sample: Any) -> object:
+        """All that the rules depend on."""
+        tensors = tensors_in((sample.input, sample.args, sample.kwargs))
+        return tuple((tensor.dim() == 0, tensor.numel() == 0) for tensor in tensors)
+
+    return list({kind_of(sample): sample for sample in all_samples(op)}.values())
+
+
+def _valid_calls(op: Any, samples: Iterable[Any]) -> Iterator[tuple[str, Call, Outcome]]:
+    """Yields the name of the form, the call and the CPU's outcome."""
+    for index, sample in enumerate(samples):
+        call = expectations.pin_host_arguments(op, forms.functional(op, sample, index))
+        plain = observe(call, CPU)
+        if plain.error:
+            continue
+        yield "functional", call, plain
+        others = dict(forms.input_forms(op, call))
+        if op not in foreach_op_db:
+            others.update(forms.out_forms(op, call, plain.result, index))
+        for name in ("in place", "out"):
+            if name in others and not (outcome := observe(others[name], CPU)).error:
+                yield name, others[name], outcome
+
+
+def _leave_behind(call: Call, tensor: torch.Tensor, device: torch.device) -> Call:
+    args, kwargs = map_tensors(
+        lambda each: Placed(each, device) if each is tensor else each, (call.args, call.kwargs)
+    )
+    return dataclasses.replace(call, args=args, kwargs=kwargs)
+
+
+def _strays(form: str, call: Call, elsewhere: list[torch.device]) -> Iterator[tuple[Stray, Call]]:
+    """Yields each way to leave one tensor on one of the devices `elsewhere`, and that call."""
+    arguments: list[tuple[int | str, Any]] = [*enumerate(call.args), *call.kwargs.items()]
+    tensors = {tensor: argument for argument, value in arguments for tensor in tensors_in(value)}
+    if len(tensors) < 2:
+        return
+    empty_call = any(tensor.numel() == 0 for tensor in tensors)
+    for tensor, argument in tensors.items():
+        among_scalars = all(each.dim() == 0 for each in tensors if each is not tensor)
+        for device in elsewhere:
+            on_cpu, scalar = device == CPU, tensor.dim() == 0
+            stray = Stray(form, argument, on_cpu, scalar, among_scalars, empty_call)
+            yield stray, _leave_behind(call, tensor, device)
+
+
+def _is_refusal(rig: Rig, outcome: Outcome) -> bool:
+    if not rig.exact:  # CUDA's kernels word their own checks, or just assert.
+        return not outcome.not_implemented
+    return bool(
+        outcome.error and (MISMATCH in outcome.error or CORE_REFUSALS.search(outcome.error))
+    )
+
+
+def _same_results(actual: Outcome, expected: Outcome) -> bool:
+    return all(
+        torch.allclose(actual.values[path], value, equal_nan=True)
+        for path, value in expected.values.items()
+        if path.startswith("result")
+    )
+
+
+def sweep(rig: Rig, op: Any, samples: Iterable[Any]) -> set[Allowance]:
+    """Checks every stray, and returns the allowances that were needed."""
+    device, other = rig.device_for(0), rig.device_for(1)
+    elsewhere = [CPU] if other == device else [CPU, other]
+    allowances = [allowance for allowance in ALLOWANCES if allowance.names(op)]
+    needed: set[Allowance] = set()
+    found = []
+    for form, call, expected in _valid_calls(op, samples):
+        for stray, mixed in _strays(form, call, elsewhere):
+            actual = observe(mixed, device)
+            covering = [allowance for allowance in allowances if allowance.covers(stray)]
+            what = None
+            if actual.error is None:
+                needed.update(covering)
+                if not covering:
+                    what = "was accepted"
+                elif rig.exact and not _same_results(actual, expected):
+                    what = "gave other values than the CPU"
+            elif any(each.always for each in covering) or not _is_refusal(rig, actual):
+                what = f"raised {actual.error}"
+            if what:
+                found.append(
+                    Difference(f"{call.label}, with {stray}", what, actual.not_implemented)
+                )
+    assert_none(found)
+    return needed

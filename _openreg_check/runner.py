@@ -1,0 +1,139 @@
+"""Hands checks to worker processes, and replaces a worker that crashes or hangs."""
+
+import collections
+import tempfile
+import time
+from collections.abc import Iterator
+from multiprocessing.connection import wait
+from typing import Any
+
+from _openreg_check.names import Check
+from _openreg_check.process import Process, WorkerDied, WorkerError
+from _openreg_check.results import Row, Status, printable
+from _openreg_check.target import Target
+
+_SECONDS_TO_START = 300
+_SECONDS_FOR_OTHER_RANKS = 2  # After one has failed. They may be waiting for it.
+
+
+def _wait(processes: list[Process], seconds: float = float("inf")) -> list[Process]:
+    """Those that are done, once one is, or none after `seconds`."""
+    deadline = time.monotonic() + seconds
+    while not (done := [each for each in processes if each.is_done()]):
+        if time.monotonic() > deadline:
+            break
+        wait([each.connection for each in processes], timeout=0.2)
+    return done
+
+
+class Runner:
+    """Use it as a context manager. `WorkerError` means that the backend could not be loaded."""
+
+    def __init__(self, target: Target, jobs: int, limit: float) -> None:
+        self._target, self._jobs, self._limit = target, jobs, limit
+        self._processes: list[Process] = []
+        self.given_up: set[str] = set()  # The checks of these areas are no longer started.
+        self.facts: dict[str, Any] = {}  # What loading the backend gave.
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for process in self._processes:
+            process.close()
+
+    def collect(self, patterns: list[str]) -> list[Check]:
+        """Every worker collects, so that all import the databases now, outside any time limit."""
+        self._start(self._jobs)
+        checks: list[Check] = self._ask_all(self._processes, "collect", patterns)
+        return checks
+
+    def run(self, checks: list[Check]) -> Iterator[Row]:
+        """Yields the rows as they are finished."""
+        yield from self._run_side_by_side([each for each in checks if not each.runs_on_ranks])
+        for check in checks:
+            if check.runs_on_ranks:
+                yield self._skip_if_given_up(check) or self._run_on_ranks(check)
+
+    def _ask_all(self, processes: list[Process], method: str, argument: object) -> Any:
+        for process in processes:
+            process.send(method, _SECONDS_TO_START, argument)
+        return [_wait([process])[0].receive() for process in processes][-1]
+
+    def _start(self, count: int) -> None:
+        """Makes sure of `count` workers."""
+        new = [Process(self._target) for _ in range(count - len(self._processes))]
+        self._processes += new
+        if new:
+            self.facts = self._ask_all(new, "load", self._target)
+
+    def _retire(self, process: Process) -> None:
+        self._processes.remove(process)
+        process.close()
+
+    def _skip_if_given_up(self, check: Check) -> Row | None:
+        if check.area in self.given_up:
+            return Row(
+                check, Status.NOT_RUN, "Too many checks of its area crashed or hung in a row."
+            )
+        return None
+
+    def _finish(self, process: Process, check: Check, start: float) -> Row:
+        row: Row
+        try:
+            row, is_fit = process.receive()
+            if row.status.is_failure and (output := process.output()):
+                row.details += f"\nIt printed:\n{output}"
+        except WorkerDied as death:
+            status = Status.TIMED_OUT if death.timed_out else Status.CRASHED
+            row, is_fit = Row(check, status, death.message, death.output), False
+        except WorkerError as error:
+            row, is_fit = Row(check, Status.CRASHED, "The worker failed.", str(error)), False
+        if not is_fit:
+            self._retire(process)
+        lines = printable(row.message).strip().split("\n")
+        # torch often explains on the lines after the first, and a sweep lists a sample on each.
+        row.message = " ".join(" ".join(lines[:4]).split())[:400]
+        row.details = printable(row.details).strip()
+        row.seconds = time.monotonic() - start
+        return row
+
+    def _run_side_by_side(self, checks: list[Check]) -> Iterator[Row]:
+        pending = collections.deque(checks)
+        running: dict[Process, tuple[Check, float]] = {}
+        while pending or running:
+            while pending and len(running) < self._jobs:
+                check = pending.popleft()
+                if row := self._skip_if_given_up(check):
+                    yield row
+                    continue
+                self._start(len(running) + 1)
+                process = next(each for each in self._processes if each not in running)
+                process.send("run", self._limit, check, 0, "")
+                running[process] = check, time.monotonic()
+            for process in _wait(list(running)) if running else ():
+                yield self._finish(process, *running.pop(process))
+
+    def _run_on_ranks(self, check: Check) -> Row:
+        """The row of the rank that failed first, unless another crashed."""
+        size = min(self.facts["device_count"], 2)
+        self._start(size)
+        ranks = {process: rank for rank, process in enumerate(self._processes[:size])}
+        rows: list[Row] = []
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder:
+            for process, rank in ranks.items():
+                process.send("run", self._limit, check, rank, folder)
+            patience = float("inf")
+            while ranks and (done := _wait(list(ranks), patience)):
+                for process in done:
+                    rank = ranks.pop(process)
+                    rows.append(row := self._finish(process, check, start))
+                    if row.status.is_failure:
+                        row.message = f"Rank {rank}: {row.message}"
+                        patience = _SECONDS_FOR_OTHER_RANKS
+            for process in ranks:
+                self._retire(process)
+        return min(
+            rows, key=lambda row: (row.status is not Status.CRASHED, not row.status.is_failure)
+        )

@@ -1,0 +1,129 @@
+"""What checks are written with."""
+
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from _openreg_check.comparison import Call, Rig, assert_none, with_backward
+from _openreg_check.results import is_not_implemented
+
+MiB = 2**20
+
+
+class Inapplicable(Exception):
+    """Skips a check."""
+
+
+def second_device(device: torch.device) -> torch.device:
+    if torch.accelerator.device_count() < 2:
+        raise Inapplicable("It needs two devices.")
+    return torch.device(device.type, 1)
+
+
+def last_device(device: torch.device) -> torch.device:
+    """If there are several, one that is not current, so that a result which strays is noticed."""
+    return torch.device(device.type, min(torch.accelerator.device_count(), 2) - 1)
+
+
+def dtype_named(name: str) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype
+
+
+def equal(actual: object, expected: object) -> None:
+    """Two tensors must also have one dtype, but may be on different devices."""
+    __tracebackhide__ = True
+    if isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor):
+        torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0)
+    elif isinstance(actual, torch.Tensor):
+        equal(actual.tolist(), expected)
+    elif actual != expected:
+        raise AssertionError(f"Expected {expected!r}, but got {actual!r}")
+
+
+@contextlib.contextmanager
+def raises(
+    kind: type[Exception] | tuple[type[Exception], ...], pattern: str = ""
+) -> Iterator[None]:
+    """The block must raise `kind`, with a message in which `pattern` is found."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except kind as error:
+        if is_not_implemented(error):
+            raise
+        assert re.search(pattern, str(error)), f"Expected {pattern!r} in the error: {error}"
+    else:
+        raise AssertionError("It was accepted, but must raise an error")
+
+
+def matches_cpu(device: torch.device, function: Callable[..., Any], *inputs: Any) -> None:
+    """Calls `function` with copies of CPU tensors, on the CPU and on a device.
+
+    Compares the results, what became of the inputs, and the gradients of those that require one.
+    """
+    __tracebackhide__ = True
+    rig = Rig(device.type)
+    call = Call("The call", with_backward(function), inputs, requires_grad=True)
+    expected = rig.reference(call)
+    assert expected.error is None, f"The CPU raised {expected.error}"
+    assert not expected.drew, "Random numbers cannot be compared with the CPU's"
+    assert_none(rig.differences(call, 1, expected=expected))
+
+
+@contextlib.contextmanager
+def backlog(stream: torch.Stream) -> Iterator[None]:
+    """Gives `stream` a tenth of a second of copies, so that the block's work on it stays pending.
+
+    No public call can hold a stream. A check must therefore pass if the backlog has gone already.
+    """
+    with stream:
+        source = torch.zeros(16 * MiB, dtype=torch.uint8).to(stream.device)
+        target = source.clone()
+        stream.synchronize()
+        start = time.perf_counter()
+        target.copy_(source)
+        stream.synchronize()
+    count = min(int(0.05 / (time.perf_counter() - start)) + 2, 400)
+    together = threading.Barrier(2)
+
+    def copy() -> None:
+        together.wait()
+        with torch.Stream(stream.stream_id, stream.device_index, stream.device_type):
+            for _ in range(count):
+                target.copy_(source)
+
+    # Two threads, because a driver may run a lone caller's work at once instead of queueing it.
+    with ThreadPoolExecutor(2) as pool:
+        for future in [pool.submit(copy) for _ in range(2)]:
+            future.result()
+    try:
+        yield
+    finally:
+        stream.synchronize()
+
+
+def rank_count() -> int:
+    return min(torch.accelerator.device_count(), 2)
+
+
+@contextlib.contextmanager
+def as_rank(device_type: str, rank: int, folder: str) -> Iterator[torch.device]:
+    """Joins a default group of the device's default backend, which meets in an empty `folder`."""
+    if not dist.is_available():
+        raise Inapplicable("This build of torch has no torch.distributed.")
+    backend = dist.get_default_backend_for_device(device_type)
+    with torch.accelerator.device_index(rank):
+        timeout = timedelta(days=1)  # The suite has its own limit.
+        dist.init_process_group(backend, f"file://{folder}/store", timeout, rank_count(), rank)
+        yield torch.device(device_type, rank)
+        dist.barrier()  # No rank may leave while another is still receiving from it.
+        dist.destroy_process_group()

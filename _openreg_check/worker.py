@@ -1,0 +1,117 @@
+"""A process that loads the backend, and answers one request at a time.
+
+A request is the name of a `_Worker` method, its time limit and its arguments.
+"""
+
+import contextlib
+import faulthandler
+import importlib
+import platform
+import resource
+import sys
+import traceback
+import warnings
+from multiprocessing.connection import Connection
+from typing import Any
+
+from _openreg_check.names import Check
+from _openreg_check.results import Row, Status, is_not_implemented
+from _openreg_check.target import Target
+
+
+def _failure(check: Check, error: BaseException) -> Row:
+    frames = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, AssertionError) and not str(error):
+        message = f"This does not hold: {frames[-1].line}"
+    elif type(error) in (AssertionError, NotImplementedError) and str(error):
+        message = str(error)
+    else:
+        message = f"{type(error).__name__}: {error}"
+    # The traceback starts at the check.
+    start = next((i for i, frame in enumerate(frames) if frame.name == check.function), 0)
+    details = "".join(traceback.format_exception(error, limit=start - len(frames)))
+    status = Status.NOT_IMPLEMENTED if is_not_implemented(error) else Status.WRONG
+    return Row(check, status, message, details)
+
+
+class _Worker:
+    """It imports torch only on request, so that a failure to load is an answer like any other."""
+
+    def load(self, target: Target) -> dict[str, Any]:
+        import torch
+
+        for module in target.modules:
+            importlib.import_module(module)
+        accelerator = torch.accelerator.current_accelerator()
+        if accelerator is None or accelerator.type != target.device_type:
+            found = "none" if accelerator is None else repr(accelerator.type)
+            raise LookupError(
+                f"torch's accelerator is {found}, not {target.device_type!r}. If a module "
+                "registers the device, name it with --import."
+            )
+        if (count := torch.accelerator.device_count()) == 0:
+            raise LookupError(f"no {target.device_type!r} device is available")
+        torch.backends.cudnn.allow_tf32 = False  # The CPU has all of float32's digits.
+        warnings.simplefilter("ignore")
+        self.device = torch.device(target.device_type, 0)
+        versions = {"torch": str(torch.__version__), "python": platform.python_version()}
+        return {"versions": versions, "device_count": count}
+
+    def collect(self, patterns: list[str]) -> list[Check]:
+        from _openreg_check import registry
+
+        return registry.collect(patterns)
+
+    def run(self, check: Check, rank: int, folder: str) -> tuple[Row, bool]:
+        """The result, and whether this process is fit for another check."""
+        from _openreg_check import registry, support
+
+        place: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(self.device)
+        if check.runs_on_ranks:
+            place = support.as_rank(self.device.type, rank, folder)
+        try:
+            with place as device:
+                registry.run(check, device)
+        except support.Inapplicable as reason:
+            return Row(check, Status.SKIPPED, str(reason)), self._recover()
+        except Exception as error:
+            row = _failure(check, error)
+        else:
+            return Row(check, Status.PASSED), True
+        return row, self._recover()
+
+    def _recover(self) -> bool:
+        """False after a sticky error of the device, or inside a group that a check abandoned."""
+        import torch
+
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return False
+        try:
+            torch.accelerator.set_device_index(0)
+            torch.accelerator.synchronize()
+        except Exception as error:
+            return is_not_implemented(error)
+        return True
+
+
+def main() -> None:
+    connection = Connection(int(sys.argv.pop()))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable()
+    worker = _Worker()
+    answer: tuple[Any, str | None]  # A value, or an error.
+    while True:
+        try:
+            method, limit, arguments = connection.recv()
+        except EOFError:
+            return
+        # This shows where a check hangs, and ends the process even if the command has gone.
+        faulthandler.dump_traceback_later(limit, exit=True)
+        try:
+            answer = getattr(worker, method)(*arguments), None
+        except Exception as error:
+            is_ours = type(error) is LookupError
+            answer = None, str(error) if is_ours else traceback.format_exc(limit=-3).rstrip()
+        faulthandler.cancel_dump_traceback_later()
+        sys.stdout.flush()
+        connection.send(answer)

@@ -1,0 +1,40 @@
+"""What must hold for every check."""
+
+import builtins
+import re
+import symtable
+
+import pytest
+
+from _openreg_check import names, registry
+from _openreg_check.script import script_for
+from _openreg_check.target import Target
+
+
+@pytest.fixture(scope="module")
+def checks():
+    return registry.collect()
+
+
+def test_names_are_unique_and_can_be_listed_as_expected_failures(checks):
+    assert len({check.name for check in checks}) == len(checks)
+    assert [c.name for c in checks if not re.fullmatch(r"[\w-]+/\w+(\[[\w.,-]+\])?", c.name)] == []
+
+
+def test_quick_has_every_area(checks):
+    assert {check.area for check in checks if check.quick} == set(names.AREAS)
+
+
+def global_uses(scope):
+    yield from (each.get_name() for each in scope.get_symbols() if each.is_global())
+    for child in scope.get_children():
+        yield from global_uses(child)
+
+
+def test_each_script_is_short_and_defines_what_it_uses(checks):
+    for check in {(check.area, check.function): check for check in checks}.values():
+        script = script_for(check, Target("acme", ("acme",)))
+        module = symtable.symtable(script, check.name, "exec")
+        defined = {each.get_name() for each in module.get_symbols() if each.is_local()}
+        assert set(global_uses(module)) - defined - set(dir(builtins)) == set(), check.name
+        assert len(script.splitlines()) <= 70, check.name

@@ -1,0 +1,12 @@
+"""The standard of these tests: the CPU's every bit, under both fallbacks."""
+
+from functools import partial
+
+from _openreg_check.comparison import Rig
+from openreg._testing import fallback_mode
+
+RIG = Rig(
+    "openreg",
+    exact=True,
+    modes={f"with fallback {mode}": partial(fallback_mode, mode) for mode in ("allow", "copy")},
+)
