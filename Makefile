@@ -13,7 +13,7 @@ RUN = PATH="$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("scripts
 install = $(PIP_INSTALL) --no-build-isolation $(TORCH_INDEX:%=--extra-index-url %) --editable '.$1'
 SOURCES = git ls-files --cached --others --exclude-standard
 
-.PHONY: build demo test test-full bench lint format clean
+.PHONY: build demo test test-full bench docs lint format clean
 .NOTPARALLEL:
 
 # pip would build too, but shows no progress.
@@ -41,6 +41,11 @@ test-full:
 bench: build
 	$(call install,)
 	$(PYTHON) -m benchmarks
+
+# A warning, such as for a quotation whose marker is missing, is an error.
+docs: build
+	$(call install,[docs])
+	$(PYTHON) -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
 
 lint: build
 	$(call install,[lint])

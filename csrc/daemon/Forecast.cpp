@@ -2,6 +2,7 @@
 
 #include <c10/core/Allocator.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/util/strides.h>
 
 #include <algorithm>
 #include <mutex>
@@ -100,6 +101,17 @@ std::optional<Forecast::Shapes> runMeta(const HostCall& call, DispatchKey key) {
   return succeeded ? shapesOf(stack) : std::nullopt;
 }
 
+/// Whether every argument has the strides of `torch.empty`, even where they do not matter.
+bool hasOrdinaryStrides(const HostCall& call) {
+  bool result = true;
+  for (const IValue& argument : torch::jit::last(call.stack, call.plan.argumentCount)) {
+    forEachTensor(argument, [&](const at::Tensor& tensor) {
+      result = result && tensor.strides().equals(c10::contiguous_strides(tensor.sizes()));
+    });
+  }
+  return result;
+}
+
 /// Everything that the shapes of a call's results can depend on, other than its data.
 std::string signatureOf(const HostCall& call) {
   const TorchState state = TorchState::current();
@@ -143,9 +155,19 @@ Forecast::Forecast(const HostCall& call) {
   lock.unlock();
   const bool isStructured = call.op.hasKernelForDispatchKey(kStructuredKey) &&
       outForm_->hasKernelForDispatchKey(DispatchKey::CPU);
+  const bool isOrdinary = hasOrdinaryStrides(call);
   entry_ = std::make_shared<Entry>();
-  entry_->shapes = runMeta(call, isStructured ? kStructuredKey : DispatchKey::Meta);
-  entry_->isTrusted = isStructured;
+  entry_->isTrusted = isStructured && isOrdinary;
+  if (isStructured) {
+    entry_->shapes = runMeta(call, kStructuredKey);
+  } else if (isOrdinary) {
+    // Other out= kernels are less exercised than their functional forms. Batch norm's is wrong for
+    // a strided input, and a loss uses its output as scratch space before reducing it to a number.
+    entry_->shapes = runMeta(call, DispatchKey::Meta);
+    if (entry_->shapes && entry_->shapes->front().sizes.empty()) {
+      entry_->shapes.reset();
+    }
+  }
   lock.lock();
   if (entries.size() >= kMostEntries) {
     entries.clear();

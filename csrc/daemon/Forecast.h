@@ -32,8 +32,9 @@ class Forecast {
     return *outForm_; // NOLINT(bugprone-unchecked-optional-access)
   }
 
-  /// A structured operator's meta function is the CPU's own. Any other meta kernel is written
-  /// apart, often to match CUDA's strides, and is believed only after it has been right once.
+  /// A structured operator's meta function is the CPU's own. Python's meta kernels are written
+  /// apart, often to match CUDA's strides, and are believed only after they have been right once.
+  /// They can also restride a structured operator's results, if the arguments are strided.
   void confirm(c10::ArrayRef<c10::IValue> actual) const;
 
  private:

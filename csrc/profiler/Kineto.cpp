@@ -197,6 +197,7 @@ class Session final : public libkineto::IActivityProfilerSession {
   int32_t launches_ = 0;
 };
 
+// LITERALINCLUDE START: profiler.
 class Plugin final : public libkineto::IActivityProfiler {
  public:
   const std::string& name() const override {
@@ -233,6 +234,7 @@ class Plugin final : public libkineto::IActivityProfiler {
 };
 
 REGISTER_PRIVATEUSE1_PROFILER(Plugin);
+// LITERALINCLUDE END: profiler.
 
 } // namespace
 } // namespace openreg::profiler
