@@ -19,14 +19,19 @@ def load() -> None:
 
     from openreg import _device_module, _integrations
 
+    # Before the name is taken, so that a second attempt fails for the same reason as the first.
+    integrations = [
+        importlib.import_module(f"{_integrations.__name__}.{module.name}")
+        for module in pkgutil.iter_modules(_integrations.__path__)
+    ]
     # LITERALINCLUDE START: register.
     torch.utils.rename_privateuse1_backend("openreg")
     torch._register_device_module("openreg", _device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     # LITERALINCLUDE END: register.
     atexit.register(_drain)
-    for module in pkgutil.iter_modules(_integrations.__path__):
-        importlib.import_module(f"{_integrations.__name__}.{module.name}").register()
+    for integration in integrations:
+        integration.register()
 
 
 def _check_slot_is_free() -> None:
