@@ -59,7 +59,7 @@ def _compile_pieces(
     whole = split_module(graph, graph, pieces.__getitem__, keep_original_order=True)
 
     for call in whole.graph.find_nodes(op="call_module"):
-        part = whole.get_submodule(call.target)
+        part: fx.GraphModule = getattr(whole, call.target)
         if not any(map(_runs_eagerly, part.graph.nodes)):
             examples = [node.meta["val"] for node in part.graph.find_nodes(op="placeholder")]
             delattr(whole, call.target)

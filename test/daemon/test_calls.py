@@ -146,10 +146,10 @@ def test_another_process_does_the_work(daemon):
 
 def test_the_host_allocates_what_meta_foresees(daemon):
     """The daemon would hold a result that it made itself."""
-    x = torch.zeros(1, device="openreg")
-    x.expand(1 << 16).cos()  # Starts its threads.
+    rows, columns = torch.ones(1 << 13, 1, device="openreg"), torch.zeros(1 << 14, device="openreg")
+    rows[:8].sub(columns)  # Starts its threads.
     before = status_kib(daemon, "VmPeak")
-    result = x.expand(1 << 27).cos()
+    result = rows.sub(columns)
     assert status_kib(daemon, "VmPeak") - before < result.nbytes // 2048
     assert result.sum().item() == 1 << 27
 

@@ -102,3 +102,25 @@ def test_a_boundary_that_writes_its_argument(compiled_graphs):
     assert torch.compile(step, backend="openreg", fullgraph=True)(cache, x).tolist() == [3] * 3
     assert cache.tolist() == [[2] * 3, [1] * 3]
     assert compiled_graphs == [False, False]
+
+
+def test_a_model_with_constants_buffers_and_views_is_cut():
+    @custom_op(subgraph_boundary=True, backward=lambda ctx, grad: negated(grad))
+    def negated(x: Tensor) -> Tensor:
+        return -x
+
+    def gradients(device, wrap):
+        torch.manual_seed(0)
+        first, norm = torch.nn.Linear(4, 6).to(device), torch.nn.BatchNorm1d(3).to(device)
+
+        def model(x):
+            hidden = first(x).t()
+            scaled = negated(hidden * torch.tensor([1.0, 2.0, 3.0], device=device))
+            return norm(negated(scaled) + hidden).sin()[1:]
+
+        result = wrap(model)(torch.randn(3, 4).to(device))
+        return result, norm.running_mean, torch.autograd.grad(result.sum(), first.weight)
+
+    actual = gradients("openreg", functools.partial(torch.compile, backend="openreg"))
+    expected = gradients("cpu", lambda model: model)
+    torch.testing.assert_close(actual, expected, check_device=False, atol=1e-4, rtol=1e-4)
