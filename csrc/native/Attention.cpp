@@ -20,6 +20,7 @@
 #include <mutex>
 
 #include "runtime/Generator.h"
+#include "runtime/Launch.h"
 
 namespace openreg::native {
 namespace {
@@ -198,6 +199,9 @@ int64_t chooseAttention(
   if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
       !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
     reason = "it is disabled";
+  }
+  if (dropout > 0 && isCapturing(currentStream(query.device().index()))) {
+    reason = "a graph cannot capture its dropout, which reads the generator's state";
   }
   const bool mathEnabled = context.userEnabledMathSDP();
   const bool mathFirst = mathEnabled && context.sDPPriorityOrder().front() == at::SDPBackend::math;

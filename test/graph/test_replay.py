@@ -141,6 +141,28 @@ def test_training_by_replay_matches_the_cpu():
     assert_close(model.state_dict(), reference.state_dict(), check_device=False)
 
 
+def test_attention_dropout_and_a_capturable_optimizer_replay_as_they_run():
+    x = torch.randn(3, 2, 16).to(DEVICE)
+
+    def weights_after_three_steps(replayed):
+        torch.manual_seed(0)
+        model = nn.TransformerEncoderLayer(16, 2, 32).to(DEVICE)
+        optimizer = torch.optim.AdamW(model.parameters(), eps=1e-3, capturable=True)
+
+        def step():
+            optimizer.zero_grad()
+            model(x).square().sum().backward()
+            optimizer.step()
+
+        step()
+        again = capture(step)[0].replay if replayed else step
+        again()
+        again()
+        return model.state_dict()
+
+    assert_close(weights_after_three_steps(True), weights_after_three_steps(False))
+
+
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_a_replay_keeps_the_grad_mode_of_its_capture(mode):
     reference, x = nn.LSTM(4, 4), torch.randn(3, 2, 4)
