@@ -24,7 +24,13 @@ set(OPENREG_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/openreg
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/Torch.cmake)
-add_subdirectory(third_party/openreg)
+set(OPENREG_DRIVER openreg CACHE STRING "The folder of third_party/ that has the driver")
+# SIMULATOR ONLY BEGIN
+if(NOT OPENREG_DRIVER STREQUAL "openreg")
+  message(FATAL_ERROR "Only a backend from `openreg new` can use another driver")
+endif()
+# SIMULATOR ONLY END
+add_subdirectory(third_party/${OPENREG_DRIVER})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/csrc/native/kernels/")

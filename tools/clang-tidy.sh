@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: tools/clang-tidy.sh JOBS
 #
-# Checks every C++ source of the extension, the driver and the driver's tests. `make lint` runs
+# Checks every C++ source of the extension, both drivers and the driver's tests. `make lint` runs
 # it, after building the extension and installing Catch2.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,8 +14,11 @@ check() {
 
 cmake -S test/driver -B build/driver-plain -G Ninja --log-level=WARNING \
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_PREFIX_PATH="$PWD/build/catch2"
+cmake -S third_party/minimal_driver -B build/driver-minimal -G Ninja --log-level=WARNING \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 status=0
 # Kernels are compiled once for each instruction set, but checked only for the default one.
 check build/dev '^(?!.*/build/dev/(generated/|CMakeFiles/openreg_kernels_Avx))' || status=1
 check build/driver-plain '/test/driver/(?!Main)' || status=1
+check build/driver-minimal '' || status=1
 exit $status

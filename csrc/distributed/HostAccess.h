@@ -1,7 +1,7 @@
 /// How the transport, which is host code, reaches device memory.
 ///
-/// Nothing else in this folder uses the window. A port that has none replaces `withHostTensors`:
-/// it copies `reads` to host buffers before the action, and `writes` back after it.
+/// Nothing else in this folder touches that memory. Like the fallback, it works on copies where the
+/// host cannot address the device's bytes.
 #pragma once
 
 #include <ATen/core/Tensor.h>

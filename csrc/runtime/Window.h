@@ -1,8 +1,8 @@
 /// Note [The window]
 ///
 /// A device pointer faults when host code reads it. Kernels find the same byte at a second
-/// address, in the window. Only a simulator has one: on hardware, kernels use device pointers as
-/// they are, and everything that includes this header has to go or change.
+/// address, in the window. Only a simulator has one. A driver without one reports an offset of
+/// zero, so `toWindow` gives its kernels the device pointer as it is.
 #pragma once
 
 #include <openreg.h>
