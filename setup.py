@@ -1,5 +1,6 @@
 """Hands the build to CMake. The metadata is in pyproject.toml."""
 
+import os
 import subprocess
 import sys
 from importlib import metadata
@@ -8,6 +9,7 @@ from pathlib import Path
 import ninja
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py  # SIMULATOR ONLY
 
 ROOT = Path(__file__).resolve().parent
 
@@ -18,11 +20,28 @@ class CMakeBuild(build_ext):
         build = ROOT / "build" / "dev" if self.inplace else Path(self.build_temp)
         package = (ROOT if self.inplace else Path(self.build_lib).resolve()) / "openreg"
         options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DOPENREG_PACKAGE_DIR={package}"]
+        options += [f"-DOPENREG_DRIVER={os.environ.get('OPENREG_DRIVER', 'openreg')}"]
         # As modules, because the environment's scripts need not be on PATH.
         cmake = [sys.executable, "-m", "cmake"]
         options += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR, 'ninja')}"]
         subprocess.run([*cmake, "-S", str(ROOT), "-B", str(build), *options], check=True)
         subprocess.run([*cmake, "--build", str(build)], check=True)
+
+
+# SIMULATOR ONLY BEGIN
+class BuildWithKit(build_py):
+    """Adds the sources that `openreg new` starts from. An editable install reads them in place."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            sys.path.insert(0, str(ROOT))
+            from _openreg_kit import sources
+
+            sources.pack(Path(self.build_lib, "_openreg_kit"))
+
+
+# SIMULATOR ONLY END
 
 
 # LITERALINCLUDE START: pin.
@@ -31,8 +50,17 @@ TORCH_RELEASE = metadata.version("torch").partition("+")[0]
 
 setup(
     ext_modules=[Extension("openreg._C", sources=[])],
-    cmdclass={"build_ext": CMakeBuild},
-    # `openreg check` reads torch's operator samples, which import expecttest and NumPy.
-    install_requires=[f"torch=={TORCH_RELEASE}", "expecttest", "numpy"],
+    cmdclass={
+        "build_ext": CMakeBuild,
+        "build_py": BuildWithKit,  # SIMULATOR ONLY
+    },
+    install_requires=[
+        f"torch=={TORCH_RELEASE}",
+        # SIMULATOR ONLY BEGIN
+        # `openreg check` reads torch's operator samples, which import these.
+        "expecttest",
+        "numpy",
+        # SIMULATOR ONLY END
+    ],
 )
 # LITERALINCLUDE END: pin.

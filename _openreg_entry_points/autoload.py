@@ -7,15 +7,17 @@ import contextlib
 import importlib
 import os
 import warnings
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points  # SIMULATOR ONLY
 
+# SIMULATOR ONLY BEGIN
 # Set by `openreg run` and the pytest plugin, whose user has asked for openreg by name.
 REQUIRED = "_OPENREG_REQUIRED"
+# SIMULATOR ONLY END
 
 # Native Linux, WSL, Jetson and ROCm.
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
 
-# What `autoload` did, for `openreg info`. `None` until torch calls it.
+# What `autoload` did, for diagnosis. `None` until torch calls it.
 outcome: str | None = None
 
 
@@ -23,7 +25,7 @@ def autoload() -> None:
     """The `torch.backends` entry point. Never raises."""
     global outcome  # noqa: PLW0603
     try:
-        if os.environ.get(REQUIRED) != "1" and (reason := _reason_to_stand_aside()):
+        if reason := _reason_to_stand_aside():
             outcome = f"stood aside, because {reason}"
             return
         # If `import openreg` is what is importing torch, this returns at once, and that import
@@ -41,15 +43,22 @@ def autoload() -> None:
 def _reason_to_stand_aside() -> str | None:
     import torch
 
+    # SIMULATOR ONLY BEGIN
+    if os.environ.get(REQUIRED) == "1":
+        return None
+    # SIMULATOR ONLY END
     # A bad value loads the backend, which reports it with the other settings.
     if os.environ.get("OPENREG_AUTOLOAD", "").strip() == "0":
         return "OPENREG_AUTOLOAD is 0"
     if (name := torch._C._get_privateuse1_backend_name()) != "privateuseone":
         return f"the backend '{name}' is loaded"
-    # Entry points run in no fixed order, so another backend may be yet to load.
+    # SIMULATOR ONLY BEGIN
+    # Entry points run in no fixed order, so another backend may be yet to load. One for real
+    # hardware has no such rule: if both gave way, neither would load.
     for entry in entry_points(group="torch.backends"):
         if entry.module != __name__:
             return f"the backend '{entry.name}' is installed"
+    # SIMULATOR ONLY END
     if _has_real_accelerator():
         return f"a real {torch.accelerator.current_accelerator()} device is visible"
     return None

@@ -16,6 +16,7 @@ _COMMANDS = {
     "run": ("run a Python program on openreg", "openreg._commands.run"),
     "ops": ("list every operator and how it runs", "openreg._commands.ops"),
     "check": ("test any PyTorch accelerator for conformance", "_openreg_check.command"),
+    "new": ("write a backend under your own name", "_openreg_kit.command"),
     "info": ("print versions, devices, settings and what autoload did", info.__name__),
 }
 

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
-import openreg
-from openreg import _C
-from openreg._checks.sanitizer import take_findings
+import openreg  # SIMULATOR ONLY
+from openreg import _C  # SIMULATOR ONLY
+from openreg._checks.sanitizer import take_findings  # SIMULATOR ONLY
 from openreg._testing import fallback_mode
 
 
@@ -22,13 +22,19 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=sweeps)
 
 
-@pytest.fixture(params=["allow", "copy"])
+@pytest.fixture(
+    params=[
+        "allow",
+        "copy",  # SIMULATOR ONLY
+    ]
+)
 def fallback(request):
-    """Runs a test under the zero-copy fallback, and again under the copying one."""
+    """Runs a test under each way that the fallback has of reaching device memory."""
     with fallback_mode(request.param):
         yield request.param
 
 
+# SIMULATOR ONLY BEGIN
 @pytest.fixture
 def daemon():
     """Runs a test's fallback kernels in the device process, and gives that process's id."""
@@ -44,6 +50,9 @@ def sanitized():
     with openreg.sanitize():
         yield
     assert take_findings() == []
+
+
+# SIMULATOR ONLY END
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/Redirect.h"
+#include "runtime/Redirect.h" // SIMULATOR ONLY
 
 namespace openreg {
 namespace {
@@ -25,8 +25,10 @@ void executeInline(const HostCall& call) {
   if (call.keys.highestPriorityTypeId() == c10::DispatchKey::CPU) {
     checkHasCpuKernel(call.op);
   }
+  // SIMULATOR ONLY BEGIN
   // Another library's kernel may cache what it allocates, which must not be device memory.
   const RedirectGuard redirect(call.plan.isAten ? call.resultStream : nullptr);
+  // SIMULATOR ONLY END
   call.op.redispatchBoxed(call.keys, &call.stack);
 }
 

@@ -1,7 +1,7 @@
 /// Note [Executors]
 ///
 /// The fallback stages a call on CPU tensors, and an executor computes it. The default one calls
-/// the CPU's kernel on this thread. Others send it to the device process, or to Python.
+/// the CPU's kernel on this thread. Another may send it elsewhere, such as to a process.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct HostCall {
   c10::DispatchKeySet keys; ///< They select the CPU's kernel.
   c10::Stack& stack; ///< Ends with the arguments, which the results replace.
   c10::DeviceIndex device;
-  /// If set, results may be allocated under a `RedirectGuard` for it, which saves copying them.
+  /// If set, results may be allocated on the device, for this stream, which saves copying them.
   const Stream* resultStream;
 };
 

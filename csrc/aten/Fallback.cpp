@@ -54,11 +54,14 @@ Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
       requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
 }
 
-const Staging& stagingFor(const Placement& placement) {
+const Staging& stagingFor([[maybe_unused]] const Placement& placement) {
+  // SIMULATOR ONLY BEGIN
   // What stays on the host must not point into the window.
-  const bool copy =
-      placement.resultsOnHost || mode().load(std::memory_order_relaxed) == FallbackMode::Copy;
-  return copy ? copyStaging() : windowStaging();
+  if (!placement.resultsOnHost && mode().load(std::memory_order_relaxed) != FallbackMode::Copy) {
+    return windowStaging();
+  }
+  // SIMULATOR ONLY END
+  return copyStaging();
 }
 
 void report(FallbackPlan& plan) {

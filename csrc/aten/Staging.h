@@ -36,12 +36,15 @@ class Staging {
   virtual c10::Storage toDevice(const c10::Storage& host, bool sole) const = 0;
 
   /// Whether stand-ins are the device memory itself. Then there is nothing to load or store, and
-  /// the kernel can allocate there too: see Note [Adopting results].
+  /// the kernel can allocate there too.
   virtual bool sharesMemory() const = 0;
 };
 
+// SIMULATOR ONLY BEGIN
 /// No copies: stand-ins lie over the window. Needs memory that the host can address.
+/// See Note [Adopting results].
 const Staging& windowStaging();
+// SIMULATOR ONLY END
 
 /// Copies out and back with the driver's memcpy. Works on any hardware.
 const Staging& copyStaging();

@@ -1,4 +1,4 @@
-/// `occl`, the device's backend for `torch.distributed`. docs/distributed.md has its rules.
+/// `occl`, the device's backend for `torch.distributed`. It follows NCCL's rules.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>

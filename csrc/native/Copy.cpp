@@ -29,7 +29,7 @@ bool sameBytes(const at::Tensor& dst, const at::Tensor& src) {
        (dst.is_non_overlapping_and_dense() && dst.strides() == src.strides()));
 }
 
-/// The kernel for strides, broadcasting and casts. The simulator borrows the CPU's.
+/// The kernel for strides, broadcasting and casts. It borrows the CPU's, so a port rewrites it.
 void launchCopy(const at::Tensor& dst, const at::Tensor& src, const Stream& stream) {
   at::Tensor to = writableOverWindow(dst);
   at::Tensor from = overWindow(src);

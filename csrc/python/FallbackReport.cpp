@@ -1,4 +1,4 @@
-// What `openreg run --fallback-report` needs from C++.
+// What `openreg/_integrations/fallback_report.py` needs from C++.
 #include <pybind11/stl.h>
 
 #include "aten/Fallback.h"

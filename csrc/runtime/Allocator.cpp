@@ -290,6 +290,7 @@ std::optional<Allocation> findAllocation(const void* address) {
   return instance().find(address);
 }
 
+// SIMULATOR ONLY BEGIN
 void* allocateScratch(size_t size, const Stream& stream) {
   return instance().take(size, stream, /*counted=*/false);
 }
@@ -297,6 +298,7 @@ void* allocateScratch(size_t size, const Stream& stream) {
 c10::DataPtr adoptScratch(void* pointer) {
   return instance().adopt(pointer);
 }
+// SIMULATOR ONLY END
 
 void freeDeviceMemory(void* pointer) noexcept { // NOLINT(*-exception-escape): a bad free is fatal.
   // A forked child shares the parent's memory, and may have inherited the lock held.

@@ -43,11 +43,13 @@ struct Allocation {
 /// The live allocation that holds `address`, if there is one. Slow.
 std::optional<Allocation> findAllocation(const void* address);
 
+// SIMULATOR ONLY BEGIN
 /// Memory that stays out of the statistics unless it is adopted. `size` is not zero.
 void* allocateScratch(size_t size, const Stream& stream);
 
 /// Turns live scratch memory into an ordinary allocation, owned by the result.
 c10::DataPtr adoptScratch(void* pointer);
+// SIMULATOR ONLY END
 
 /// Releases memory from any function above.
 void freeDeviceMemory(void* pointer) noexcept;

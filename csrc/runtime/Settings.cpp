@@ -106,6 +106,7 @@ bool readSwitch(const char* name, const char* unset) {
   return text == "1";
 }
 
+// SIMULATOR ONLY BEGIN
 std::string readExecutor() {
   std::string text = readVariable("OPENREG_EXECUTOR").value_or("inline");
   if (text != "inline" && text != "daemon") {
@@ -113,6 +114,7 @@ std::string readExecutor() {
   }
   return text;
 }
+// SIMULATOR ONLY END
 
 } // namespace
 
@@ -150,8 +152,9 @@ Settings readSettings() {
       .memory = readMemory(),
       .fallback = parseFallbackMode(readVariable("OPENREG_FALLBACK").value_or("allow")),
       .unsupportedDtypes = readUnsupportedDtypes(),
-      .sanitize = readSwitch("OPENREG_SANITIZE", "0"),
-      .daemon = readExecutor() == "daemon"};
+      .sanitize = readSwitch("OPENREG_SANITIZE", "0"), // SIMULATOR ONLY
+      .daemon = readExecutor() == "daemon", // SIMULATOR ONLY
+  };
 }
 
 } // namespace openreg

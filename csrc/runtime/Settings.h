@@ -18,8 +18,8 @@ struct Settings {
   size_t memory = 0; ///< Capacity of each device, in bytes.
   FallbackMode fallback = FallbackMode::Allow;
   DtypeSet unsupportedDtypes;
-  bool sanitize = false;
-  bool daemon = false; ///< Whether fallback kernels run in another process.
+  bool sanitize = false; // SIMULATOR ONLY
+  bool daemon = false; ///< Whether fallback kernels run in another process. // SIMULATOR ONLY
 };
 
 // Each of these throws, naming the variable and what it accepts, on a bad value.

@@ -21,12 +21,12 @@ from openreg._device_module._devices import (
     set_device,
     synchronize,
 )
-from openreg._device_module._graphs import (
-    Graph,
-    graph,
-    graph_pool_handle,
-    is_current_stream_capturing,
-)
+from openreg._device_module._graphs import (  # SIMULATOR ONLY
+    Graph,  # SIMULATOR ONLY
+    graph,  # SIMULATOR ONLY
+    graph_pool_handle,  # SIMULATOR ONLY
+    is_current_stream_capturing,  # SIMULATOR ONLY
+)  # SIMULATOR ONLY
 from openreg._device_module._random import (
     get_rng_state,
     get_rng_state_all,
@@ -68,7 +68,7 @@ from openreg._device_module.memory import (
 
 __all__ = [
     "Event",
-    "Graph",
+    "Graph",  # SIMULATOR ONLY
     "OutOfMemoryError",
     "Stream",
     "StreamContext",
@@ -87,14 +87,14 @@ __all__ = [
     "get_rng_state",
     "get_rng_state_all",
     "get_sync_debug_mode",
-    "graph",
-    "graph_pool_handle",
+    "graph",  # SIMULATOR ONLY
+    "graph_pool_handle",  # SIMULATOR ONLY
     "init",
     "initial_seed",
     "ipc_collect",
     "is_available",
     "is_bf16_supported",
-    "is_current_stream_capturing",
+    "is_current_stream_capturing",  # SIMULATOR ONLY
     "is_initialized",
     "manual_seed",
     "manual_seed_all",

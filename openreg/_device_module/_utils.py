@@ -7,7 +7,7 @@ from torch.types import Device
 
 from openreg import _C
 
-# The names that the device goes by. CUDA mode adds one.
+# The names that the device goes by. An alias may be added.
 DEVICE_TYPES: tuple[str, ...] = ("openreg",)
 
 

@@ -1,4 +1,4 @@
-"""`openreg run --fallback-report`: which kernels to write next, printed when a process ends."""
+"""The fallback report: which kernels to write next, printed when a process ends."""
 
 import atexit
 import os

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-import openreg
+import openreg  # SIMULATOR ONLY
 from openreg._testing import fallback_mode, hold, record_launches
 
 
@@ -54,7 +54,7 @@ def test_a_chain_is_one_kernel_on_its_tensors_device(device, fallback):
     torch.testing.assert_close(result.cpu(), chain(x.cpu(), y.cpu()))
 
 
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 def test_one_compilation_serves_every_shape_forward_and_backward():
     def layer(x, weight):
         return functional.layer_norm(functional.gelu(x @ weight), weight.shape[1:]).softmax(0)
@@ -91,7 +91,7 @@ def test_a_cpu_scalar_is_read_when_the_kernel_is_launched():
     torch.testing.assert_close(result.cpu(), torch.ones(8).sin())
 
 
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 def test_streams_chosen_inside_compiled_code():
     def fork(x, y, side):
         first = chain(x, y)
@@ -123,6 +123,7 @@ def test_mixed_devices_raise(other, size):
         compiled(x, torch.ones(size, device=other))
 
 
+# SIMULATOR ONLY BEGIN
 def test_the_sanitizer_names_a_kernel_that_races_or_reads_nothing_written():
     compiled, side = torch.compile(chain), torch.openreg.Stream()
     compiled(*torch.ones(2, 8, device="openreg"))
@@ -167,6 +168,9 @@ def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
     assert gather(x, index).tolist() == [2, 5]
 
 
+# SIMULATOR ONLY END
+
+
 def test_the_profiler_shows_a_kernel():
     x, y = torch.ones(2, 8, device="openreg")
     compiled = torch.compile(chain)
@@ -180,6 +184,7 @@ def test_the_profiler_shows_a_kernel():
     )
 
 
+# SIMULATOR ONLY BEGIN
 def test_a_graph_replays_a_kernel():
     x, y = torch.zeros(2, 8, device="openreg")
     compiled, graph = torch.compile(chain), torch.openreg.Graph()
@@ -190,6 +195,9 @@ def test_a_graph_replays_a_kernel():
         x.fill_(value)
         graph.replay()
         torch.testing.assert_close(result.cpu(), torch.full((8,), 2.0 * value).sin())
+
+
+# SIMULATOR ONLY END
 
 
 def test_a_kernel_is_not_a_fallback():
@@ -215,7 +223,7 @@ def test_the_cpp_wrapper_is_refused():
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 def test_one_graph_may_span_the_host_and_two_devices():
     def travel(x):
         y = (x + 1).to("openreg:1").sin() + torch.arange(4, device="openreg:1")
@@ -226,7 +234,7 @@ def test_one_graph_may_span_the_host_and_two_devices():
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 def test_branches_and_constants():
     def choose(x):
         shift = torch.tensor([1.0, 2, 3, 4, 5, 6, 7, 8, 9], device=x.device)
@@ -265,7 +273,7 @@ def test_autocast(dtype):
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 @pytest.mark.parametrize("kind", ["convolution", "attention"])
 def test_a_model_trains_like_the_cpus(kind):
     if kind == "convolution":
@@ -290,7 +298,7 @@ def test_a_model_trains_like_the_cpus(kind):
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
 def test_operators_whose_lowering_depends_on_the_device():
     def several(x, index):
         padded = functional.pad(torch.cat([x, x.flip(0) * 2]), (1, 2))

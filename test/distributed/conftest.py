@@ -1,7 +1,7 @@
 """A test marked `ranks(2, 4)` runs on every rank of a new default group of each size.
 
-It takes `rank` and `size`, and runs under the sanitizer, which must stay quiet. The mark's keywords
-are those of `run` in ranks.py. All tests share the same four processes.
+It takes `rank` and `size`. The mark's keywords are those of `run` in ranks.py, which also has the
+checks that every test must pass. All tests share the same four processes.
 """
 
 import contextlib

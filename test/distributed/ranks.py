@@ -20,27 +20,38 @@ import torch.distributed.fsdp
 import torch.distributed.pipelining
 import torch.distributed.tensor.parallel
 
-import openreg
-from openreg._checks.sanitizer import take_findings
+import openreg  # SIMULATOR ONLY
+from openreg._checks.sanitizer import take_findings  # SIMULATOR ONLY
 
 load = functools.cache(runpy.run_path)
 
 
-def run(rank, size, store, test, arguments, backend=None, sanitize=True, as_cuda=False):
+def run(
+    rank,
+    size,
+    store,
+    test,
+    arguments,
+    backend=None,
+    sanitize=True,  # SIMULATOR ONLY
+    as_cuda=False,  # SIMULATOR ONLY
+):
     path, name = test
     function = load(path)[name]
     torch.accelerator.set_device_index(rank)
     torch.manual_seed(0)
     with contextlib.ExitStack() as stack:
+        # SIMULATOR ONLY BEGIN
         if as_cuda:
             stack.enter_context(openreg.as_cuda())
         if sanitize:
             stack.enter_context(openreg.sanitize())
+        # SIMULATOR ONLY END
         dist.init_process_group(backend, f"file://{store}", timedelta(seconds=60), size, rank)
         function(**arguments | {"rank": rank, "size": size})
         dist.destroy_process_group()
         torch.accelerator.synchronize()
-    assert take_findings() == []
+    assert take_findings() == []  # SIMULATOR ONLY
 
 
 def serve(rank, connection):

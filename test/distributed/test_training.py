@@ -255,6 +255,7 @@ def test_a_checkpoint_of_four_ranks_resumes_on_two(rank, size, tmp_path):
     check_losses(train(model, optimizer, "openreg", rank % 2, 2, STEPS[2:]), STEPS[2:])
 
 
+# SIMULATOR ONLY BEGIN
 @pytest.mark.ranks(2, backend="nccl", as_cuda=True)
 def test_cuda_mode_ddp(rank, size):
     run_ddp(rank, size, "cuda")
@@ -273,3 +274,6 @@ def test_cuda_mode_pipeline(rank, size):
 @pytest.mark.ranks(4, as_cuda=True)
 def test_cuda_mode_dtensor_random_numbers(rank, size):
     run_random(rank, "cuda")
+
+
+# SIMULATOR ONLY END

@@ -1,15 +1,15 @@
-import base64
-import json
-import pickle
+import base64  # SIMULATOR ONLY
+import json  # SIMULATOR ONLY
+import pickle  # SIMULATOR ONLY
 import re
-import subprocess
-import sys
+import subprocess  # SIMULATOR ONLY
+import sys  # SIMULATOR ONLY
 
 import pytest
 import torch
-from torch.cuda import _memory_viz
+from torch.cuda import _memory_viz  # SIMULATOR ONLY
 
-import openreg
+import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -150,6 +150,7 @@ def test_bad_options_change_nothing_and_stopping_forgets(record):
     assert trace() == []
 
 
+# SIMULATOR ONLY BEGIN
 def test_torchs_own_readers_take_a_dumped_snapshot(record, tmp_path):
     with openreg.as_cuda():
         torch.cuda.memory._record_memory_history(stacks="python")
@@ -159,6 +160,9 @@ def test_torchs_own_readers_take_a_dumped_snapshot(record, tmp_path):
     assert f"cudaMalloc({x.data_ptr()}, 12.0MiB)" in _memory_viz.trace(snapshot)
     assert "total_allocated" in _memory_viz.segsum(snapshot)
     assert x.data_ptr() in {entry["addr"] for entry in snapshot["device_traces"][0]}
+
+
+# SIMULATOR ONLY END
 
 
 def test_the_summary_shows_the_statistics():
@@ -171,6 +175,7 @@ def test_the_summary_shows_the_statistics():
     assert "large pool" not in torch.openreg.memory_summary(abbreviated=True)
 
 
+# SIMULATOR ONLY BEGIN
 def run_with_report(tmp_path, page, code):
     (tmp_path / "script.py").write_text(code)
     command = [sys.executable, "-m", "openreg", "run", "--memory-report", page, "script.py"]
@@ -201,3 +206,6 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_program_runs(tmp_
     result = run_with_report(tmp_path, "missing/out.html", "print('ran')")
     assert (result.returncode, result.stdout) == (2, "")
     assert "cannot write the memory report" in result.stderr
+
+
+# SIMULATOR ONLY END

@@ -5,7 +5,7 @@ import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function, schedule
 
-import openreg
+import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -159,6 +159,7 @@ def test_a_schedule_records_only_its_active_steps():
     assert counts == [2, 2]
 
 
+# SIMULATOR ONLY BEGIN
 def test_a_replay_shows_its_kernels_and_a_capture_none():
     x, graph = torch.ones(4, 4, device=DEVICE), torch.openreg.Graph()
     with profile(activities=BOTH) as profiler:
@@ -182,3 +183,6 @@ def test_cuda_mode_profiles_the_device_as_cuda():
             (row,) = (row for row in profiler.key_averages() if row.key == "aten::mm")
             assert row.device_time_total > 0
             assert "aten::mm" in profiler.key_averages().table(sort_by="cuda_time_total")
+
+
+# SIMULATOR ONLY END

@@ -18,7 +18,10 @@ def test_every_public_name_is_one_of_cudas():
     public = {name for name in vars(torch.openreg) if name[0].isalpha()}
     assert public == set(torch.openreg.__all__)
     # The first is `CUDAGraph` there, and autocast requires the second.
-    assert public - set(dir(torch.cuda)) == {"Graph", "get_amp_supported_dtype"}
+    assert public - set(dir(torch.cuda)) == {
+        "Graph",  # SIMULATOR ONLY
+        "get_amp_supported_dtype",
+    }
 
 
 def test_there_are_two_devices_by_default():

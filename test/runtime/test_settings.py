@@ -88,6 +88,7 @@ def test_unsupported_dtypes_are_refused(run_python):
     )
 
 
+# SIMULATOR ONLY BEGIN
 def test_an_address_space_cap_too_small_says_what_to_lower(run_python):
     run_python(
         """
@@ -102,3 +103,6 @@ def test_an_address_space_cap_too_small_says_what_to_lower(run_python):
         """,
         env={"OPENREG_MEMORY": "16GiB"},
     )
+
+
+# SIMULATOR ONLY END

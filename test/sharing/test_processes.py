@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-import openreg
+import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -124,6 +124,7 @@ def test_the_owner_can_resize_and_the_receiver_cannot():
     assert y.tolist() == [1, 1]
 
 
+# SIMULATOR ONLY BEGIN
 def test_the_sanitizer_allows_for_the_receivers_writes(sanitized):
     x = torch.empty(2, device=DEVICE)
     share(x).fill_(1)
@@ -136,6 +137,9 @@ def test_cuda_mode_shares_too():
         y = share(x)
         y.detach().add_(1)
         assert (y.device, y.requires_grad, x.tolist()) == (x.device, True, [1, 1])
+
+
+# SIMULATOR ONLY END
 
 
 def test_spawned_processes(run_python):

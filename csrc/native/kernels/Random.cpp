@@ -61,6 +61,7 @@ void launchUniform(
     grid.serial(loop, 0, grid.numel());
   };
   constexpr std::string_view kOp = "aten::uniform_";
+  // SIMULATOR ONLY BEGIN
   if (const Stream stream = currentStream(); iter.numel() > 0 && isCapturing(stream)) {
     // Each replay takes new numbers, so that step has to be in the graph too.
     const Operands operands(iter);
@@ -70,6 +71,7 @@ void launchUniform(
     });
     return;
   }
+  // SIMULATOR ONLY END
   launchOver(kOp, iter, [draw, bits = reserve(engine, words)](const Grid& grid) mutable {
     draw(grid, bits);
   });

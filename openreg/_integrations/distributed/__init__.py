@@ -13,9 +13,12 @@ from openreg._integrations.distributed import compat
 # LITERALINCLUDE START: process-group.
 def _create_backend(options: Any, backend_options: object) -> Any:
     """`backend_options` tune NCCL, and are ignored."""
-    from openreg._integrations.distributed import pipelining, random
+    from openreg._integrations.distributed import (
+        pipelining,  # SIMULATOR ONLY
+        random,
+    )
 
-    pipelining.install()
+    pipelining.install()  # SIMULATOR ONLY
     random.install()
     # Built here because torch may be installed without Gloo's headers.
     gloo = dist.ProcessGroupGloo(
@@ -24,6 +27,8 @@ def _create_backend(options: Any, backend_options: object) -> Any:
     ranks = options.global_ranks_in_group
     name = f"the group of global ranks {ranks}" if ranks else "the default group"
     return distributed.make_backend(gloo, name, options.timeout)
+
+
 # LITERALINCLUDE END: process-group.
 
 

@@ -1,4 +1,4 @@
-"""Which elements a fused kernel reads and writes, worked out from its loops for the sanitizer."""
+"""Which elements a fused kernel reads and writes, worked out from its loops for observers."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
