@@ -3,6 +3,7 @@
 import builtins
 import re
 import symtable
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,11 @@ def test_names_are_unique_and_can_be_listed_as_expected_failures(checks):
 
 def test_quick_has_every_area(checks):
     assert {check.area for check in checks if check.quick} == set(names.AREAS)
+
+
+def test_each_points_to_a_page_of_the_guide(checks):
+    root = Path(__file__).parents[2]
+    assert [page for page in {check.guide for check in checks} if not (root / page).exists()] == []
 
 
 def global_uses(scope):

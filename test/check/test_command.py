@@ -224,3 +224,15 @@ def test_openreg_passes_in_full(run, tmp_path):
     assert result.returncode == 0, result.stdout
     rows = rows_of(tmp_path).values()
     assert {(row["area"], row["status"]) for row in rows} == {(a, "passed") for a in names.AREAS}
+
+
+@pytest.mark.full
+def test_random_numbers_need_not_be_the_cpus(run, tmp_path):
+    (tmp_path / "other_numbers.py").write_text(
+        "import torch\n"
+        "seed_all = torch.openreg.manual_seed_all\n"
+        "torch.openreg.manual_seed_all = lambda seed: seed_all(seed + 1000)"
+    )
+    options = "--import", "other_numbers", "--quick", "--only", "rng,operators,autograd"
+    result = run(tmp_path, *ON_OPENREG, *options)
+    assert result.returncode == 0, result.stdout
