@@ -47,6 +47,13 @@ class BuildWithKit(build_py):
 # LITERALINCLUDE START: pin.
 # torch has no stable C++ ABI, so the module works only with the release it was built against.
 TORCH_RELEASE = metadata.version("torch").partition("+")[0]
+REQUIREMENTS = [f"torch=={TORCH_RELEASE}"]
+# LITERALINCLUDE END: pin.
+
+# SIMULATOR ONLY BEGIN
+# `openreg check` reads torch's operator samples, which import these.
+REQUIREMENTS += ["expecttest", "numpy"]
+# SIMULATOR ONLY END
 
 setup(
     ext_modules=[Extension("openreg._C", sources=[])],
@@ -54,13 +61,5 @@ setup(
         "build_ext": CMakeBuild,
         "build_py": BuildWithKit,  # SIMULATOR ONLY
     },
-    install_requires=[
-        f"torch=={TORCH_RELEASE}",
-        # SIMULATOR ONLY BEGIN
-        # `openreg check` reads torch's operator samples, which import these.
-        "expecttest",
-        "numpy",
-        # SIMULATOR ONLY END
-    ],
+    install_requires=REQUIREMENTS,
 )
-# LITERALINCLUDE END: pin.
