@@ -93,7 +93,7 @@ LEFT_OUT = {
         "openreg/_C/cuda_mode.pyi",
         "openreg/_checks",
         "openreg/_cuda_mode",
-        "openreg/_integrations/distributed/pipelining.py",
+        "openreg/_integrations/pipelining.py",
         "openreg/_pytest_checks.py",
         "test/compile/test_as_cuda.py",
         "test/cuda_mode",

@@ -13,12 +13,8 @@ from openreg._integrations.distributed import compat
 # LITERALINCLUDE START: process-group.
 def _create_backend(options: Any, backend_options: object) -> Any:
     """`backend_options` tune NCCL, and are ignored."""
-    from openreg._integrations.distributed import (
-        pipelining,  # SIMULATOR ONLY
-        random,
-    )
+    from openreg._integrations.distributed import random
 
-    pipelining.install()  # SIMULATOR ONLY
     random.install()
     # Built here because torch may be installed without Gloo's headers.
     gloo = dist.ProcessGroupGloo(

@@ -4,7 +4,6 @@ A stage learns its shapes by running its module once on `torch.empty` tensors. T
 on unwritten memory, but one that the user can do nothing about.
 """
 
-import functools
 from types import ModuleType
 from typing import Any
 
@@ -27,6 +26,5 @@ def _zero_placeholders(package: ModuleType) -> None:
     vars(module)["_make_tensor_from_meta"] = make_zeros
 
 
-@functools.cache
-def install() -> None:
+def register() -> None:
     when_imported("torch.distributed.pipelining", _zero_placeholders)
