@@ -74,9 +74,11 @@ def run(check: names.Check, device: torch.device) -> None:
     function = getattr(importlib.import_module(names.module_of(check.area)), check.function)
     torch.default_generator.manual_seed(0)
     function(device, *check.arguments)
-    # A kernel that fails late must fail this check, and not the next.
     try:
+        # A kernel that fails late must fail this check, and not the next.
         torch.accelerator.synchronize(device.index)
+        # Blocks are cached by stream, so the checks' many streams would fill a small device.
+        torch.accelerator.empty_cache()
     except Exception as error:
         if not is_not_implemented(error):
             raise
