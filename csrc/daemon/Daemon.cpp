@@ -79,6 +79,10 @@ struct LossWatch final : Observer {
     Process::get().checkAlive();
   }
 
+  void beforeSync() override {
+    Process::get().checkAlive();
+  }
+
   void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) override {
     Process::get().checkAlive();
   }

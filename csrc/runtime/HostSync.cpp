@@ -26,6 +26,7 @@ int64_t syncCount() {
 }
 
 void countSync() {
+  notify(&Observer::beforeSync);
   count.fetch_add(1, std::memory_order_relaxed);
 }
 

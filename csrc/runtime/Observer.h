@@ -43,6 +43,9 @@ class Observer {
   virtual void onEventDestroy(orEvent_t /*event*/) {}
   virtual void onStreamWait(const Stream& /*source*/, const Stream& /*waiter*/) {}
 
+  /// Before the host waits for a device. May throw to refuse it.
+  virtual void beforeSync() {}
+
   // The host has learnt, by waiting or by asking, that work is complete.
   virtual void onEventComplete(orEvent_t /*event*/) {}
   virtual void onStreamComplete(const Stream& /*stream*/) {}

@@ -36,7 +36,7 @@ def test_it_starts_at_first_use_and_a_loss_is_reported(run_python):
         with pytest.raises(RuntimeError, match="device lost.*killed by signal 9"):
             called.set()
             x.sin_()
-        for call in (x.sin, x.cpu, lambda: x + x, lambda: torch.empty(1, device="openreg")):
+        for call in (x.sin, x.cpu, x.neg, lambda: x.new_empty(1), torch.openreg.synchronize):
             with pytest.raises(RuntimeError, match="device lost"):
                 call()
         assert children() == []
