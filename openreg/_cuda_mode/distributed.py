@@ -58,5 +58,7 @@ def install(patches: Patches) -> None:
 
     if not c10d.is_nccl_available():  # A CPU build of torch.
         patches.set(c10d, "_NCCL_AVAILABLE", True)
+        # The first release with all that occl has, such as bfloat16 and PREMUL_SUM.
+        patches.set(torch.cuda.nccl, "version", lambda: (2, 11, 1))
         patches.set(c10d, "default_pg_nccl_timeout", c10d.default_pg_timeout)
         patches.set(c10d, "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {}))

@@ -50,15 +50,15 @@ def test_it_starts_at_first_use_and_a_loss_is_reported(run_python):
 def test_it_ends_with_its_parent(ending, run_python):
     result = run_python(
         f"""
-        import os, signal, sys, torch
-        from openreg import _C
+        import os, select, signal, torch
 
+        gone, held_by_daemon = os.pipe()
+        os.set_inheritable(held_by_daemon, True)
         assert torch.zeros(1, device="openreg").cos().item() == 1
-        print(_C.daemon.process_id(), flush=True)
+        os.close(held_by_daemon)
+        assert not select.select([gone], [], [], 0)[0]
         # A forked child keeps the channel open, until the daemon has gone.
-        gone = os.pidfd_open(_C.daemon.process_id())
         if os.fork() == 0:
-            import select
             print(bool(select.select([gone], [], [], 30)[0]), flush=True)
             os._exit(0)
         {ending}
@@ -67,4 +67,4 @@ def test_it_ends_with_its_parent(ending, run_python):
         check=False,
     )
     assert result.returncode == (0 if ending == "pass" else -signal.SIGKILL), result.stderr
-    assert result.stdout.split()[1] == "True"
+    assert result.stdout == "True\n"

@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from _openreg_check.databases.sources import OPERATORS, cpu_dtypes, generate, pick
 from openreg import _C
-
-from .sources import OPERATORS, cpu_dtypes, generate, pick
 
 # Their results hold whatever was in memory.
 UNINITIALIZED = ("empty", "new_empty", "resize_")

@@ -33,14 +33,13 @@ void addKernel<kIsa>(const at::TensorIteratorBase& iter, const at::Scalar& alpha
         [=](Vec a, Vec b) { return a | (Vec(scale) & b); });
     return;
   }
-  AT_DISPATCH_ALL_TYPES_AND_COMPLEX_AND2(
-      at::kHalf, at::kBFloat16, iter.common_dtype(), "add_openreg", [&] {
-        using Vec = Vectorized<scalar_t>;
-        const auto scale = alpha.to<scalar_t>();
-        launchMap(
-            "aten::add", iter, [=](scalar_t a, scalar_t b) -> scalar_t { return a + (scale * b); },
-            [=](Vec a, Vec b) { return at::vec::fmadd(b, Vec(scale), a); });
-      });
+  AT_DISPATCH_ALL_TYPES_AND2(at::kHalf, at::kBFloat16, iter.common_dtype(), "add_openreg", [&] {
+    using Vec = Vectorized<scalar_t>;
+    const auto scale = alpha.to<scalar_t>();
+    launchMap(
+        "aten::add", iter, [=](scalar_t a, scalar_t b) -> scalar_t { return a + (scale * b); },
+        [=](Vec a, Vec b) { return at::vec::fmadd(b, Vec(scale), a); });
+  });
 }
 
 template <>
@@ -56,7 +55,7 @@ void mulKernel<kIsa>(const at::TensorIteratorBase& iter) {
       iter.tensor_base(2).numel() == 1) {
     AT_DISPATCH_REDUCED_FLOATING_TYPES(dtype, "mul_openreg", [&] { mulByFloat<scalar_t>(iter); });
   } else {
-    AT_DISPATCH_ALL_TYPES_AND_COMPLEX_AND2(at::kHalf, at::kBFloat16, dtype, "mul_openreg", [&] {
+    AT_DISPATCH_ALL_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "mul_openreg", [&] {
       using Vec = Vectorized<scalar_t>;
       launchMap(
           "aten::mul", iter, [](scalar_t a, scalar_t b) -> scalar_t { return a * b; },

@@ -67,4 +67,6 @@ def register() -> None:
     register_backend_for_device(
         "openreg", Scheduling, Wrapper, _UnsupportedWrapper, _UnsupportedWrapper, _CacheKey()
     )
+
+
 # LITERALINCLUDE END: inductor.
