@@ -12,7 +12,7 @@ TARGETS = {"transformer training step": 2.0, "one-token decode": "none"}
 
 def report(budget: float) -> None:
     counts = sorted({1, torch.get_num_threads()})
-    header("Daemon time over CPU time", "Target", *(f"{count} thread(s)" for count in counts))
+    header("Daemon time over CPU time", "Target", *(f"{n} thread{'s' * (n > 1)}" for n in counts))
     was_enabled = daemon.exchange_enabled(True)
     for workload in WORKLOADS:
         if workload.name in TARGETS:

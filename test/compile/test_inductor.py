@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import openreg  # SIMULATOR ONLY
@@ -52,6 +53,18 @@ def test_a_chain_is_one_kernel_on_its_tensors_device(device, fallback):
     ]
     assert result.device == x.device
     torch.testing.assert_close(result.cpu(), chain(x.cpu(), y.cpu()))
+
+
+def test_a_cached_kernel_is_not_reused_for_another_thread_count():
+    x, before = torch.randn(1 << 16).to("openreg"), torch.get_num_threads()
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            result, (code,) = run_and_get_code(torch.compile(chain), x, x)
+            assert ("omp parallel" in code) == (threads == 2)
+            torch.testing.assert_close(result.cpu(), chain(x.cpu(), x.cpu()))
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY

@@ -46,7 +46,9 @@ class _CacheKey(CustomGraphModulePass):
         pass
 
     def uuid(self) -> bytes:
-        return get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))
+        sources = get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))
+        # C++ kernels are written for a thread count, which Inductor's key has only for the CPU.
+        return sources + b"%d" % torch.get_num_threads()
 
 
 class _UnsupportedWrapper(Wrapper):
