@@ -13,11 +13,14 @@ template <typename Step>
 bool moveAll(int socket, size_t size, short event, PeerIsAlive isAlive, Step step) {
   constexpr int kPatienceMs = 250;
   for (size_t done = 0; done < size;) {
-    if (const ssize_t moved = step(done); moved > 0) {
+    const ssize_t moved = step(done);
+    if (moved > 0) {
       done += moved;
-    } else if (moved == 0 || (errno != EAGAIN && errno != EINTR)) {
-      return false;
-    } else if (pollfd wait{socket, event, 0}; poll(&wait, 1, kPatienceMs) <= 0 && !isAlive()) {
+      continue;
+    }
+    const bool isClosed = moved == 0 || (errno != EAGAIN && errno != EINTR);
+    pollfd wait{socket, event, 0};
+    if (isClosed || (poll(&wait, 1, kPatienceMs) <= 0 && !isAlive())) {
       return false;
     }
   }

@@ -18,7 +18,7 @@ constexpr ErrorType errorType() {
       [](const std::exception& error) { return dynamic_cast<const Error*>(&error) != nullptr; },
       [](const std::string& message) {
         if constexpr (std::is_base_of_v<c10::Error, Error>) {
-          throw Error({__func__, __FILE__, __LINE__}, message);
+          throw Error({"replayOutcome", __FILE__, __LINE__}, message);
         } else {
           throw Error(message);
         }

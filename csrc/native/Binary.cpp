@@ -14,7 +14,7 @@ namespace {
 /// Which half of a complex product is fused with its sum is the compiler's choice, and builds of
 /// torch differ in it. Only the CPU's own kernel is sure to give the CPU's bits.
 template <typename Kernel>
-void launchComplex(std::string_view op, const at::TensorIteratorBase& iter, Kernel kernel) {
+void launchComplex(std::string_view op, const at::TensorIteratorBase& iter, const Kernel& kernel) {
   if (iter.numel() == 0) {
     return;
   }
@@ -63,7 +63,7 @@ TORCH_IMPL_FUNC(add_out)
 TORCH_IMPL_FUNC(mul_out)
 (const at::Tensor& /*self*/, const at::Tensor& /*other*/, const at::Tensor& /*out*/) {
   if (at::isComplexType(common_dtype())) {
-    launchComplex("aten::mul", *this, at::cpu::mul_out);
+    launchComplex("aten::mul", *this, &at::cpu::mul_out);
   } else {
     OPENREG_KERNEL(mulKernel)(*this);
   }
