@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from benchmarks.speed import compare
+from benchmarks.speed import compare_each, thread_columns
 from benchmarks.table import header, row
 from benchmarks.workloads import Step, Workload, training
 
@@ -19,12 +19,7 @@ def compiled_transformer(device: str) -> Step:
 
 def report(budget: float) -> None:
     workload = Workload("transformer training step", compiled_transformer, 1.15)
-    counts = sorted({1, torch.get_num_threads()})
-    titles = [f"{count} thread{'s' * (count > 1)}" for count in counts]
-    header("Compiled, device time over CPU time", "CPU, 1 thread", "Target", *titles)
-    results = []
-    for count in counts:
-        torch.set_num_threads(count)
-        results.append(compare(workload, "allow", budget))
-    ratios = (f"{ratio:.2f}" for _, ratio in results)
-    row(workload.name, f"{results[0][0] * 1e3:.3g} ms", workload.target, *ratios)
+    columns = thread_columns()
+    header("Compiled, device time over CPU time", "CPU, 1 thread", "Target", *columns)
+    cpu_time, ratios = compare_each(workload, ["allow"], columns.values(), budget)
+    row(workload.name, cpu_time, workload.target, *ratios)

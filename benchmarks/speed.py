@@ -1,9 +1,10 @@
 """Device time over CPU time."""
 
+import itertools
 import statistics
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import torch
@@ -55,15 +56,26 @@ def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]
     )
 
 
+def thread_columns() -> dict[str, int]:
+    """The title and the thread count of each column: one thread, and all of them."""
+    return {f"{n} thread{'s' * (n > 1)}": n for n in sorted({1, torch.get_num_threads()})}
+
+
+def compare_each(
+    workload: Workload, modes: Iterable[str], counts: Iterable[int], budget: float
+) -> tuple[str, list[str]]:
+    """As cells: the CPU's time in the first column, and a ratio for each mode and thread count."""
+    results = []
+    for mode, count in itertools.product(modes, counts):
+        torch.set_num_threads(count)
+        results.append(compare(workload, mode, budget))
+    return f"{results[0][0] * 1e3:.3g} ms", [f"{ratio:.2f}" for _, ratio in results]
+
+
 def report(budget: float, workloads: list[Workload] = WORKLOADS) -> None:
-    counts = sorted({1, torch.get_num_threads()})
-    columns = [(mode, count) for mode in ("allow", "copy") for count in counts]
-    titles = [f"`{mode}`, {count} thread{'s' * (count > 1)}" for mode, count in columns]
+    modes, columns = ("allow", "copy"), thread_columns()
+    titles = [f"`{mode}`, {title}" for mode in modes for title in columns]
     header("Device time over CPU time", "CPU, 1 thread", "Target", *titles)
     for workload in workloads:
-        results = []
-        for mode, count in columns:
-            torch.set_num_threads(count)
-            results.append(compare(workload, mode, budget))
-        ratios = (f"{ratio:.2f}" for _, ratio in results)
-        row(workload.name, f"{results[0][0] * 1e3:.3g} ms", workload.target, *ratios)
+        cpu_time, ratios = compare_each(workload, modes, columns.values(), budget)
+        row(workload.name, cpu_time, workload.target, *ratios)
