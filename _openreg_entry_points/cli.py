@@ -1,7 +1,7 @@
 """The `openreg` command.
 
-Only the chosen subcommand's module is imported. Those outside the `openreg` package therefore run
-without loading the backend, and even if it cannot be loaded.
+Only the chosen subcommand's module is imported. All but `run` and `ops` therefore work without
+loading the backend, and even if it cannot be loaded.
 """
 
 import argparse
@@ -13,8 +13,8 @@ from _openreg_entry_points import info
 
 # By name, the summary and the module. Its `add_command(commands)` adds a parser that sets `run`.
 _COMMANDS = {
-    "run": ("run a Python program on openreg", "openreg._commands.run"),
-    "ops": ("list every operator and how it runs", "openreg._commands.ops"),
+    "run": ("run a Python program on openreg", "_openreg_entry_points.run"),
+    "ops": ("list every operator and how it runs", "_openreg_entry_points.ops"),
     "check": ("test any PyTorch accelerator for conformance", "_openreg_check.command"),
     "new": ("write a backend under your own name", "_openreg_kit.command"),
     "info": ("print versions, devices, settings and what autoload did", info.__name__),

@@ -62,11 +62,10 @@ def _release(version: str) -> str:
 
 def _drain() -> None:
     """Finishes the work of other threads before the interpreter and torch are torn down."""
-    from openreg import _C, _testing
+    from openreg import _C
 
     if not _C.is_initialized():
         return
-    _testing.release_all()
     _C.settle_autograd_threads()
     for device in range(_C.device_count()):
         try:

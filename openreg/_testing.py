@@ -1,5 +1,6 @@
 """Aids for openreg's own tests. Not a public interface."""
 
+import atexit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -48,8 +49,9 @@ def hold(stream: torch.Stream) -> Iterator[Callable[[], None]]:
         _closed_gates.discard(gate)
 
 
-def release_all() -> None:
-    """Releases every held stream. At exit, a daemon thread may still be inside `hold`."""
+@atexit.register
+def _release_all() -> None:
+    """A daemon thread may still be inside `hold`. This runs before the devices are drained."""
     for gate in list(_closed_gates):
         gate.open()
 

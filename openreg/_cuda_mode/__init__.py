@@ -26,6 +26,8 @@ def _install() -> None:
         foreign,
         namespace,
         parallel,
+        profiling,
+        sharing,
         tensors,
         tracing,
     )
@@ -37,6 +39,8 @@ def _install() -> None:
             devices,
             tensors,
             namespace,
+            profiling,
+            sharing,
             parallel,
             distributed,
             tracing,

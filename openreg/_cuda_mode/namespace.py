@@ -10,7 +10,6 @@ from torch.types import Device
 
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
-from openreg._cuda_mode import profiling, sharing
 from openreg._cuda_mode.patches import Patches
 from openreg._device_module._utils import resolve
 
@@ -94,9 +93,6 @@ def install(patches: Patches) -> None:
                 patches.set(module, name, value)
     # torch remembers having called our `_lazy_init`, and would never call its own.
     patches.callback(cuda_mode.require_cuda_init)
-
-    profiling.install(patches)
-    sharing.install(patches)
 
     if not torch.backends.cuda.is_built():
         patches.set(torch.backends.cuda, "is_built", lambda: True)

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from _openreg_entry_points import cli
-from openreg._commands import run
 
 PROGRAM = """
 import json, os, signal, subprocess, sys
@@ -67,7 +66,7 @@ def parse(monkeypatch):
             patch.setattr(sys, "argv", ["openreg", "run", *arguments])
             patch.setattr(signal, "signal", lambda *args: None)
             patch.setattr(os, "environ", {})
-            patch.setattr(run.os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
+            patch.setattr(os, "execv", lambda _, argv: calls.append((argv[1:], os.environ)))
             cli.main()
         return calls[0]
 

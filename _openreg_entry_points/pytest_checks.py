@@ -1,4 +1,4 @@
-"""What the `--openreg-*` flags do. The entry point registers this only if one is given."""
+"""What the `--openreg-*` flags do. The plugin imports this only if one is given."""
 
 import collections
 import contextlib
