@@ -52,25 +52,36 @@ def sanitized():
     assert take_findings() == []
 
 
+@pytest.fixture
+def install_backend(tmp_path):
+    """Gives a `torch.backends` entry point, by default ours, to a child started in `folder`."""
+
+    def install(name="openreg", target="_openreg_entry_points.autoload:autoload", folder=tmp_path):
+        record = folder / f"{name}-0.dist-info"
+        record.mkdir()
+        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+        (record / "entry_points.txt").write_text(f"[torch.backends]\n{name} = {target}\n")
+
+    return install
+
+
 # SIMULATOR ONLY END
 
 
-@pytest.fixture
-def run_python(tmp_path):
-    """Runs code in a fresh interpreter, and returns the `CompletedProcess`, with text output.
+@pytest.fixture(scope="session")
+def python():
+    """Runs a fresh interpreter, and returns the `CompletedProcess`, with text output.
 
     The child sees no `OPENREG_*` setting but those in `env`. Unless `check` is false, the test
-    fails if the child does. The code is a file, so `multiprocessing` can spawn from it.
+    fails if the child does.
     """
 
-    def run(code, env=None, *, check=True, timeout=180):
-        script = tmp_path / "script.py"
-        script.write_text(textwrap.dedent(code))
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("OPENREG_")}
+    def run(*arguments, cwd=None, env=None, check=True, timeout=180):
+        inherited = {k: v for k, v in os.environ.items() if "OPENREG_" not in k}
         result = subprocess.run(
-            [sys.executable, script],
+            [sys.executable, *arguments],
             env=inherited | (env or {}),
-            cwd=tmp_path,
+            cwd=cwd,
             capture_output=True,
             text=True,
             timeout=timeout,
@@ -79,5 +90,17 @@ def run_python(tmp_path):
         if check:
             assert result.returncode == 0, f"{result.stdout}\n{result.stderr}"
         return result
+
+    return run
+
+
+@pytest.fixture
+def run_python(python, tmp_path):
+    """The same for code, in `tmp_path`. It is a file, so `multiprocessing` can spawn from it."""
+
+    def run(code, env=None, **options):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(code))
+        return python(script, cwd=tmp_path, env=env, **options)
 
     return run

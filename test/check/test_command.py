@@ -121,15 +121,10 @@ torch._register_device_module("bare", module)
 """
 
 
-def test_another_backend_is_tested_without_ours(run, tmp_path):
+def test_another_backend_is_tested_without_ours(run, install_backend, tmp_path):
     (tmp_path / "bare.py").write_text(BARE_BACKEND)
     (tmp_path / "openreg.py").write_text("import os; os.abort()")
-    record = tmp_path / "openreg-0.dist-info"  # As if installed, so that autoload runs.
-    record.mkdir()
-    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: openreg\nVersion: 0\n")
-    (record / "entry_points.txt").write_text(
-        "[torch.backends]\nopenreg = _openreg_entry_points.autoload:autoload\n"
-    )
+    install_backend()
     options = "--only", "devices,memory,streams,distributed", "--quick", "--jobs", "1"
     result = run(
         tmp_path,

@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 
 import pytest
@@ -21,37 +20,19 @@ os.kill(os.getpid(), signal.SIGTERM)
 """
 
 
-def test_children_inherit_the_settings_and_a_signal_is_passed_on(tmp_path):
-    record = tmp_path / "openreg-0.dist-info"  # As if installed, so that autoload runs.
-    record.mkdir()
-    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: openreg\nVersion: 0\n")
-    (record / "entry_points.txt").write_text(
-        "[torch.backends]\nopenreg = _openreg_entry_points.autoload:autoload\n"
-    )
+def test_children_inherit_the_settings_and_a_signal_is_passed_on(python, install_backend, tmp_path):
+    install_backend()
     (tmp_path / "program.py").write_text(PROGRAM)
     arguments = ["--devices", "a b", "$HOME; *", "--", "-m", ""]
     options = ["--as-cuda", "--devices", "3", "--memory", "64MiB"]
-    result = subprocess.run(
-        [sys.executable, "-m", "openreg", "run", *options, "program.py", *arguments],
-        env=os.environ | {"OPENREG_AUTOLOAD": "0"},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=180,
-        check=False,
-    )
+    command = ["-m", "openreg", "run", *options, "program.py", *arguments]
+    result = python(*command, cwd=tmp_path, env={"OPENREG_AUTOLOAD": "0"}, check=False)
     assert result.stdout.splitlines() == [json.dumps(arguments), f"cuda:0 3 {64 << 20}"]
     assert result.returncode == -signal.SIGTERM, result.stderr
 
 
-def test_a_bad_setting_is_a_usage_error(run_python):
-    code = """
-        import sys
-        from _openreg_entry_points.cli import main
-        sys.argv[1:] = ["run", "--memory", "lots", "program.py"]
-        main()
-    """
-    result = run_python(code, check=False)
+def test_a_bad_setting_is_a_usage_error(python):
+    result = python("-m", "openreg", "run", "--memory", "lots", "program.py", check=False)
     assert result.returncode == 2
     assert "'lots' is not valid" in result.stderr
 

@@ -14,7 +14,6 @@ class Backend:
     """A built project, which is installed for a process that has `env`."""
 
     project: Path
-    python = sys.executable
 
     @property
     def env(self):
@@ -26,7 +25,7 @@ class Backend:
     def run(self, *arguments, check=True, **env):
         """Runs Python in the project's folder."""
         result = subprocess.run(
-            [self.python, *arguments],
+            [sys.executable, *arguments],
             cwd=self.project,
             env=self.env | env,
             capture_output=True,
@@ -36,6 +35,11 @@ class Backend:
         )
         assert not check or result.returncode == 0, f"{result.stdout}\n{result.stderr}"
         return result
+
+    def openreg(self, *arguments, **options):
+        """Runs the `openreg` script. `python -m openreg` would try to load openreg's backend."""
+        script = "from _openreg_entry_points.cli import main; main()"
+        return self.run("-c", script, *arguments, **options)
 
 
 def _build(folder):

@@ -6,8 +6,6 @@ import pytest
 
 pytestmark = pytest.mark.full
 
-# The `openreg` script. `python -m openreg` would try to load openreg's own backend.
-OPENREG = ("-c", "from _openreg_entry_points.cli import main; main()")
 WHICH = "import torch; print(torch._C._get_privateuse1_backend_name())"
 
 
@@ -21,7 +19,7 @@ def test_it_passes_its_own_tests(backend):
 
 
 def test_it_passes_the_quick_check_without_a_window(acme_without_window):
-    acme_without_window.run(*OPENREG, "check", "--device", "acme", "--quick")
+    acme_without_window.openreg("check", "--device", "acme", "--quick")
 
 
 def test_the_fallback_copies_by_default(backend):
@@ -69,5 +67,5 @@ def test_beside_openreg_it_loads_unless_it_is_switched_off(acme):
 
 
 def test_openreg_new_still_works_once_it_is_installed(acme, tmp_path):
-    acme.run(*OPENREG, "new", "acme", tmp_path)
+    acme.openreg("new", "acme", tmp_path)
     assert (tmp_path / "setup.py").read_text() == (acme.project / "setup.py").read_text()

@@ -1,10 +1,8 @@
 """`openreg new`, as far as it can be judged without a build."""
 
 import ast
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -18,13 +16,6 @@ ROOT = Path(__file__).resolve().parents[2]
 @pytest.fixture(scope="module")
 def files():
     return project.render("my_chip")
-
-
-def python(*arguments, cwd, **env):
-    command = [sys.executable, *arguments]
-    return subprocess.run(
-        command, cwd=cwd, env=os.environ | env, capture_output=True, text=True, check=False
-    )
 
 
 def contents(folder):
@@ -169,24 +160,23 @@ def test_a_failure_while_writing_leaves_nothing(tmp_path, monkeypatch, place):
     assert contents(tmp_path) == {"empty": True}
 
 
-def test_the_command_works_from_what_a_wheel_holds_without_the_backend(tmp_path, files):
+def test_the_command_works_from_what_a_wheel_holds_without_the_backend(python, tmp_path, files):
     site, work = tmp_path / "site", tmp_path / "work"
     work.mkdir()
     steps = ["egg_info", "--egg-base", tmp_path, "build_py", "--build-lib", site]
-    built = python("setup.py", "--quiet", *steps, cwd=ROOT)
-    assert built.returncode == 0, built.stderr
+    python("setup.py", "--quiet", *steps, cwd=ROOT)
     in_sdist = (tmp_path / "openreg.egg-info" / "SOURCES.txt").read_text().splitlines()
     assert set(sources.read()) <= set(in_sdist)
 
     # `site` has no compiled library, so its `openreg` cannot be imported.
     command = ["-c", "from _openreg_entry_points.cli import main; main()", "new", "my_chip"]
-    first = python(*command, cwd=work, PYTHONPATH=str(site))
-    assert (first.returncode, first.stderr) == (0, "")
+    first = python(*command, cwd=work, env={"PYTHONPATH": str(site)})
+    assert first.stderr == ""
     assert "my_chip/README.md" in first.stdout
     written = contents(work / "my_chip")
     assert {path: text for path, text in written.items() if text is not True} == files
 
-    second = python(*command, cwd=work, PYTHONPATH=str(site))
+    second = python(*command, cwd=work, env={"PYTHONPATH": str(site)}, check=False)
     assert (second.returncode, second.stdout) == (1, "")
     assert second.stderr == "openreg new: 'my_chip' is not empty. Nothing was written.\n"
     assert contents(work / "my_chip") == written

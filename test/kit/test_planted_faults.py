@@ -8,7 +8,6 @@ import pytest
 
 pytestmark = pytest.mark.full
 
-COMMAND = "from _openreg_entry_points.cli import main; main()"
 PLANTER = Path(__file__).parents[1] / "check" / "planted_faults.py"
 
 # By fault: a quick check that must fail, its status, and a pattern for its message.
@@ -122,7 +121,7 @@ FINDINGS = {
 def check(backend, tmp_path, *options, **env):
     report = tmp_path / "report.json"
     options = "check", "--device", "acme", "--quick", "--json", report, *options
-    result = backend.run("-c", COMMAND, *options, check=False, **env)
+    result = backend.openreg(*options, check=False, **env)
     assert report.exists(), result.stderr
     return result, json.loads(report.read_text())
 

@@ -4,9 +4,6 @@ The libraries remember which devices they found, and some cases need small devic
 """
 
 import importlib.util
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,20 +14,17 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def run(options, cases, **env):
-    command = [sys.executable, "-m", "openreg", "run", *options, "-m", "pytest", "-q"]
-    result = subprocess.run(
-        [*command, "-p", "no:cacheprovider", *(Path(__file__).with_name(each) for each in cases)],
-        env=os.environ | {"USE_HUB_KERNELS": "0", "HF_HUB_OFFLINE": "1", **env},
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+@pytest.fixture
+def run(python):
+    def run(options, cases, **env):
+        command = ["-m", "openreg", "run", *options, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+        env |= {"USE_HUB_KERNELS": "0", "HF_HUB_OFFLINE": "1"}
+        python(*command, *map(Path(__file__).with_name, cases), env=env, timeout=600)
+
+    return run
 
 
-def test_hugging_face_on_two_small_devices():
+def test_hugging_face_on_two_small_devices(run):
     run(
         ["--sanitize", "--devices", "2", "--memory", "24MiB"],
         ["cases_transformers.py", "cases_accelerate.py"],
@@ -38,7 +32,7 @@ def test_hugging_face_on_two_small_devices():
     )
 
 
-def test_hugging_face_and_lightning_in_cuda_mode():
+def test_hugging_face_and_lightning_in_cuda_mode(run):
     run(
         ["--sanitize", "--as-cuda", "--devices", "1"],
         ["cases_transformers.py", "cases_lightning.py"],

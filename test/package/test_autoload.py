@@ -12,17 +12,10 @@ sys.modules["openreg._build"] = types.SimpleNamespace(TORCH_VERSION="2.0.1")
 """
 
 
-def install(folder, name, entry_point):
-    record = folder / f"{name}-0.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
-    (record / "entry_points.txt").write_text(f"[torch.backends]\n{name} = {entry_point}\n")
-
-
 @pytest.fixture
-def run(run_python, tmp_path):
+def run(run_python, install_backend):
     """Runs its arguments as one script, where autoload is installed and sees no GPU."""
-    install(tmp_path, "openreg", "_openreg_entry_points.autoload:autoload")
+    install_backend()
 
     def run(*parts, **env):
         code = "\n".join(textwrap.dedent(part) for part in parts)
@@ -85,10 +78,10 @@ def test_it_stands_aside_for_a_visible_gpu(run, visible, expected):
     assert (result.stdout.strip(), result.stderr) == (expected, "")
 
 
-def test_it_stands_aside_for_a_backend_that_loads_later(run, tmp_path):
+def test_it_stands_aside_for_a_backend_that_loads_later(run, install_backend, tmp_path):
     later = tmp_path / "later"
     later.mkdir()
-    install(later, "vendor", "vendor:load")
+    install_backend("vendor", "vendor:load", later)
     (later / "vendor.py").write_text(
         "import torch\ndef load(): torch.utils.rename_privateuse1_backend('npu')"
     )

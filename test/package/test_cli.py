@@ -1,7 +1,5 @@
 import collections
 import json
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -10,15 +8,12 @@ import openreg
 from openreg._operators import classify_all
 from openreg._testing import record_launches
 
-
-def run(*arguments):
-    command = [sys.executable, "-m", "openreg", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=180, check=False)
+OPENREG = "-m", "openreg"
 
 
 @pytest.fixture(scope="module")
-def operators():
-    return json.loads(run("ops", "--json").stdout)
+def operators(python):
+    return json.loads(python(*OPENREG, "ops", "--json").stdout)
 
 
 @pytest.mark.parametrize(
@@ -36,8 +31,8 @@ def test_ops_tells_the_kinds_apart(operators, name, kind):
     assert operators[name] == kind
 
 
-def test_the_table_agrees_with_the_json(operators):
-    result = run("ops")
+def test_the_table_agrees_with_the_json(operators, python):
+    result = python(*OPENREG, "ops")
     assert [line.split() for line in result.stdout.splitlines()] == [
         [kind, name] for name, kind in operators.items()
     ]
@@ -55,12 +50,12 @@ def test_what_falls_back_is_listed_and_counted_as_such():
     assert {operators[name] for name in fell_back} == {"fallback"}
 
 
-def test_version():
-    assert run("--version").stdout == f"openreg {openreg.__version__}\n"
+def test_version(python):
+    assert python(*OPENREG, "--version").stdout == f"openreg {openreg.__version__}\n"
 
 
-def test_no_command_prints_the_usage():
-    result = run()
+def test_no_command_prints_the_usage(python):
+    result = python(*OPENREG, check=False)
     assert result.returncode == 2
     assert result.stderr.startswith("usage: openreg")
 

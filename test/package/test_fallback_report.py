@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 from codegen import native_ops
 from openreg._integrations.fallback_report import format_report
@@ -17,10 +15,9 @@ print("done")
 """
 
 
-def test_it_ranks_what_fell_back(tmp_path):
+def test_it_ranks_what_fell_back(python, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    command = [sys.executable, "-m", "openreg", "run", "--fallback-report", tmp_path / "script.py"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    result = python("-m", "openreg", "run", "--fallback-report", "script.py", cwd=tmp_path)
     assert result.stdout == "done\n"
     row = r"(\d+) \((\d)\) +([\d.]+) \(\d\) +([\d.]+) \((\d)\) +aten::(\w+)"
     rows = {op: cells for *cells, op in re.findall(row, result.stderr)}

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import torch
 
 import openreg
@@ -14,23 +15,22 @@ main()
 """
 
 
-def report(run_python, tmp_path, prologue="", script=SCRIPT, others=(), **env):
+@pytest.fixture
+def report(run_python, install_backend):
     """The exit status, and each row by its name, where autoload is installed and sees no GPU."""
-    entry_points = {"openreg": "_openreg_entry_points.autoload:autoload", **dict(others)}
-    for name, target in entry_points.items():
-        record = tmp_path / f"{name}-0.dist-info"
-        record.mkdir()
-        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
-        (record / "entry_points.txt").write_text(f"[torch.backends]\n{name} = {target}\n")
-    result = run_python(prologue + script, {"CUDA_VISIBLE_DEVICES": "", **env}, check=False)
-    assert result.stderr == ""
-    return result.returncode, dict(re.findall(r"^  (.+?)  +(.+)$", result.stdout, re.MULTILINE))
+    install_backend()
+
+    def report(prologue="", script=SCRIPT, **env):
+        result = run_python(prologue + script, {"CUDA_VISIBLE_DEVICES": "", **env}, check=False)
+        assert result.stderr == ""
+        rows = re.findall(r"^  (.+?)  +(.+)$", result.stdout, re.MULTILINE)
+        return result.returncode, dict(rows)
+
+    return report
 
 
-def test_versions_devices_and_settings(run_python, tmp_path):
+def test_versions_devices_and_settings(report):
     status, rows = report(
-        run_python,
-        tmp_path,
         script="import runpy, sys; sys.argv[1:] = ['info']; runpy.run_module('openreg')",
         OPENREG_DEVICE_COUNT="3",
         OPENREG_MEMORY="64MiB",
@@ -45,25 +45,26 @@ def test_versions_devices_and_settings(run_python, tmp_path):
     assert rows["OPENREG_MEMORI"] == "'1' (not a setting)"
 
 
-def test_it_says_why_autoload_stood_aside_and_which_setting_is_bad(run_python, tmp_path):
-    status, rows = report(run_python, tmp_path, others={"vendor": "os:getpid"}, OPENREG_MEMORY="x")
+def test_it_says_why_autoload_stood_aside_and_which_setting_is_bad(report, install_backend):
+    install_backend("vendor", "os:getpid")
+    status, rows = report(OPENREG_MEMORY="x")
     assert status == 1
     assert rows["autoload"] == "stood aside, because the backend 'vendor' is installed"
     assert re.match("no device can be used.*OPENREG_MEMORY", rows["backend"])
 
 
-def test_it_says_why_the_backend_cannot_load(run_python, tmp_path):
+def test_it_says_why_the_backend_cannot_load(report):
     other_torch = "import sys, types\n"
     other_torch += "sys.modules['openreg._build'] = types.SimpleNamespace(TORCH_VERSION='2.0.1')\n"
-    status, rows = report(run_python, tmp_path, other_torch)
+    status, rows = report(other_torch)
     assert status == 1
     assert rows["built for torch"] == "2.0.1"
     assert rows["autoload"].startswith("failed. openreg was built against torch 2.0.1")
     assert rows["backend"].startswith("openreg cannot be imported. openreg was built against")
 
 
-def test_it_works_without_torch(run_python, tmp_path):
-    status, rows = report(run_python, tmp_path, "import sys; sys.modules['torch'] = None\n")
+def test_it_works_without_torch(report):
+    status, rows = report("import sys; sys.modules['torch'] = None\n")
     assert status == 1
     assert rows["backend"].startswith("torch cannot be imported")
     assert rows["autoload"] == "did not run, because torch cannot be imported"

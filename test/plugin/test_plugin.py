@@ -1,9 +1,6 @@
 """Starting pytest with torch is slow, so each run covers many promises."""
 
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -88,21 +85,14 @@ class TestUnit(unittest.TestCase):
 
 
 @pytest.fixture
-def run_pytest(tmp_path):
+def run_pytest(python, tmp_path):
     def run(files, *arguments):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
         plugins = ["-p", "_openreg_entry_points.pytest_plugin", "-p", "xdist.plugin"]
-        inherited = {k: v for k, v in os.environ.items() if "OPENREG_" not in k}
-        return subprocess.run(
-            [sys.executable, "-m", "pytest", "--strict-markers", "-rA", *plugins, *arguments],
-            env=inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            timeout=300,
-            check=False,
-        )
+        command = ["-m", "pytest", "--strict-markers", "-rA", *plugins, *arguments]
+        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        return python(*command, cwd=tmp_path, env=env, check=False, timeout=300)
 
     return run
 
