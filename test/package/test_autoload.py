@@ -30,6 +30,17 @@ def test_any_order_of_imports_loads_it_quietly(run, imports):
     assert (result.stdout, result.stderr) == ("tensor([1.], device='openreg:0')\n", "")
 
 
+def test_a_module_that_it_changes_may_be_what_imports_torch(run):
+    pytest.importorskip("safetensors")
+    result = run("""
+        from safetensors.torch import load_file, save_file
+        import torch
+        save_file({"x": torch.ones(1)}, "file")
+        print(load_file("file", device="openreg:1")["x"])
+        """)
+    assert (result.stdout, result.stderr) == ("tensor([1.], device='openreg:1')\n", "")
+
+
 def test_loading_starts_no_thread_and_maps_no_device_memory(run):
     run(
         """
