@@ -16,6 +16,12 @@ from openreg import _C, _cuda_mode
 from openreg._integrations import fallback_report, memory_report
 
 
+def _report_path(name: str) -> Path:
+    if name.endswith(".py"):  # The file was left out, and the script would be overwritten.
+        raise argparse.ArgumentTypeError(f"expected the page to write, but got the script {name!r}")
+    return Path(name).absolute()
+
+
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
@@ -30,7 +36,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--memory-report",
         metavar="FILE",
-        type=lambda name: Path(name).absolute(),
+        type=_report_path,
         help="at exit, write an HTML plot of device memory and print the peak",
     )
     parser.add_argument(

@@ -1,6 +1,7 @@
 """Makes a new backend's files, and writes them."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,12 +26,13 @@ class Refusal(Exception):
 
 def create(name: str, folder: Path) -> None:
     """Writes the backend `name` into `folder`, which must be missing or empty."""
-    if folder.is_dir():
-        if any(folder.iterdir()):
+    place = Path(os.path.realpath(folder))  # `missing/..` does not exist, but names what does.
+    if place.is_dir():
+        if any(place.iterdir()):
             raise Refusal(f"{str(folder)!r} is not empty")
-    elif folder.exists() or folder.is_symlink():
+    elif place.exists() or folder.is_symlink():
         raise Refusal(f"{str(folder)!r} is not a folder")
-    _write(render(name), folder)
+    _write(render(name), place)
 
 
 def render(name: str) -> dict[str, str]:
@@ -52,7 +54,6 @@ def render(name: str) -> dict[str, str]:
 
 def _write(files: Mapping[str, str], folder: Path) -> None:
     """Writes all of the files or, if it raises, none."""
-    folder = folder.resolve()
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
     try:
         for path, text in files.items():

@@ -78,3 +78,12 @@ def test_a_program_is_required(parse, arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         parse(*arguments)
     assert "give a script" in capsys.readouterr().err
+
+
+def test_a_script_is_not_taken_for_the_memory_report(parse, tmp_path, capsys):
+    script = tmp_path / "train.py"
+    script.write_text("mine")
+    with pytest.raises(SystemExit, match="2"):
+        parse("--memory-report", str(script), "config.yaml")
+    assert "expected the page to write" in capsys.readouterr().err
+    assert script.read_text() == "mine"

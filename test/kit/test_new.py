@@ -145,7 +145,12 @@ def test_a_place_that_is_in_use_is_refused(tmp_path):
     (tmp_path / "full" / ".hidden").write_text("mine")
     (tmp_path / "file").write_text("mine")
     before = contents(tmp_path)
-    for place, reason in [("full", "is not empty"), ("file", "is not a folder")]:
+    for place, reason in [
+        ("full", "is not empty"),
+        ("full/missing/..", "is not empty"),
+        ("file", "is not a folder"),
+        ("missing/../file", "is not a folder"),
+    ]:
         with pytest.raises(project.Refusal, match=reason):
             project.create("acme", tmp_path / place)
     assert contents(tmp_path) == before
