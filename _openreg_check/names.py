@@ -34,6 +34,7 @@ class Check:
     arguments: tuple[str, ...]
     quick: bool
     step: str
+    is_sweep: bool = False  # It takes its samples from one of torch's databases.
 
     @property
     def name(self) -> str:

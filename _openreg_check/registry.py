@@ -66,7 +66,10 @@ def collect(patterns: Sequence[str] = ("*",), *, sweeps: bool = True) -> list[na
             ):
                 for arguments in each.arguments():
                     quick = each.quick(*arguments) if callable(each.quick) else each.quick
-                    checks.append(names.Check(area, function, arguments, quick, each.step or step))
+                    page = each.step or step
+                    checks.append(
+                        names.Check(area, function, arguments, quick, page, each.is_sweep)
+                    )
     return [each for each in checks if any(names.matches(p, each.name) for p in patterns)]
 
 

@@ -32,6 +32,7 @@ class Runner:
     def __init__(self, target: Target, jobs: int, limit: float) -> None:
         self._target, self._jobs, self._limit = target, jobs, limit
         self._processes: list[Process] = []
+        self._have_databases: set[Process] = set()
         self.given_up: set[str] = set()  # The checks of these areas are no longer started.
         self.facts: dict[str, Any] = {}  # What loading the backend gave.
 
@@ -43,7 +44,7 @@ class Runner:
             process.close()
 
     def collect(self, patterns: list[str]) -> list[Check]:
-        """Every worker collects, so that all import the databases now, outside any time limit."""
+        """Every worker collects, so that they import the databases side by side."""
         self._start(self._jobs)
         checks: list[Check] = self._ask_all(self._processes, "collect", patterns)
         return checks
@@ -66,6 +67,12 @@ class Runner:
         self._processes += new
         if new:
             self.facts = self._ask_all(new, "load", self._target)
+
+    def _prepare(self, process: Process, check: Check) -> None:
+        """A worker that replaces another must not import the databases within a check's limit."""
+        if check.is_sweep and process not in self._have_databases:
+            self._ask_all([process], "collect", [check.name])
+            self._have_databases.add(process)
 
     def _retire(self, process: Process) -> None:
         self._processes.remove(process)
@@ -109,6 +116,7 @@ class Runner:
                     continue
                 self._start(len(running) + 1)
                 process = next(each for each in self._processes if each not in running)
+                self._prepare(process, check)
                 process.send("run", self._limit, check, 0, "")
                 running[process] = check, time.monotonic()
             for process in _wait(list(running)) if running else ():

@@ -9,6 +9,7 @@ from _openreg_check.target import LOOPBACK, Target
 
 _ON_RANKS = """\
 def main(rank, folder):
+    torch.default_generator.manual_seed(0)
     with as_rank({device_type!r}, rank, folder) as device:
         {call}
 
@@ -21,6 +22,7 @@ _ALONE = """\
 torch.default_generator.manual_seed(0)
 device = torch.device({device_type!r}, 0)
 {call}
+torch.accelerator.synchronize()
 """
 
 

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from _openreg_check import command, names
+from _openreg_check import command, names, registry
+from _openreg_check.script import script_for
+from _openreg_check.target import Target
 from _openreg_entry_points import cli
 
 ON_OPENREG = "--device", "openreg"
@@ -109,6 +111,32 @@ def test_a_script_starts_its_own_ranks(run, tmp_path):
     (tmp_path / "repro.py").write_text(rows_of(tmp_path)[name]["script"])
     result = run(tmp_path, "repro.py", program=[sys.executable], PLANTED_FAULTS=fault)
     assert "Tensor-likes are not equal" in result.stderr
+
+
+@pytest.mark.full
+def test_the_ranks_of_a_script_start_from_one_seed(run_python):
+    (check,) = registry.collect(["distributed/ddp_averages_the_gradients"])
+    run_python(script_for(check, Target("openreg")))
+
+
+CRASH_IF_PREPARED = """
+import os, sys
+from _openreg_check import registry
+
+def run(check, device):
+    assert "_openreg_check.databases.sources" in sys.modules
+    os.abort()
+
+registry.run = run
+"""
+
+
+@pytest.mark.full
+def test_a_new_worker_imports_the_databases_before_a_checks_time_starts(run, tmp_path):
+    (tmp_path / "crash.py").write_text(CRASH_IF_PREPARED)
+    options = "--only", "operators/opinfo[acos*,float32]", "--jobs", "1", "--json", "r.json"
+    run(tmp_path, *ON_OPENREG, "--import", "crash", *options)
+    assert [row["status"] for row in rows_of(tmp_path).values()] == ["crashed"] * 2
 
 
 BARE_BACKEND = """
