@@ -23,13 +23,12 @@ _Base: Any = torch._C.TensorBase
 
 
 class _TensorType(type):
-    """The class of `torch.cuda.FloatTensor`. Calling one takes what the CPU's type does."""
+    """The class of `torch.cuda.FloatTensor`. Calling one takes what `Tensor.new` does."""
 
-    on_cpu: Any
     dtype: torch.dtype
 
     def __call__(cls, *args: Any, device: Any = None) -> Any:
-        return cls.on_cpu(*args).cuda(device)
+        return torch.empty(0, dtype=cls.dtype, device="cpu").cuda(device).new(*args)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, torch.Tensor) and instance.type() == _name_of(cls)
@@ -40,9 +39,8 @@ def _name_of(tensor_type: Any) -> str:
 
 
 def _tensor_type(name: str) -> _TensorType:
-    on_cpu = getattr(torch, name)
-    members = {"on_cpu": on_cpu, "dtype": on_cpu.dtype, "is_cuda": True}
-    return _TensorType(name, (), {"__module__": "torch.cuda", **members})
+    members = {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype, "is_cuda": True}
+    return _TensorType(name, (), members)
 
 
 def _type(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
@@ -50,9 +48,7 @@ def _type(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **k
         return _Base.type(self).replace("torch.openreg.", "torch.cuda.")
     name = _name_of(dtype) if isinstance(dtype, type) else dtype
     if isinstance(name, str) and name.startswith("torch.cuda."):
-        device = self.device if self.is_cuda else "cuda"
-        wanted = getattr(torch.cuda, name.removeprefix("torch.cuda.")).dtype
-        return self.to(device, wanted, non_blocking, **kwargs)
+        dtype = name.replace("torch.cuda.", "torch.openreg.")
     return _Base.type(self, dtype, non_blocking, **kwargs)
 
 

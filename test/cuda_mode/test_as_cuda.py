@@ -73,6 +73,25 @@ def test_legacy_tensor_types():
     assert x.type(torch.FloatTensor).type() == "torch.FloatTensor"
 
 
+def test_a_legacy_type_takes_what_cudas_does():
+    x = torch.ones(2, device="cuda:1")
+    torch.cuda.FloatTensor(x).zero_()
+    assert x.tolist() == [0, 0]
+    made = torch.cuda.HalfTensor(2, 3, device=1)
+    assert is_on(made, CUDA1) and (made.shape, made.dtype) == ((2, 3), torch.half)
+    for other in (x.cpu(), x.long()):
+        with pytest.raises(TypeError, match="expected"):
+            torch.cuda.FloatTensor(other)
+
+
+def test_a_tensor_converts_to_any_type_that_one_reports():
+    x = torch.ones(2, device="cuda:1")
+    for source, wanted in [(x, x.cfloat()), (x.to_sparse(), x.double().to_sparse())]:
+        torch.testing.assert_close(source.type(wanted.type()), wanted)
+    with pytest.raises(ValueError, match="invalid type"):
+        x.type("torch.cuda.Nonsense")
+
+
 def test_the_default_device():
     with torch.device("cuda:1"):
         assert is_on(torch.tensor(1), CUDA1) and is_on(torch.asarray([1]), CUDA1)
