@@ -1,6 +1,7 @@
 """The fallback report: which kernels to write next, printed when a process ends."""
 
 import atexit
+import contextlib
 import os
 import re
 import sys
@@ -23,7 +24,8 @@ def register() -> None:
 def _print_report() -> None:
     costs = fallback_report.costs()
     if costs or os.environ.get(WANTED) == str(os.getpid()):
-        sys.stdout.flush()
+        with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
+            sys.stdout.flush()
         print(format_report(costs), file=sys.stderr)
 
 

@@ -4,7 +4,7 @@ from codegen import native_ops
 from openreg._integrations.fallback_report import format_report
 
 SCRIPT = """
-import torch
+import sys, torch
 x = torch.ones(1 << 18, device="openreg")  # One MiB.
 for _ in range(5):
     x[:4].cos()
@@ -12,6 +12,7 @@ x.sin_()
 x.flip(0)
 x + x
 print("done")
+sys.stdout.close()
 """
 
 
