@@ -1,10 +1,10 @@
-"""Compares a kernel with its reference, in values and gradients."""
+"""Compares a kernel with its reference, in values, gradients and what it does to its arguments."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import keystr, tree_leaves, tree_leaves_with_path, tree_map_only
 
 Implementation = Callable[[list[Any]], Any]
 
@@ -25,14 +25,19 @@ def compare(
     differentiate_all = has_backward and not any(tensor.requires_grad for tensor in tensors)
 
     def copy(tensor: torch.Tensor) -> torch.Tensor:
-        is_inexact = tensor.is_floating_point() or tensor.is_complex()
         # With the same strides, gaps included, since kernels so often get those wrong.
         storage = tensor.detach().as_strided((_extent(tensor),), (1,)).to(device, copy=True)
         moved = storage.as_strided(tensor.shape, tensor.stride()).detach()
-        return moved.requires_grad_(tensor.requires_grad or (differentiate_all and is_inexact))
+        return moved.requires_grad_(tensor.requires_grad)
 
-    actual = _observe(kernel, tree_map_only(torch.Tensor, copy, arguments))
-    expected = _observe(reference, tree_map_only(torch.Tensor, copy, arguments))
+    def copies() -> dict[str, Any]:
+        copied: dict[str, Any] = tree_map_only(torch.Tensor, copy, arguments)
+        for each in copied.values() if differentiate_all else ():
+            if isinstance(each, torch.Tensor) and (each.is_floating_point() or each.is_complex()):
+                each.requires_grad_()
+        return copied
+
+    actual, expected = _observe(kernel, copies()), _observe(reference, copies())
     if actual.keys() != expected.keys():
         raise AssertionError(f"{title} gives {list(actual)}, but `reference` {list(expected)}.")
     for what, value in actual.items():
@@ -49,14 +54,17 @@ def _extent(tensor: torch.Tensor) -> int:
 
 @torch.enable_grad()
 def _observe(implementation: Implementation, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Each output and each gradient, by a name for messages."""
+    """Each output, tensor argument and gradient, by a name for messages."""
+    tensors = {
+        name + keystr(path): leaf
+        for name, value in arguments.items()
+        for path, leaf in tree_leaves_with_path(value)
+        if isinstance(leaf, torch.Tensor)
+    }
+    inputs = {name: tensor for name, tensor in tensors.items() if tensor.requires_grad}
     outputs = tree_leaves(implementation(list(arguments.values())))
     seen = {f"output {index}": output for index, output in enumerate(outputs)}
-    inputs = {
-        name: value
-        for name, value in arguments.items()
-        if isinstance(value, torch.Tensor) and value.requires_grad
-    }
+    seen |= {f"what it leaves in '{name}'": tensor for name, tensor in tensors.items()}
     # Ones would hide a backward that ignores its argument. Each output has a seed of its own.
     weighted = [
         (output, _noise_like(output, seed))

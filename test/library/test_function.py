@@ -169,6 +169,45 @@ def test_check_finds_a_wrong_value_or_gradient():
         WrongGradient.check(x, x)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [(lambda x, out: out.copy_(x * 3), "out"), (lambda x, out: out.copy_(x.mul_(2)), "x")],
+)
+def test_check_finds_a_wrong_write(kernel, name):
+    class Double(CustomOp):
+        @staticmethod
+        def reference(x, out):
+            out.copy_(x * 2)
+
+        @staticmethod
+        def forward(ctx, x, out):
+            kernel(x, out)
+
+    with pytest.raises(AssertionError, match=f"what it leaves in '{name}'"):
+        Double.check(torch.ones(2), torch.zeros(2))
+
+
+def test_check_finds_that_a_list_gets_no_gradient():
+    class Scale(CustomOp):
+        @staticmethod
+        def reference(x, factors):
+            return x * factors[0]
+
+        @staticmethod
+        def forward(ctx, x, factors):
+            ctx.factor = factors[0]
+            return x * factors[0]
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.factor, None
+
+    assert OPENREG in Scale.check(torch.randn(2), [torch.randn(2)])
+    x, factor = (torch.randn(2, requires_grad=True) for _ in range(2))
+    with pytest.raises(AssertionError, match=r"gradient of 'factors\[0\]'"):
+        Scale.check(x, [factor])
+
+
 @pytest.mark.parametrize("device", ["cpu", "openreg"])
 def test_it_passes_opcheck_as_an_operator(device):
     with torch.library._scoped_library("test_function", "FRAGMENT") as library:
