@@ -115,6 +115,11 @@ class Checks:
         test = request.node.stash[_TEST]
         if "leaks" in test.flags:
             test.leak_check.enter_context(openreg.no_leaks())
+            # pytest would hold the test's instance and its arguments for a while yet.
+            attributes = getattr(request.instance, "__dict__", {})
+            test.leak_check.callback(attributes.update, dict(attributes))
+            test.leak_check.callback(attributes.clear)
+            test.leak_check.callback(request.node.funcargs.clear)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -124,12 +129,8 @@ class Checks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         test = item.stash[_TEST]
-        instance = getattr(item, "instance", None) if "leaks" in test.flags else None
         with test.scope, _failing_on_leaks(test), _failing_on_hazards(test):
             yield
-            if "leaks" in test.flags:  # pytest would hold these for a while yet.
-                getattr(item, "funcargs", {}).clear()
-                getattr(instance, "__dict__", {}).clear()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

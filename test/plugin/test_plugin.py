@@ -81,6 +81,10 @@ class TestUnit(unittest.TestCase):
 
     def test_unit_race(self):
         race()
+
+class TestAsync(unittest.IsolatedAsyncioTestCase):
+    async def test_keeps_what_its_destructor_reads(self):
+        self.x = torch.ones(4, device="cuda")
 """
 
 
@@ -128,7 +132,9 @@ def test_each_finding_fails_its_own_test(run_pytest, workers):
         "test_bad_marker": "ERROR",
         "test_attributes_are_no_leak": "PASSED",
         "test_unit_race": "FAILED",
+        "test_keeps_what_its_destructor_reads": "PASSED",
     }, result.stdout + result.stderr
+    assert "__del__" not in result.stdout + result.stderr
     summary = result.stdout.partition("openreg findings")[2].split("\n=")[0].splitlines()[1:]
     assert summary == [
         "leak: 1",
