@@ -6,6 +6,8 @@
 #include <functional>
 #include <optional>
 
+#include "runtime/QuietWarnings.h"
+
 namespace openreg::cuda_mode {
 namespace {
 
@@ -80,11 +82,6 @@ Prologue refuseDtypes(const Refusal& refusal, const c10::FunctionSchema& schema)
   };
 }
 
-/// Drops the dispatcher's warning that a kernel was overridden, which here is the intent.
-struct IgnoreWarnings final : c10::WarningHandler {
-  void process(const c10::Warning& /*warning*/) override {}
-};
-
 } // namespace
 
 class DispatchOverrides::Registrations {
@@ -136,8 +133,7 @@ class DispatchOverrides::Registrations {
 
 DispatchOverrides::DispatchOverrides(const std::vector<Refusal>& refusals)
     : registrations_(std::make_unique<Registrations>()) {
-  IgnoreWarnings ignore;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
+  QuietWarnings quiet; // Overriding kernels is the purpose here.
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     // Other libraries' operators make their tensors through these.

@@ -1,7 +1,6 @@
 #include "daemon/Forecast.h"
 
 #include <c10/core/Allocator.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/strides.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "daemon/Codec.h"
 #include "daemon/Frontend.h"
 #include "daemon/TorchState.h"
+#include "runtime/QuietWarnings.h"
 
 namespace openreg::daemon {
 
@@ -85,18 +85,13 @@ std::optional<Forecast::Shapes> shapesOf(c10::ArrayRef<IValue> results) {
   return shapes;
 }
 
-struct IgnoreWarnings final : c10::WarningHandler {
-  void process(const c10::Warning& /*warning*/) override {}
-};
-
 /// Bad arguments give nothing, so that the error is the kernel's own.
 std::optional<Forecast::Shapes> runMeta(const HostCall& call, DispatchKey key) {
   c10::Stack stack;
   for (const IValue& argument : torch::jit::last(call.stack, call.plan.argumentCount)) {
     stack.push_back(mapTensors(argument, onMeta));
   }
-  IgnoreWarnings ignore;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
+  QuietWarnings quiet;
   const bool succeeded = frontend.attempt([&] { call.op.callBoxedForDispatchKey(key, stack); });
   return succeeded ? shapesOf(stack) : std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include "aten/Fallback.h"
 #include "python/Bindings.h"
 #include "python/library/PythonCall.h"
+#include "runtime/QuietWarnings.h"
 
 namespace openreg {
 namespace {
@@ -37,10 +38,7 @@ class KernelRegistration {
             c10::DispatchKey::PrivateUse1,
             __FILE__,
             __LINE__) {
-    struct Quiet final : c10::WarningHandler {
-      void process(const c10::Warning& /*warning*/) override {}
-    } quiet; // Replacing a kernel is the purpose here.
-    const c10::WarningUtils::WarningHandlerGuard guard(&quiet);
+    QuietWarnings quiet; // Replacing a kernel is the purpose here.
     library_.impl(
         name.c_str(),
         torch::CppFunction::makeFromBoxedFunctor(

@@ -67,8 +67,7 @@ class Results {
       for (const c10::Argument& expected : schema_.returns()) {
         results.push_back(convert(returned, expected));
       }
-    } else if (count > 0) { // What an in-place call returns to a kernel with no results is
-                            // harmless.
+    } else if (count > 0) { // With no results, it may return what an in-place call gave it.
       TORCH_CHECK_TYPE(
           (py::isinstance<py::tuple>(returned) || py::isinstance<py::list>(returned)) &&
               py::len(returned) == count,
