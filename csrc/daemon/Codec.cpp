@@ -5,7 +5,6 @@
 #include <ATen/EmptyTensor.h>
 
 #include <algorithm>
-#include <mutex>
 
 namespace openreg::daemon {
 namespace {
@@ -147,8 +146,7 @@ size_t Codec::addGenerator(const at::Generator& generator) {
 }
 
 void Codec::writeGenerators(Writer& out) const {
-  for (at::Generator generator : generators_.all()) {
-    const std::scoped_lock lock(generator.mutex());
+  for (const at::Generator& generator : generators_.all()) {
     const at::Tensor state = generator.get_state();
     out.putText({static_cast<const char*>(state.const_data_ptr()), state.nbytes()});
   }
@@ -159,7 +157,6 @@ void Codec::readGenerators(Reader& in) const {
     const std::string_view bytes = in.getText();
     const at::Tensor state = at::detail::empty_cpu({std::ssize(bytes)}, at::kByte);
     std::memcpy(state.mutable_data_ptr(), bytes.data(), bytes.size());
-    const std::scoped_lock lock(generator.mutex());
     generator.set_state(state);
   }
 }

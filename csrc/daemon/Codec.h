@@ -4,6 +4,7 @@
 #include <ATen/core/ivalue.h>
 #include <c10/util/flat_hash_map.h>
 
+#include <set>
 #include <vector>
 
 #include "daemon/Message.h"
@@ -49,14 +50,10 @@ class Codec {
   void describe(Writer& out, const at::Tensor& tensor);
   at::Tensor build(Reader& in);
 
-  /// Gives the other end the state of every generator so far.
+  /// Gives the other end the state of every generator so far. Neither takes their locks.
   void writeGenerators(Writer& out) const;
   void readGenerators(Reader& in) const;
   size_t addGenerator(const at::Generator& generator);
-
-  bool hasGenerators() const {
-    return !generators_.all().empty();
-  }
 
   size_t addStorage(const c10::Storage& storage);
 
@@ -71,16 +68,26 @@ class Codec {
   const std::vector<at::Tensor>& tensors() const {
     return tensors_.all();
   }
+  const std::vector<at::Generator>& generators() const {
+    return generators_.all();
+  }
+
+  /// The numbers of the storages behind the tensors that this end has described so far.
+  const std::set<size_t>& describedStorages() const {
+    return described_;
+  }
 
  private:
   void writeTensor(Writer& out, const at::Tensor& tensor);
   at::Tensor readTensor(Reader& in);
+  void describeStorage(Writer& out, const at::Tensor& tensor);
   void describeQuantizer(Writer& out, const at::Tensor& tensor);
   at::QuantizerPtr buildQuantizer(Reader& in, c10::ScalarType dtype);
 
   Numbered<at::Tensor> tensors_;
   Numbered<c10::Storage> storages_;
   Numbered<at::Generator> generators_;
+  std::set<size_t> described_;
 };
 
 } // namespace openreg::daemon

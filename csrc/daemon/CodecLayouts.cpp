@@ -62,12 +62,12 @@ void Codec::describe(Writer& out, const Tensor& tensor) {
     describe(out, impl.values());
   } else if (tensor.is_nested()) {
     const auto& impl = implOf<at::native::NestedTensorImpl>(tensor);
-    out.put(addStorage(tensor.storage()));
+    describeStorage(out, tensor);
     describe(out, impl.get_nested_sizes());
     describe(out, impl.get_nested_strides());
     describe(out, impl.get_storage_offsets());
   } else {
-    out.put(addStorage(tensor.storage()));
+    describeStorage(out, tensor);
     out.putArray(tensor.sizes());
     out.putArray(tensor.strides());
     out.put(tensor.storage_offset(), tensor.unsafeGetTensorImpl()->is_wrapped_number());
@@ -123,6 +123,12 @@ Tensor Codec::build(Reader& in) {
     tensor.set_requires_grad(true);
   }
   return tensor;
+}
+
+void Codec::describeStorage(Writer& out, const Tensor& tensor) {
+  const size_t number = addStorage(tensor.storage());
+  described_.insert(number);
+  out.put(number);
 }
 
 void Codec::describeQuantizer(Writer& out, const Tensor& tensor) {

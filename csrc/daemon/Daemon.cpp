@@ -46,8 +46,9 @@ bool daemonHas(const HostCall& call) {
 
 bool canRunRemotely(const HostCall& call) {
   const auto isObject = [](const c10::Argument& result) {
-    return result.type()->kind() == c10::TypeKind::ClassType ||
-        result.type()->kind() == c10::TypeKind::QSchemeType;
+    const c10::TypeKind kind = result.type()->kind();
+    return kind == c10::TypeKind::ClassType || kind == c10::TypeKind::QSchemeType ||
+        kind == c10::TypeKind::GeneratorType;
   };
   // For an operator with no kernel, the inline executor has the error.
   return call.op.hasComputedKernelForDispatchKey(call.keys.highestPriorityTypeId()) &&

@@ -38,11 +38,12 @@ struct Memory {
   bool isResizable;
 };
 
-/// After a kernel, a storage whose bytes are now in a new buffer: a result, or a resized argument.
-struct Moved {
+/// After a kernel, a storage whose bytes the host has to fetch from a buffer.
+struct Fetch {
   uint64_t storage; ///< Its position in the call's `Codec`.
   BufferId buffer;
   uint64_t size;
+  bool isNew; ///< A result, or a resized argument, for which the host has to allocate.
 };
 
 } // namespace openreg::daemon

@@ -120,7 +120,7 @@ class Server {
 
   /// Takes the operator, its keys, torch's state, the first name for new buffers, the storages,
   /// the arguments, the numbers of the tensors that it may change, and the generators.
-  /// Answers with what has moved, those tensors, the results and the generators.
+  /// Answers with the generators, what the host has to fetch, those tensors and the results.
   void run(Reader& in, Writer& out) {
     const std::optional<c10::OperatorHandle> op = readOperator(in);
     TORCH_INTERNAL_ASSERT(op);
@@ -129,7 +129,8 @@ class Server {
     auto nextBuffer = in.get<BufferId>();
     Codec codec;
     std::vector<std::pair<const void*, size_t>> before;
-    for (const Memory& memory : in.getArray<Memory>()) {
+    const auto memories = in.getArray<Memory>();
+    for (const Memory& memory : memories) {
       const c10::Storage storage = storageOver(memory);
       codec.addStorage(storage);
       before.emplace_back(storage.data(), storage.nbytes());
@@ -146,24 +147,27 @@ class Server {
 
     op->redispatchBoxed(keys, &stack);
 
+    codec.writeGenerators(out);
     Writer described;
     for (const size_t number : changed) {
       codec.describe(described, codec.tensors().at(number));
     }
+    const std::set<size_t> written = codec.describedStorages();
     for (const c10::IValue& result : stack) {
       codec.write(described, result);
     }
-    std::vector<Moved> moved;
+    std::vector<Fetch> fetches;
     for (size_t i = 0; i < codec.storages().size(); ++i) {
       const c10::Storage& storage = codec.storages()[i];
       if (i >= before.size() || before[i] != std::pair(storage.data(), storage.nbytes())) {
         buffers_[nextBuffer] = storage;
-        moved.push_back({i, nextBuffer++, storage.nbytes()});
+        fetches.push_back({i, nextBuffer++, storage.nbytes(), /*isNew=*/true});
+      } else if (written.contains(i) && !memories[i].isShared) {
+        fetches.push_back({i, memories[i].place, storage.nbytes(), /*isNew=*/false});
       }
     }
-    out.putArray<Moved>(moved);
+    out.putArray<Fetch>(fetches);
     out.append(described);
-    codec.writeGenerators(out);
   }
 
   int deviceCount_;

@@ -138,9 +138,8 @@ def test_another_process_does_the_work(daemon):
     before = status_kib(daemon, "RssShmem")
     fresh.cos_()
     assert daemon != os.getpid()
-    assert (
-        status_kib(daemon, "RssShmem") - before > fresh.nbytes // 2048
-    )  # It has touched the pages.
+    touched = status_kib(daemon, "RssShmem") - before
+    assert touched > fresh.nbytes // 2048
     assert torch.equal(fresh.cpu(), torch.ones(1 << 24))
 
 
@@ -223,6 +222,24 @@ def test_threads_share_the_channel():
     assert results == {
         i: [[(i - step) * n for n in (1, 2, 3)] for step in range(30)] for i in range(4)
     }
+
+
+def test_no_draw_is_lost_while_the_daemon_has_the_generator():
+    def fall_back(generator):
+        for _ in range(20):
+            torch.randn(1 << 16, device="openreg", generator=generator)
+
+    def draw_natively(generator):
+        torch.rand(1, device="openreg", generator=generator)
+
+    shared, alone = (torch.Generator("openreg").manual_seed(0) for _ in range(2))
+    thread = threading.Thread(target=fall_back, args=(shared,))
+    thread.start()
+    while thread.is_alive():
+        draw_natively(shared)
+        draw_natively(alone)
+    fall_back(alone)
+    assert torch.equal(shared.get_state(), alone.get_state())
 
 
 def test_it_answers_for_the_device():
