@@ -14,17 +14,6 @@
 namespace openreg::distributed {
 namespace {
 
-std::vector<DeviceBuffer> buffersOf(const Tensors& tensors) {
-  std::vector<DeviceBuffer> buffers;
-  buffers.reserve(tensors.size());
-  for (const at::Tensor& tensor : tensors) {
-    buffers.push_back(
-        {const_cast<void*>(tensor.const_data_ptr()), c10::DimVector(tensor.sizes()),
-         c10::DimVector(tensor.strides()), tensor.scalar_type()});
-  }
-  return buffers;
-}
-
 template <typename ToHost>
 Tensors hostTensorsOf(const std::vector<DeviceBuffer>& buffers, const ToHost& toHost) {
   Tensors tensors;
@@ -108,14 +97,21 @@ class HostCopies {
 } // namespace
 
 std::vector<DeviceBuffer> buffersToRead(const Tensors& tensors) {
-  return buffersOf(tensors);
+  std::vector<DeviceBuffer> buffers;
+  buffers.reserve(tensors.size());
+  for (const at::Tensor& tensor : tensors) {
+    buffers.push_back(
+        {const_cast<void*>(tensor.const_data_ptr()), c10::DimVector(tensor.sizes()),
+         c10::DimVector(tensor.strides()), tensor.scalar_type()});
+  }
+  return buffers;
 }
 
 std::vector<DeviceBuffer> buffersToWrite(const Tensors& tensors) {
   for (const at::Tensor& tensor : tensors) {
     tensor.mutable_data_ptr(); // A copy-on-write storage makes its copy now.
   }
-  return buffersOf(tensors);
+  return buffersToRead(tensors);
 }
 
 void withHostTensors(

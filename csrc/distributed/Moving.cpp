@@ -211,12 +211,9 @@ Call Calls::allToAll(
     call.signature.sends.push_back(inCounts[peer] * in.element_size());
     call.signature.receives.push_back(outCounts[peer] * in.element_size());
   }
-  // A part that arrives must not overwrite one that has yet to leave.
-  const bool inPlace = out.is_alias_of(in);
-  call.algorithm = [outCounts, inCounts, inPlace](const Step& step) {
-    const at::Tensor source = inPlace ? flat(step.reads[0]).clone() : flat(step.reads[0]);
+  call.algorithm = [outCounts, inCounts](const Step& step) {
     step.transport.exchange(
-        eachRank(source.split_with_sizes(inCounts)),
+        eachRank(flat(step.reads[0]).split_with_sizes(inCounts)),
         eachRank(flat(step.writes[0]).split_with_sizes(outCounts)), step.timeout);
   };
   return call;

@@ -13,6 +13,14 @@ std::vector<at::Tensor> asBytes(const at::Tensor& contiguous) {
       at::from_blob(contiguous.data_ptr(), {static_cast<int64_t>(contiguous.nbytes())}, at::kByte)};
 }
 
+/// Both are contiguous.
+bool overlap(const at::Tensor& a, const at::Tensor& b) {
+  const auto* first = static_cast<const char*>(a.const_data_ptr());
+  const auto* second = static_cast<const char*>(b.const_data_ptr());
+  return a.numel() > 0 && b.numel() > 0 && first < second + b.nbytes() &&
+      second < first + a.nbytes();
+}
+
 /// Transfers in flight. It waits for all of them even after a failure, to learn who is missing.
 class Flight {
  public:
@@ -72,33 +80,47 @@ Transport::Transport(c10::intrusive_ptr<c10d::Backend> gloo)
 
 void Transport::exchange(
     const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Timeout timeout) {
-  Flight flight(timeout);
   std::vector<at::Tensor> targets;
-  std::vector<at::Tensor> sources;
+  std::vector<at::Tensor> overwritten;
   at::Tensor ownTarget;
+  const auto own = std::ranges::find(sends, rank_, &Transfer::peer);
   for (const Transfer& each : receives) {
     const at::Tensor& target = targets.emplace_back(
         each.tensor.is_contiguous() ? each.tensor
                                     : at::empty(each.tensor.sizes(), each.tensor.options()));
-    if (each.peer == rank_) {
-      ownTarget = target;
-    } else if (target.numel() > 0) {
-      auto bytes = asBytes(target);
+    if (each.peer != rank_) {
+      overwritten.push_back(target);
+    } else if (!own->tensor.is_contiguous() || own->tensor.data_ptr() != target.data_ptr()) {
+      ownTarget = overwritten.emplace_back(target);
+    }
+  }
+  // A part that arrives must not overwrite one that has yet to leave.
+  std::vector<at::Tensor> sources;
+  for (const Transfer& each : sends) {
+    const at::Tensor source = each.tensor.contiguous();
+    const auto hits = [&](const at::Tensor& target) { return overlap(source, target); };
+    sources.push_back(std::ranges::any_of(overwritten, hits) ? source.clone() : source);
+  }
+
+  Flight flight(timeout);
+  for (size_t i = 0; i < receives.size(); ++i) {
+    if (const Transfer& each = receives[i]; each.peer != rank_ && each.tensor.numel() > 0) {
+      auto bytes = asBytes(targets[i]);
       flight.start(
           each.peer, [&] { return gloo_->recv(bytes, each.peer, static_cast<int>(each.channel)); });
     }
   }
-  for (const Transfer& each : sends) {
-    const at::Tensor& source = sources.emplace_back(each.tensor.contiguous());
-    if (source.numel() == 0) {
+  for (size_t i = 0; i < sends.size(); ++i) {
+    const Transfer& each = sends[i];
+    if (each.tensor.numel() == 0) {
       continue;
     }
-    if (each.peer == rank_) {
-      std::memmove(ownTarget.data_ptr(), source.data_ptr(), source.nbytes());
-    } else {
-      auto bytes = asBytes(source);
+    if (each.peer != rank_) {
+      auto bytes = asBytes(sources[i]);
       flight.start(
           each.peer, [&] { return gloo_->send(bytes, each.peer, static_cast<int>(each.channel)); });
+    } else if (ownTarget.defined()) { // Otherwise it is in place already.
+      std::memcpy(ownTarget.data_ptr(), sources[i].data_ptr(), sources[i].nbytes());
     }
   }
   flight.finish();

@@ -37,7 +37,8 @@ class Transport {
   }
 
   /// Makes all the transfers at once, so their order cannot deadlock. The tensors may be strided,
-  /// and the peer may be this rank. The error names the peers that did not take part.
+  /// what is sent may overlap what is received, and the peer may be this rank. The error names the
+  /// peers that did not take part.
   void exchange(
       const std::vector<Transfer>& sends, const std::vector<Transfer>& receives, Timeout timeout);
 

@@ -163,6 +163,18 @@ def test_in_place_on_a_shard(rank, size):
     check(whole, torch.arange(size) * 10 + rank)
 
 
+def test_outputs_may_overlap_inputs(rank, size):
+    kind = (torch.float32, (1 << 21,))  # More than a socket takes at once.
+    parts = [own(10 * rank + r, *kind) for r in range(size)]
+    dist.all_to_all(parts[::-1], parts)
+    check(parts[::-1], [values(10 * r + rank, *kind) for r in range(size)])
+    parts[0].copy_(own(rank, *kind))
+    dist.all_gather(parts, parts[0])
+    check(parts, [values(r, *kind) for r in range(size)])
+    dist.scatter(parts[1], parts if rank == 0 else None, 0)
+    check(parts[1], values(rank, *kind))
+
+
 def test_reduce_scatter(rank, size):
     for op, *kind in REDUCTIONS:
         inputs = [own(10 * rank + r, *kind) for r in range(size)]
