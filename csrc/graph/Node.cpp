@@ -60,15 +60,18 @@ void Node::replayObserved(const Stream& stream) const {
   std::vector<const at::TensorBase*> partial;
   for (const Operand& operand : operands_) {
     c10::Storage storage(operand.storage.lock());
-    if (!storage || storage.data_ptr().get() != operand.data) {
-      continue;
+    const bool exists = storage && storage.data_ptr().get() == operand.data;
+    if (!exists) {
+      storage = {c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, stream.device())};
     }
     const c10::DispatchKeySet keys(
         storage.device().is_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::PrivateUse1);
     const at::Tensor& tensor = tensors.emplace_back(
         at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, operand.dtype));
-    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(
-        c10::IntArrayRef(operand.sizes), c10::IntArrayRef(operand.strides), operand.offset);
+    if (exists) {
+      tensor.unsafeGetTensorImpl()->set_sizes_and_strides(
+          c10::IntArrayRef(operand.sizes), c10::IntArrayRef(operand.strides), operand.offset);
+    }
     for (const auto& [wanted, list] :
          {std::pair(operand.read, &reads),
           {operand.written, &writes},

@@ -33,8 +33,8 @@ class Node {
   /// Call before each replay. Keeps the pinned memory of a copy valid for the work that follows.
   void holdHostMemory(const Stream& stream) const;
 
-  /// Launches this node alone, so that observers see it, with those of its tensors that still
-  /// exist.
+  /// Launches this node alone, so that observers see it. An empty tensor keeps the place of each
+  /// that no longer exists.
   void replayObserved(const Stream& stream) const;
 
  private:

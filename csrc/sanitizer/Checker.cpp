@@ -9,12 +9,36 @@ namespace {
 
 using Use = OpTraits::Use;
 
-/// The dtype of what an operator moves, as opposed to its indices and masks. That is its first
-/// tensor's, except that `where` begins with a mask.
-c10::ScalarType dataDtype(const std::vector<Operand>& operands) {
-  const Access& first = operands.front().access;
-  const bool isWhere = first.work->op.starts_with("aten::where");
-  return isWhere && operands.size() > 1 ? operands[1].access.dtype : first.dtype;
+const at::TensorBase* selectorOf(const Launch& what, OpTraits traits) {
+  return traits.selector && *traits.selector < what.reads.size() ? what.reads[*traits.selector]
+                                                                 : nullptr;
+}
+
+/// The dtype of what an operator moves, as opposed to its indices and masks.
+c10::ScalarType dataDtype(const Launch& what, OpTraits traits) {
+  const auto* const data = std::ranges::find_if(what.reads, [&](const at::TensorBase* tensor) {
+    return tensor != selectorOf(what, traits) && tensor->is_privateuseone();
+  });
+  return data == what.reads.end() ? c10::ScalarType::Undefined : (*data)->scalar_type();
+}
+
+/// Whether an operator that moves data has to look at the values of `operand` to do so.
+bool steers(const Operand& operand, const Launch& what, OpTraits traits) {
+  return operand.tensor == selectorOf(what, traits) ||
+      (traits.indexed && operand.access.dtype != dataDtype(what, traits));
+}
+
+/// Whether the last operand is the result of a `cat`, and the others are all of its parts. A
+/// graph's replay lacks those that no longer exist.
+bool isWholeConcatenation(const std::vector<Operand>& operands) {
+  if (operands.empty() || operands.back().access.work->op != "aten::cat") {
+    return false;
+  }
+  int64_t missing = 0;
+  for (const Operand& operand : operands) {
+    missing += operand.access.writes ? operand.tensor->numel() : -operand.tensor->numel();
+  }
+  return missing == 0;
 }
 
 Operand bytesOf(char* base, int64_t size, bool writes, const std::shared_ptr<const Work>& work) {
@@ -33,14 +57,21 @@ std::shared_ptr<const Work> Checker::newWork(
       Work{std::string(op), std::move(site), stream, clocks.launchOn(stream)});
 }
 
+std::vector<Operand> Checker::locateOperands(
+    const Launch& what, OpTraits traits, const Submission& submission) {
+  std::vector<Operand> operands = operandsOf(what, traits);
+  for (Operand& operand : operands) {
+    operand.access.work = submission.work;
+    shadow.locate(operand);
+  }
+  return operands;
+}
+
 std::optional<Finding> Checker::begin(
     const Launch& what, const Stream& stream, std::string callSite, Submission& submission) {
   const OpTraits traits = traitsOf(what);
-  std::vector<Operand> operands = operandsOf(what, traits);
   submission = {.work = newWork(what.op, stream, std::move(callSite))};
-  for (Operand& operand : operands) {
-    operand.access.work = submission.work;
-  }
+  const std::vector<Operand> operands = locateOperands(what, traits, submission);
   if (auto finding = checkOrder(operands, stream)) {
     return finding;
   }
@@ -49,8 +80,8 @@ std::optional<Finding> Checker::begin(
       return finding;
     }
   }
-  if (traits.use == Use::Moves && what.kind == LaunchKind::Fallback && !operands.empty()) {
-    submission.poisoned = poisonData(operands);
+  if (traits.use == Use::Moves && what.kind == LaunchKind::Fallback) {
+    submission.poisoned = poisonData(operands, dataDtype(what, traits));
   }
   if (traits.indexed && !what.reads.empty()) {
     submission.indexed = what.reads.front()->unsafeGetTensorImpl();
@@ -77,9 +108,8 @@ std::optional<Finding> Checker::end(
     return std::nullopt;
   }
   // The written arguments again, since the kernel may have resized them, and then the results.
-  std::vector<Operand> operands = operandsOf(what, {});
+  std::vector<Operand> operands = locateOperands(what, {}, submission);
   for (Operand& operand : operands) {
-    operand.access.work = submission.work;
     operand.access.indexed |=
         operand.tensor != nullptr && operand.tensor->unsafeGetTensorImpl() == submission.indexed;
   }
@@ -144,7 +174,7 @@ std::optional<Finding> Checker::checkReads(
       if (!operand.access.work->op.starts_with("aten::")) { // It may be an undeclared output.
         shadow.written(operand).set(operand.access.region, true);
       }
-    } else if (traits.use != Use::Moves || operand.access.dtype != dataDtype(operands)) {
+    } else if (traits.use != Use::Moves || steers(operand, what, traits)) {
       if (auto finding = shadow.checkWritten(operand)) {
         return finding;
       }
@@ -154,12 +184,12 @@ std::optional<Finding> Checker::checkReads(
 }
 
 /// See Note [Poison].
-std::optional<c10::ScalarType> Checker::poisonData(const std::vector<Operand>& operands) {
-  const c10::ScalarType dtype = dataDtype(operands);
+std::optional<c10::ScalarType> Checker::poisonData(
+    const std::vector<Operand>& operands, c10::ScalarType dtype) {
   std::optional<c10::ScalarType> poisoned;
   for (const Operand& operand : operands) {
     const Access& access = operand.access;
-    if (canPoison(dtype) && !access.writes && operand.tensor != nullptr && access.dtype == dtype &&
+    if (!access.writes && operand.tensor != nullptr && access.dtype == dtype && canPoison(dtype) &&
         !shadow.written(operand).all(access.region)) {
       poison(operand.base, shadow.written(operand), access.region, dtype);
       poisoned = dtype;
@@ -174,7 +204,7 @@ void Checker::markWrites(const std::vector<Operand>& operands, LaunchKind kind) 
     shadow.copyWritten(operands[1], operands[0]);
     return;
   }
-  if (operands.size() > 1 && operands.back().access.work->op == "aten::cat") {
+  if (isWholeConcatenation(operands)) {
     shadow.concatenateWritten(operands.back(), {operands.data(), operands.size() - 1});
     return;
   }

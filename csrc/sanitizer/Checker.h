@@ -33,10 +33,13 @@ class Checker {
 
  private:
   std::shared_ptr<const Work> newWork(std::string_view op, const Stream& stream, std::string site);
+  std::vector<Operand> locateOperands(
+      const Launch& what, OpTraits traits, const Submission& submission);
   std::optional<Finding> checkOrder(const std::vector<Operand>& operands, const Stream& stream);
   std::optional<Finding> checkReads(
       const Launch& what, const std::vector<Operand>& operands, OpTraits traits);
-  std::optional<c10::ScalarType> poisonData(const std::vector<Operand>& operands);
+  std::optional<c10::ScalarType> poisonData(
+      const std::vector<Operand>& operands, c10::ScalarType dtype);
   void markWrites(const std::vector<Operand>& operands, LaunchKind kind);
 };
 

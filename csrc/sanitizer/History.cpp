@@ -12,6 +12,17 @@ constexpr size_t kRecent = 8;
 
 } // namespace
 
+void keepLatest(std::vector<Access>& latest, const Access& access) {
+  const Tick tick = access.work->tick;
+  const auto same = std::ranges::find(
+      latest, tick.stream, [](const Access& each) { return each.work->tick.stream; });
+  if (same == latest.end()) {
+    latest.push_back(access);
+  } else if (same->work->tick.number < tick.number) {
+    *same = access;
+  }
+}
+
 const Access* History::findRace(const Access& access, const Clock& clock) const {
   for (const Lane& lane : lanes_) {
     if (!lane.writes && !access.writes) {
@@ -58,14 +69,7 @@ void History::add(Access access, const Clock& host) {
 std::vector<Access> History::latest() const {
   std::vector<Access> result;
   for (const Lane& lane : lanes_) {
-    const Access& last = lane.accesses.back();
-    const auto same = std::ranges::find(
-        result, lane.stream, [](const Access& each) { return each.work->tick.stream; });
-    if (same == result.end()) {
-      result.push_back(last);
-    } else if (same->work->tick.number < last.work->tick.number) {
-      *same = last;
-    }
+    keepLatest(result, lane.accesses.back());
   }
   return result;
 }

@@ -6,6 +6,9 @@
 
 namespace openreg::sanitizer {
 
+/// Adds `access` to `latest`, which has one for each stream, unless a later one is there.
+void keepLatest(std::vector<Access>& latest, const Access& access);
+
 /// The accesses to one allocation that later ones may race with.
 class History {
  public:

@@ -17,12 +17,13 @@ Table makeTable() {
     }
   };
   // clang-format off
-  add({Use::Moves, true},
+  add({.use = Use::Moves, .indexed = true, .selector = 1},
       {"_embedding_bag", "_embedding_bag_forward_only", "_index_put_impl", "embedding_renorm",
        "gather", "index", "index_add", "index_copy", "index_fill", "index_reduce", "index_select",
        "masked_fill", "masked_scatter", "masked_select", "put", "scatter", "scatter_add",
        "scatter_reduce", "take"});
-  add({Use::Moves}, {"cat", "flip", "roll", "tril", "triu", "where"});
+  add({Use::Moves}, {"cat", "flip", "roll", "tril", "triu"});
+  add({.use = Use::Moves, .selector = 0}, {"where"});
   add({Use::Overwrites},
       {"bernoulli", "cauchy", "exponential", "fill", "geometric", "log_normal", "normal", "random",
        "uniform", "zero"});

@@ -1,6 +1,8 @@
 /// What the sanitizer has to know about an operator beyond its schema.
 #pragma once
 
+#include <optional>
+
 #include "runtime/Launch.h"
 
 namespace openreg::sanitizer {
@@ -15,6 +17,7 @@ struct OpTraits {
   };
   Use use = Use::Computes;
   bool indexed = false; ///< Touches only part of its first tensor.
+  std::optional<size_t> selector; ///< Which of its reads is an index or a mask, and so not moved.
 };
 
 /// Also true of a send or a receive.

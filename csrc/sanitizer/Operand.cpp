@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "aten/Layouts.h"
+#include "runtime/Pointers.h"
 
 namespace openreg::sanitizer {
 namespace {
@@ -43,8 +44,8 @@ struct Collector {
         : Region(0, size);
     if (tensor.is_cpu()) {
       // A storage that has been through NumPy may begin in the middle of its allocation.
-      orPointerAttributes pinned{};
-      if (orPointerGetAttributes(&pinned, base) != orSuccess || pinned.type != orMemoryTypeHost) {
+      const orPointerAttributes pinned = attributesOf(base);
+      if (pinned.type != orMemoryTypeHost) {
         return;
       }
       const int64_t shift = base - static_cast<char*>(pinned.base);

@@ -16,10 +16,11 @@ struct Operand {
   Access access; ///< Its `work` is not set yet.
   /// Null unless it is a plain tensor on a device, the only kind whose elements are followed.
   const at::TensorBase* tensor;
+  int64_t lead = 0; ///< From `base` to the first byte of that tensor's storage.
 };
 
 /// The reads, then the writes. A sparse tensor gives its parts. Empty tensors and pageable memory
-/// give nothing.
+/// give nothing. Each device storage is taken for a whole allocation, until `Shadow::locate`.
 std::vector<Operand> operandsOf(const Launch& what, OpTraits traits);
 
 } // namespace openreg::sanitizer

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/Pointers.h"
+
 namespace openreg::sanitizer {
 namespace {
 
@@ -35,6 +37,15 @@ std::string endsOf(const char* base, const Access& access) {
 }
 
 } // namespace
+
+bool liftStaleGuard(const char* address) {
+  const orPointerAttributes pinned = attributesOf(address);
+  if (pinned.type != orMemoryTypeHost) {
+    return false;
+  }
+  auto* const base = static_cast<char*>(pinned.base);
+  return mprotect(base + pageBelow(address - base), pageSize(), PROT_READ | PROT_WRITE) == 0;
+}
 
 PinnedGuards::~PinnedGuards() {
   for (auto& [base, block] : blocks_) {

@@ -17,6 +17,10 @@
 
 namespace openreg::sanitizer {
 
+/// Makes `address` accessible if it is pinned, and returns whether so. For a fault whose guard
+/// another thread has removed since.
+bool liftStaleGuard(const char* address);
+
 /// Not thread-safe. `base` is always the start of a pinned allocation.
 class PinnedGuards {
  public:

@@ -23,6 +23,10 @@ class Region {
   }
   int64_t end() const;
 
+  void moveBy(int64_t bytes) {
+    begin_ += bytes;
+  }
+
   /// Exact, so that two columns of a matrix do not overlap.
   bool overlaps(const Region& other) const;
 

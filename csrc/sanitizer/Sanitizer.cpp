@@ -84,7 +84,7 @@ class Sanitizer final : public Observer {
       Finding finding = hostRace(*raced, frontend.callSite());
       with([&](Checker& /*checker*/) { defer(std::move(finding)); });
     }
-    return resolved;
+    return resolved || liftStaleGuard(address);
   }
 
   void onLaunch(const Launch& what, const Stream& stream) override {

@@ -22,6 +22,24 @@ void forEachElement(
 
 } // namespace
 
+Shadow::Blocks::iterator Shadow::blockHolding(char* address) {
+  auto block = blocks_.upper_bound(address);
+  if (block == blocks_.begin()) {
+    return blocks_.end();
+  }
+  --block;
+  return address - block->first < block->second.written.size() ? block : blocks_.end();
+}
+
+void Shadow::locate(Operand& operand) {
+  if (const auto found = blockHolding(operand.base); found != blocks_.end()) {
+    operand.lead = operand.base - found->first;
+    operand.access.region.moveBy(operand.lead);
+    operand.base = found->first;
+    operand.size = found->second.written.size();
+  }
+}
+
 Shadow::Block& Shadow::blockOf(const Operand& operand) {
   const auto found = blocks_.find(operand.base);
   if (found != blocks_.end()) {
@@ -35,8 +53,8 @@ int64_t Shadow::sizeOf(char* base) const {
   return found == blocks_.end() ? 0 : found->second.written.size();
 }
 
-void Shadow::assumeWritten(char* base) {
-  if (const auto found = blocks_.find(base); found != blocks_.end()) {
+void Shadow::assumeWritten(char* address) {
+  if (const auto found = blockHolding(address); found != blocks_.end()) {
     found->second.written.set(0, found->second.written.size(), true);
   }
 }
@@ -44,19 +62,13 @@ void Shadow::assumeWritten(char* base) {
 void Shadow::allocate(char* base, int64_t size, std::string callSite, const Clock& host) {
   Block block{WrittenBytes(size, false), std::move(callSite)};
   freed_.forEach(base, base + size, [&](const Access& access) {
-    const Tick tick = access.work->tick;
-    if (host.covers(tick)) {
-      return;
-    }
-    const auto same = std::ranges::find(
-        block.inherited, tick.stream, [](const Access& each) { return each.work->tick.stream; });
-    if (same == block.inherited.end()) {
-      block.inherited.push_back(access);
-    } else if (same->work->tick.number < tick.number) {
-      *same = access;
+    if (!host.covers(access.work->tick)) {
+      keepLatest(block.inherited, access);
     }
   });
-  blocks_.insert_or_assign(base, std::move(block));
+  // A storage inside an allocation that was never seen leaves a block that no free removes.
+  const auto next = blocks_.erase(blocks_.lower_bound(base), blocks_.lower_bound(base + size));
+  blocks_.emplace_hint(next, base, std::move(block));
 }
 
 void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
@@ -140,10 +152,12 @@ void Shadow::copyElements(
   WrittenBytes& target = written(to);
   std::vector<bool> flags;
   forEachElement(*from.tensor, shape, from.tensor->storage_offset(), [&](int64_t offset) {
+    offset += from.lead;
     flags.push_back(source.all(offset, offset + from.tensor->element_size()));
   });
   auto flag = flags.begin();
   forEachElement(*to.tensor, shape, start, [&](int64_t offset) {
+    offset += to.lead;
     target.set(offset, offset + to.tensor->element_size(), *flag++);
   });
 }

@@ -1,8 +1,8 @@
 /// The sanitizer's picture of memory, and the rules that judge each launch against it.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <unordered_map>
 
 #include "sanitizer/FreedMemory.h"
 #include "sanitizer/History.h"
@@ -18,6 +18,10 @@ class Shadow {
   void allocate(char* base, int64_t size, std::string callSite, const Clock& host);
   void free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded);
 
+  /// Refers `operand` to the allocation in the middle of which its storage begins, if it does, as
+  /// one from DLPack or a slice of another may.
+  void locate(Operand& operand);
+
   /// Of a live allocation that has been seen, or zero.
   int64_t sizeOf(char* base) const;
 
@@ -31,12 +35,12 @@ class Shadow {
     return blockOf(operand).written;
   }
 
-  /// For an allocation that something unseen may write.
-  void assumeWritten(char* base);
+  /// Something unseen may write the allocation that holds `address`.
+  void assumeWritten(char* address);
 
   /// Makes each element of `to` as written as the one of `from` that a copy gives it.
   void copyWritten(const Operand& to, const Operand& from);
-  /// Likewise for `cat`, none of whose `parts` is empty.
+  /// Likewise for `cat`, whose `parts` make up all of `to`, and are not empty.
   void concatenateWritten(const Operand& to, c10::ArrayRef<Operand> parts);
 
  private:
@@ -47,11 +51,14 @@ class Shadow {
     std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
   };
 
+  using Blocks = std::map<char*, Block>;
+
+  Blocks::iterator blockHolding(char* address);
   Block& blockOf(const Operand& operand);
   /// `copyWritten` for the `shape` elements of `to` from storage offset `start` on.
   void copyElements(const Operand& to, c10::IntArrayRef shape, int64_t start, const Operand& from);
 
-  std::unordered_map<char*, Block> blocks_;
+  Blocks blocks_;
   FreedMemory freed_;
 };
 

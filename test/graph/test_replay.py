@@ -324,6 +324,23 @@ def test_the_sanitizer_accepts_a_correct_replay(sanitized):
     assert_close(y.cpu(), torch.cat([torch.zeros(4), torch.ones(4).cos()]) + 1)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda cache, x: torch.cat([cache, x])[4:] * 2,
+        lambda cache, x: torch.cat([x * 2, cache])[:4],
+        lambda cache, x: torch.where(x < 0, cache, x * 2),  # The mask is gone.
+        lambda cache, x: (x * 0).index_copy_(0, torch.arange(4, device=DEVICE), cache)[:1] + x,
+    ],
+)
+def test_the_sanitizer_accepts_a_replay_whose_temporaries_are_gone(function, sanitized):
+    cache, x = torch.empty(4, device=DEVICE), torch.ones(4, device=DEVICE)
+    cache[:2] = 1
+    graph, y = capture(lambda: function(cache, x))
+    graph.replay()
+    assert (x + y).tolist() == [3] * 4
+
+
 def test_the_sanitizer_sees_a_result_read_before_any_replay():
     x = torch.ones(4, device=DEVICE)
     with pytest.raises(openreg.HazardError, match="uninitialized-read"), openreg.sanitize():

@@ -44,6 +44,17 @@ culprit()
     assert "in culprit" in result.stderr
 
 
+def test_a_fault_may_be_handled_after_the_sanitizer_has_stopped(run_python):
+    """Another thread can end the block between the two, which protecting the page anew imitates."""
+    code = f"""
+with openreg.sanitize():
+    {PENDING}
+assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(host.data_ptr()), ctypes.c_size_t(1), 0) == 0
+print(host.sum().item())
+"""
+    assert run_python(PRELUDE + code).stdout == "3.0\n"
+
+
 def test_other_faults_reach_the_previous_handler(run_python):
     code = "faulthandler.enable()\n" + PENDING + "ctypes.string_at(8, 1)"
     result = run_python(PRELUDE + code, SANITIZE, check=False)

@@ -57,12 +57,18 @@ def write_in_no_order(fixed):
 
 def overwrite_what_is_being_read(fixed):
     x = torch.ones(4, device=DEVICE)
-    with stream(side := side_stream()):
+    with stream(side_stream()):
         total = x.sum()
         if fixed:
             total.item()
-    del side
     x.zero_()
+
+
+def write_through_dlpack_without_waiting(fixed):
+    x = torch.ones(8, device=DEVICE)
+    alias = torch.from_dlpack(x[4:])
+    with stream(side_stream() if fixed else Stream()):
+        alias.zero_()
 
 
 def look_up_without_waiting(fixed):
@@ -138,6 +144,7 @@ HAZARDS = {
     "write in no order": ("stream-race", write_in_no_order),
     "overwrite what is being read": ("stream-race", overwrite_what_is_being_read),
     "look up without waiting": ("stream-race", look_up_without_waiting),
+    "write through DLPack": ("stream-race", write_through_dlpack_without_waiting),
     "del": ("use-after-free", freed_by(list.clear)),
     "set_": ("use-after-free", freed_by(lambda h: h[0].set_())),
     "storage resize": ("use-after-free", freed_by(lambda h: h[0].untyped_storage().resize_(0))),
@@ -164,6 +171,14 @@ HAZARDS = {
     "after resize": ("uninitialized-read", unwritten(lambda x: x.resize_(999)[:16].cos())),
     "a row not indexed": ("uninitialized-read", unwritten(lambda x: fill_rows(x)[1].cos())),
     "looked up": ("uninitialized-read", unwritten(lambda x: fill_rows(x)[[0, 1]].cos())),
+    "an index of the data's dtype": (
+        "uninitialized-read",
+        unwritten(lambda x: torch.arange(4, device=DEVICE)[x.long()]),
+    ),
+    "a mask of the data's dtype": (
+        "uninitialized-read",
+        unwritten(lambda x: torch.ones_like(x).bool().masked_fill_(x.bool(), False)),
+    ),
 }
 
 

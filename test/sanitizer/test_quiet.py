@@ -134,6 +134,23 @@ def test_a_cache_that_is_filled_in_part_and_read_only_there(dtype):
         assert torch.equal(filled + 0, values)
 
 
+@pytest.mark.parametrize(
+    "second_half",
+    [
+        lambda x: torch.from_dlpack(x[4:]),
+        lambda x: x.new_empty(0).set_(x.untyped_storage()[16:]),
+    ],
+)
+def test_writing_through_a_storage_inside_another(second_half):
+    x = torch.empty(8, device=DEVICE)
+    partial = torch.empty(4, device=DEVICE)
+    partial[:2] = 1
+    second_half(x).copy_(partial)[3] = 2
+    assert x[torch.tensor([4, 7], device=DEVICE)].tolist() == [1, 2]
+    assert (x[4:6] + 1).tolist() == [2, 2]
+    assert (second_half(x).clone()[3] + 1).item() == 3
+
+
 def test_inputs_whose_values_do_not_matter():
     a = torch.ones(1, 2, 2, device=DEVICE)
     results = [
@@ -142,6 +159,7 @@ def test_inputs_whose_values_do_not_matter():
         torch.empty_like(a).uniform_(2, 2),
         torch.empty_like(a).normal_(2, 0),
         torch.where(a > 0, a * 2, torch.empty_like(a)),
+        torch.where(a > 0, a * 2, torch.empty_like(a, dtype=torch.float16)),
         torch.empty_like(a).masked_fill_(a > 0, 2),
         torch.sum(a, 0, out=torch.empty_like(a[0])) * 2,
     ]
