@@ -45,6 +45,7 @@ TEST_CASE_METHOD(TwoDevices, "a forked child is refused every call", "[process]"
     orEvent_t new_event = nullptr;
     orPointerAttributes attributes{};
     orWindow window{};
+    orIpcMemHandle handle{};
     for (const orError_t result : {
              orInit(1, kCapacity),
              orGetDeviceCount(&number),
@@ -74,6 +75,10 @@ TEST_CASE_METHOD(TwoDevices, "a forked child is refused every call", "[process]"
              orMemcpy(device, "c", 1),
              orMemcpyAsync(device, "c", 1, stream),
              orMemsetAsync(device, 'c', 1, stream),
+             orIpcGetMemHandle(&handle, device, 1),
+             orIpcQuery(device, 1),
+             orIpcOpenMemHandle(&pointer, handle),
+             orIpcCloseMemHandle(device),
              orGetWindow(&window),
              orFree(device),
              orFreeHost(pinned),
