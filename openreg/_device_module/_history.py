@@ -17,8 +17,12 @@ _T = TypeVar("_T")
 _CONTEXTS = (None, "state", "alloc", "all")
 _ACTIONS = (*memory.Action.__members__, "snapshot")
 
-# The viewer has its own unpickler, which knows no later protocol.
-_PICKLE_PROTOCOL = 4
+# The allocator's policy, under CUDA's names. It is fixed: PYTORCH_ALLOC_CONF is not read.
+_ALLOCATOR_SETTINGS = {
+    "expandable_segments": False,
+    "garbage_collection_threshold": 0.0,
+    "max_split_size": -1,
+}
 
 
 def _check_choice(name: str, value: _T, choices: tuple[_T, ...]) -> None:
@@ -101,7 +105,7 @@ def memory_snapshot(
 
 
 def _snapshot(device: Device = None) -> dict[str, Any]:
-    """The `segments` and `device_traces` of every device, as in `torch.cuda.memory._snapshot`."""
+    """The state and history of every device, as in `torch.cuda.memory._snapshot`."""
     segments, entries = memory.snapshot(True)
     traces: list[list[dict[str, Any]]] = [[] for _ in range(_C.device_count())]
     for index, action, address, size, stream, pool, available, time, frames in entries:
@@ -117,11 +121,26 @@ def _snapshot(device: Device = None) -> dict[str, Any]:
                 "frames": frames,
             }
         )
-    return {"segments": list(map(_segment, segments)), "device_traces": traces}
+    return {
+        "segments": list(map(_segment, segments)),
+        "device_traces": traces,
+        "allocator_settings": dict(_ALLOCATOR_SETTINGS),
+    }
+
+
+def _for_viewer(snapshot: dict[str, Any]) -> bytes:
+    """The pickle of a snapshot that PyTorch's viewer can open."""
+    traces = snapshot["device_traces"]
+    if not snapshot["segments"] and not any(traces):
+        # The viewer fails if it has no device to show. CUDA's traces end with such an entry.
+        marker = {"action": "snapshot", "addr": 0, "size": 0, "stream": 0, "frames": []}
+        snapshot = snapshot | {"device_traces": [[marker], *traces[1:]]}
+    # It has its own unpickler, which refuses protocol 5, the default since Python 3.14.
+    return pickle.dumps(snapshot, protocol=4)
 
 
 def _dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
     """Saves `_snapshot()` for the viewer at pytorch.org/memory_viz."""
-    data = pickle.dumps(_snapshot(), _PICKLE_PROTOCOL)
+    data = _for_viewer(_snapshot())
     with open(filename, "wb") as file:
         file.write(data)

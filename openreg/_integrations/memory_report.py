@@ -1,6 +1,8 @@
 """`openreg run --memory-report`: a plot of a program's device memory, written as it exits."""
 
 import atexit
+import base64
+import json
 import os
 import sys
 from pathlib import Path
@@ -25,9 +27,13 @@ def register() -> None:
 
 
 def write_plot(path: Path) -> None:
-    from torch.cuda._memory_viz import trace_plot
+    # torch's `trace_plot` fills this in too, but pickles with Python's default protocol.
+    from torch.cuda._memory_viz import _memory_viz_template as template
 
-    path.write_text(trace_plot(_history._snapshot()))
+    data = base64.b64encode(_history._for_viewer(_history._snapshot())).decode()
+    files = json.dumps([{"name": "snapshot.pickle", "base64": data}])
+    page = template.replace("$VIZ_KIND", repr("Active Memory Timeline"))
+    path.write_text(page.replace("$SNAPSHOT", files))
 
 
 def _report(first: int, path: Path) -> None:

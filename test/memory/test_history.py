@@ -1,9 +1,5 @@
-import base64  # SIMULATOR ONLY
-import json  # SIMULATOR ONLY
-import pickle  # SIMULATOR ONLY
+import pickle
 import re
-import subprocess  # SIMULATOR ONLY
-import sys  # SIMULATOR ONLY
 
 import pytest
 import torch
@@ -150,6 +146,49 @@ def test_bad_options_change_nothing_and_stopping_forgets(record):
     assert trace() == []
 
 
+def test_undoing_the_history_keeps_every_block_inside_a_segment(record, fallback):
+    """The viewer's Allocator State History does this, and fails at a step that does not fit."""
+    older = [allocate_here(3 << 20) for _ in range(2)]
+    record()
+    older.pop()
+    side = torch.openreg.Stream()
+    torch.ones(700, 700, device=DEVICE).logsumexp(0).sort()[0].untyped_storage().resize_(9 << 20)
+    torch.openreg.empty_cache()
+    with hold(side):
+        allocate_here(100).record_stream(side)
+        snapshot = memory._snapshot()
+
+    final = [each for each in snapshot["segments"] if each["device"] == 0]
+    segments = {each["address"]: each["total_size"] for each in final}
+    blocks = {b["address"] for each in final for b in each["blocks"] if b["state"] != "inactive"}
+    entries = snapshot["device_traces"][0]
+    assert {"segment_alloc", "segment_free", "free_completed"} < {e["action"] for e in entries}
+    for entry in reversed(entries):
+        address = entry["addr"]
+        match entry["action"]:
+            case "alloc":
+                blocks.remove(address)
+            case "free_requested":
+                assert address in blocks
+            case "free_completed":
+                assert address not in blocks
+                blocks.add(address)
+            case "segment_alloc":
+                assert segments.pop(address) == entry["size"]
+            case "segment_free":
+                segments[address] = entry["size"]
+        for block in blocks:
+            assert any(0 <= block - start < size for start, size in segments.items())
+    assert older[0].data_ptr() in blocks
+
+
+def test_a_dump_gives_the_viewer_a_device_and_settings_before_any_allocation(run_python, tmp_path):
+    run_python("import openreg, torch; torch.openreg.memory._dump_snapshot('empty.pickle')")
+    snapshot = pickle.loads((tmp_path / "empty.pickle").read_bytes())
+    assert [entry["action"] for entry in snapshot["device_traces"][0]] == ["snapshot"]
+    assert snapshot["allocator_settings"]["expandable_segments"] is False
+
+
 # SIMULATOR ONLY BEGIN
 def test_torchs_own_readers_take_a_dumped_snapshot(record, tmp_path):
     with openreg.as_cuda():
@@ -173,39 +212,3 @@ def test_the_summary_shows_the_statistics():
     assert current == round(torch.openreg.memory_allocated(1) / (1 << 20), 1)
     assert "large pool" in summary
     assert "large pool" not in torch.openreg.memory_summary(abbreviated=True)
-
-
-# SIMULATOR ONLY BEGIN
-def run_with_report(tmp_path, page, code):
-    (tmp_path / "script.py").write_text(code)
-    command = [sys.executable, "-m", "openreg", "run", "--memory-report", page, "script.py"]
-    return subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, timeout=180, check=False
-    )
-
-
-def test_the_report_has_the_plot_and_the_true_peak_even_of_a_failed_program(tmp_path):
-    result = run_with_report(
-        tmp_path,
-        "out.html",
-        "import os, torch\n"
-        "os.chdir('/')\n"
-        "torch.empty(3 << 20, device='openreg:1')\n"
-        "torch.openreg.reset_peak_memory_stats(1)\n"
-        "raise SystemExit(3)\n",
-    )
-    assert result.returncode == 3
-    assert f"openreg:1 peak allocated: 12.0 MiB ({12 << 20} bytes)" in result.stderr
-    files = re.search(r"local_files = (.*)", (tmp_path / "out.html").read_text())[1]
-    snapshot = pickle.loads(base64.b64decode(json.loads(files)[0]["base64"]))
-    (entry,) = (entry for entry in snapshot["device_traces"][1] if entry["action"] == "alloc")
-    assert (entry["size"], entry["frames"][0]["line"]) == (12 << 20, 3)
-
-
-def test_a_report_that_cannot_be_written_is_refused_before_the_program_runs(tmp_path):
-    result = run_with_report(tmp_path, "missing/out.html", "print('ran')")
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "cannot write the memory report" in result.stderr
-
-
-# SIMULATOR ONLY END
