@@ -18,8 +18,10 @@ th, td { padding: .25rem .9rem; text-align: right; border-bottom: 1px solid var(
 th:first-child, td:first-child { text-align: left; padding-left: 0; }
 a { color: inherit; }
 details { border-bottom: 1px solid var(--line); padding: .3rem 0; }
-details details { margin-left: 1rem; }
+h2 { font-size: 1.15rem; margin: 1.5rem 0 0; }
 summary { cursor: pointer; overflow-wrap: anywhere; }
+summary span { display: block; margin-left: 1rem; }
+details:not([open]) span { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 pre { background: #8882; padding: .7rem; overflow-x: auto; font-size: 13px; }
 b { margin-right: .6rem; }
 .good { color: var(--good); }
@@ -55,7 +57,7 @@ def _add_row(parent: Element, row: Row) -> None:
     summary = _add(details, "summary")
     _add(summary, "b", row.verdict, "bad" if row.fails_the_run else "")
     _add(summary, "code", row.check.name)
-    _add(details, "p", row.explanation)
+    _add(summary, "span", row.explanation)
     if row.verdict == "expected-failure":
         _add(details, "p", f"It is {row.status.value}, as expected: {row.expected}")
     if row.script:
