@@ -151,6 +151,7 @@ def test_undoing_the_history_keeps_every_block_inside_a_segment(record, fallback
     older = [allocate_here(3 << 20) for _ in range(2)]
     record()
     older.pop()
+    allocate_here(64 << 20)  # A segment of its own, which `empty_cache` frees.
     side = torch.openreg.Stream()
     torch.ones(700, 700, device=DEVICE).logsumexp(0).sort()[0].untyped_storage().resize_(9 << 20)
     torch.openreg.empty_cache()
