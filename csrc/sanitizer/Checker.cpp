@@ -41,12 +41,19 @@ bool isWholeConcatenation(const std::vector<Operand>& operands) {
   return missing == 0;
 }
 
-Operand bytesOf(char* base, int64_t size, bool writes, const std::shared_ptr<const Work>& work) {
-  return {
+Operand bytesOf(
+    Shadow& shadow,
+    char* base,
+    int64_t size,
+    bool writes,
+    const std::shared_ptr<const Work>& work) {
+  Operand operand{
       base,
       size,
       {work, Region(0, size), writes, false, {size}, c10::kByte, work->stream.device()},
       nullptr};
+  shadow.locate(operand);
+  return operand;
 }
 
 } // namespace
@@ -115,7 +122,7 @@ std::optional<Finding> Checker::end(
   }
   for (char* base : submission.results) {
     if (const int64_t size = shadow.sizeOf(base); size > 0) {
-      operands.push_back(bytesOf(base, size, /*writes=*/true, submission.work));
+      operands.push_back(bytesOf(shadow, base, size, /*writes=*/true, submission.work));
     }
   }
   std::optional<Finding> finding = checkOrder(operands, stream);
@@ -135,7 +142,8 @@ std::optional<Finding> Checker::move(
     char* to, char* from, int64_t size, const Stream& stream, std::string callSite) {
   const auto work = newWork("a storage's resize or copy", stream, std::move(callSite));
   const std::vector<Operand> operands{
-      bytesOf(from, size, /*writes=*/false, work), bytesOf(to, size, /*writes=*/true, work)};
+      bytesOf(shadow, from, size, /*writes=*/false, work),
+      bytesOf(shadow, to, size, /*writes=*/true, work)};
   if (auto finding = checkOrder(operands, stream)) {
     return finding;
   }

@@ -9,6 +9,8 @@
 
 namespace openreg::sanitizer {
 
+struct Block;
+
 /// Memory on a device, or pinned, that a launch uses.
 struct Operand {
   char* base; ///< Of the allocation.
@@ -16,6 +18,9 @@ struct Operand {
   Access access; ///< Its `work` is not set yet.
   /// Null unless it is a plain tensor on a device, the only kind whose elements are followed.
   const at::TensorBase* tensor;
+
+  // Set by `Shadow::locate`.
+  Block* block = nullptr;
   int64_t lead = 0; ///< From `base` to the first byte of that tensor's storage.
 };
 

@@ -32,20 +32,15 @@ Shadow::Blocks::iterator Shadow::blockHolding(char* address) {
 }
 
 void Shadow::locate(Operand& operand) {
-  if (const auto found = blockHolding(operand.base); found != blocks_.end()) {
-    operand.lead = operand.base - found->first;
-    operand.access.region.moveBy(operand.lead);
-    operand.base = found->first;
-    operand.size = found->second.written.size();
+  auto found = blockHolding(operand.base);
+  if (found == blocks_.end()) {
+    found = blocks_.emplace(operand.base, Block{WrittenBytes(operand.size, true)}).first;
   }
-}
-
-Shadow::Block& Shadow::blockOf(const Operand& operand) {
-  const auto found = blocks_.find(operand.base);
-  if (found != blocks_.end()) {
-    return found->second;
-  }
-  return blocks_.emplace(operand.base, Block{WrittenBytes(operand.size, true)}).first->second;
+  operand.block = &found->second;
+  operand.lead = operand.base - found->first;
+  operand.access.region.moveBy(operand.lead);
+  operand.base = found->first;
+  operand.size = found->second.written.size();
 }
 
 int64_t Shadow::sizeOf(char* base) const {
@@ -67,7 +62,10 @@ void Shadow::allocate(char* base, int64_t size, std::string callSite, const Cloc
     }
   });
   // A storage inside an allocation that was never seen leaves a block that no free removes.
-  const auto next = blocks_.erase(blocks_.lower_bound(base), blocks_.lower_bound(base + size));
+  auto next = blocks_.lower_bound(base);
+  while (next != blocks_.end() && next->first < base + size) {
+    next = blocks_.erase(next);
+  }
   blocks_.emplace_hint(next, base, std::move(block));
 }
 
@@ -91,7 +89,7 @@ void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
 }
 
 std::optional<Finding> Shadow::checkOrder(const Operand& operand, const Clock& clock) {
-  Block& block = blockOf(operand);
+  Block& block = *operand.block;
   if (const Access* earlier = block.history.findRace(operand.access, clock)) {
     return streamRace(*earlier, operand.access);
   }
@@ -110,7 +108,7 @@ std::optional<Finding> Shadow::checkOrder(const Operand& operand, const Clock& c
 }
 
 std::optional<Finding> Shadow::checkWritten(const Operand& operand) {
-  const Block& block = blockOf(operand);
+  const Block& block = *operand.block;
   if (operand.tensor == nullptr || block.written.all(operand.access.region)) {
     return std::nullopt;
   }
@@ -118,7 +116,7 @@ std::optional<Finding> Shadow::checkWritten(const Operand& operand) {
 }
 
 void Shadow::record(const Operand& operand, const Clock& host) {
-  blockOf(operand).history.add(operand.access, host);
+  operand.block->history.add(operand.access, host);
 }
 
 void Shadow::copyWritten(const Operand& to, const Operand& from) {

@@ -12,14 +12,22 @@
 
 namespace openreg::sanitizer {
 
+/// What is known of one allocation.
+struct Block {
+  WrittenBytes written;
+  std::string callSite;
+  History history;
+  std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
+};
+
 /// Not thread-safe. Memory allocated before it existed counts as written and as at rest.
 class Shadow {
  public:
   void allocate(char* base, int64_t size, std::string callSite, const Clock& host);
   void free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded);
 
-  /// Refers `operand` to the allocation in the middle of which its storage begins, if it does, as
-  /// one from DLPack or a slice of another may.
+  /// Finds the block of `operand`, which the functions below need. It is valid until the next
+  /// allocation or free. A storage may begin in the middle of one, as DLPack's or a slice may.
   void locate(Operand& operand);
 
   /// Of a live allocation that has been seen, or zero.
@@ -32,7 +40,7 @@ class Shadow {
   void record(const Operand& operand, const Clock& host);
 
   WrittenBytes& written(const Operand& operand) {
-    return blockOf(operand).written;
+    return operand.block->written;
   }
 
   /// Something unseen may write the allocation that holds `address`.
@@ -44,17 +52,9 @@ class Shadow {
   void concatenateWritten(const Operand& to, c10::ArrayRef<Operand> parts);
 
  private:
-  struct Block {
-    WrittenBytes written;
-    std::string callSite;
-    History history;
-    std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
-  };
-
   using Blocks = std::map<char*, Block>;
 
   Blocks::iterator blockHolding(char* address);
-  Block& blockOf(const Operand& operand);
   /// `copyWritten` for the `shape` elements of `to` from storage offset `start` on.
   void copyElements(const Operand& to, c10::IntArrayRef shape, int64_t start, const Operand& from);
 
