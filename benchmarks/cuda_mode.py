@@ -1,29 +1,21 @@
 """What CUDA mode adds to a step."""
 
-import contextlib
-import statistics
-import timeit
-
 import torch
 
 import openreg
-from benchmarks.speed import rounds
+from benchmarks.speed import fastest, median_ratio
 from benchmarks.table import header, row
 from benchmarks.workloads import decode
 
-STEPS = 5
-
 
 def decode_ratio(budget: float) -> float:
-    """One-token decode in the mode over the same outside it: the median of alternating pairs."""
     step = decode("openreg")
 
-    def seconds(mode: contextlib.AbstractContextManager[None]) -> float:
-        with mode:
-            return min(timeit.repeat(step, number=1, repeat=STEPS))
+    def as_cuda() -> float:
+        with openreg.as_cuda():
+            return fastest(step)
 
-    ratios = rounds(lambda: seconds(openreg.as_cuda()) / seconds(contextlib.nullcontext()), budget)
-    return statistics.median(ratios)
+    return median_ratio(as_cuda, lambda: fastest(step), budget)
 
 
 def report(budget: float) -> None:

@@ -1,4 +1,4 @@
-"""Prints the figures of docs/accelerator-operators.md: `python -m benchmarks.recurrent`."""
+"""Device time over CPU time for recurrent layers."""
 
 import functools
 import itertools
@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from benchmarks import speed
+from benchmarks.table import header, row
 from benchmarks.workloads import Step, Workload
 
 STEPS = 50
@@ -27,14 +28,10 @@ def build(name: str, batch: int, width: int, train: bool, device: str) -> Step:
     return torch.no_grad()(lambda: layer(x))
 
 
-def main() -> None:
+def report(budget: float) -> None:
     torch.set_num_threads(1)
-    print("| Layer | Batch | Width | Inference | With backward |\n" + "| --- " * 5 + "|")
+    header("Recurrent layer", "Batch", "Width", "Inference", "With backward")
     for name, (batch, width) in itertools.product(LAYERS, SIZES):
         steps = (functools.partial(build, name, batch, width, train) for train in (False, True))
-        ratios = (speed.compare(Workload(name, step, math.inf), "allow", 2)[1] for step in steps)
-        print(f"| {name} | {batch} | {width} |", *(f"{ratio:.2f} |" for ratio in ratios))
-
-
-if __name__ == "__main__":
-    main()
+        results = (speed.compare(Workload(name, step, math.inf), "allow", budget) for step in steps)
+        row(name, batch, width, *(f"{ratio:.2f}" for _, ratio in results))

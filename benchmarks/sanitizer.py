@@ -1,14 +1,13 @@
 """What the sanitizer adds to a step, in time and in memory."""
 
 import contextlib
-import statistics
 import timeit
 
 import torch
 
 import openreg
 from benchmarks.footprint import status_bytes
-from benchmarks.speed import rounds
+from benchmarks.speed import median_ratio
 from benchmarks.table import header, row
 from benchmarks.workloads import WORKLOADS, Workload, training
 
@@ -16,7 +15,7 @@ STEPS = 3
 
 
 def time_ratio(workload: Workload, budget: float) -> float:
-    """Sanitized over unsanitized time: the median of alternating pairs."""
+    """Sanitized over unsanitized time."""
     step = workload.build("openreg")
 
     def seconds(mode: contextlib.AbstractContextManager[None]) -> float:
@@ -24,8 +23,9 @@ def time_ratio(workload: Workload, budget: float) -> float:
             step()  # The first one meets every tensor for the first time.
             return timeit.timeit(step, number=STEPS)
 
-    ratios = rounds(lambda: seconds(openreg.sanitize()) / seconds(contextlib.nullcontext()), budget)
-    return statistics.median(ratios)
+    return median_ratio(
+        lambda: seconds(openreg.sanitize()), lambda: seconds(contextlib.nullcontext()), budget
+    )
 
 
 def memory_growth_mib() -> float:

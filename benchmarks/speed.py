@@ -28,6 +28,16 @@ def rounds(measure: Callable[[], T], budget: float) -> list[T]:
     return results
 
 
+def median_ratio(over: Callable[[], float], under: Callable[[], float], budget: float) -> float:
+    """Of two measurements that take turns, so that a change in load affects both alike."""
+    return statistics.median(rounds(lambda: over() / under(), budget))
+
+
+def fastest(step: Step) -> float:
+    """Seconds, for a step that is short enough to escape interruptions now and then."""
+    return min(timeit.repeat(step, number=1, repeat=5))
+
+
 def _seconds(step: Step, repeats: int) -> float:
     start = time.perf_counter()
     timeit.timeit(step, number=repeats)
@@ -36,11 +46,7 @@ def _seconds(step: Step, repeats: int) -> float:
 
 
 def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]:
-    """The CPU's seconds per step, and the device's ratio to them.
-
-    The two take turns, and the ratio is the median over the pairs, so that a change in the
-    machine's load affects both sides of a pair alike.
-    """
+    """The CPU's seconds per step, and the median of the device's ratios to them."""
     steps = []
     for device in ("cpu", "openreg"):
         torch.manual_seed(0)

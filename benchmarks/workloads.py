@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -56,10 +57,11 @@ def cnn(device: str) -> Step:
     return training(model, torch.randn(64, 3, 32, 32), 10, device)
 
 
-def transformer(device: str) -> Step:
+def transformer(device: str, compiled: bool = False) -> Step:
     layers = (nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(4))
     model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * 256, 10))
-    return training(model, torch.randn(8, 128, 256), 10, device)
+    trained: Any = torch.compile(model, fullgraph=True) if compiled else model
+    return training(trained, torch.randn(8, 128, 256), 10, device)
 
 
 class DecoderLayer(nn.Module):
@@ -86,7 +88,7 @@ class DecoderLayer(nn.Module):
         return result
 
 
-def decode(device: str) -> Step:
+def decoder(device: str) -> Callable[[], Tensor]:
     """One greedy token from a 4-layer, 256-wide transformer with 64 tokens in its cache."""
     embedding, head = nn.Embedding(1000, 256).to(device), nn.Linear(256, 1000).to(device)
     layers = [DecoderLayer(256, 4).to(device) for _ in range(4)]
@@ -94,13 +96,19 @@ def decode(device: str) -> Step:
     token = torch.zeros(1, 1, dtype=torch.long).to(device)
 
     @torch.no_grad()
-    def step() -> object:
+    def step() -> Tensor:
         x = embedding(token)
         for layer, cache in zip(layers, caches, strict=True):
             x = layer(x, *cache)
-        return head(x).argmax().item()
+        logits: Tensor = head(x)
+        return logits.argmax()
 
     return step
+
+
+def decode(device: str) -> Step:
+    step = decoder(device)
+    return lambda: step().item()
 
 
 @dataclass(frozen=True)
