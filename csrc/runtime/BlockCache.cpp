@@ -1,19 +1,17 @@
 #include "runtime/BlockCache.h"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/Observer.h"
 
 namespace openreg {
 namespace {
 
-using c10::CachingAllocator::StatArray;
-using c10::CachingAllocator::StatType;
 using Action = MemoryEvent::Action;
 
 constexpr size_t kMiB = size_t{1} << 20U;
 constexpr size_t kBlockUnit = 512;
-constexpr size_t kLargestSmallBlock = kMiB;
 constexpr size_t kSegmentUnit = 2 * kMiB;
 constexpr size_t kLargestSharingBlock = 10 * kMiB;
 constexpr size_t kSharedSegment = 20 * kMiB;
@@ -27,28 +25,6 @@ size_t preferredSegmentSize(size_t size) {
                                                                   : roundUp(size, kSegmentUnit);
 }
 
-// Each statistic is kept overall, and for the block's kind of pool.
-
-C10_ALWAYS_INLINE void increase(StatArray& stat, const Block* block, size_t amount) {
-  stat[static_cast<size_t>(StatType::AGGREGATE)].increase(amount);
-  stat[static_cast<size_t>(block->pool->small ? StatType::SMALL_POOL : StatType::LARGE_POOL)]
-      .increase(amount);
-}
-
-C10_ALWAYS_INLINE void decrease(StatArray& stat, const Block* block, size_t amount) {
-  stat[static_cast<size_t>(StatType::AGGREGATE)].decrease(amount);
-  stat[static_cast<size_t>(block->pool->small ? StatType::SMALL_POOL : StatType::LARGE_POOL)]
-      .decrease(amount);
-}
-
-size_t current(const StatArray& stat) {
-  return stat[static_cast<size_t>(StatType::AGGREGATE)].current;
-}
-
-bool isWholeSegment(const Block* block) {
-  return block->previous == nullptr && block->next == nullptr;
-}
-
 } // namespace
 
 C10_ALWAYS_INLINE void BlockCache::report(
@@ -59,7 +35,7 @@ C10_ALWAYS_INLINE void BlockCache::report(
         &Observer::onMemoryEvent,
         MemoryEvent{
             action, device_, block.pointer, block.size, isSegment ? block.size : block.requested,
-            block.pool->stream, block.pool->owner, current(stats_.allocated_bytes),
+            block.pool->owner().stream, block.pool->owner().id, current(stats_.allocated_bytes),
             current(stats_.reserved_bytes), available});
   }
 }
@@ -73,29 +49,28 @@ Block* BlockCache::allocate(size_t size, const Stream& stream) {
   }
   const size_t rounded = roundUp(size, kBlockUnit);
   BlockPool& pool = poolFor(rounded, stream);
-  Block smallest{.pointer = nullptr, .size = rounded, .pool = &pool};
-  const auto best = pool.blocks.lower_bound(&smallest);
-  Block* block = best != pool.blocks.end() ? *best : newSegment(pool, rounded);
-  takeFromPool(block);
-  split(block, rounded);
+  Block* block = pool.take(rounded);
+  if (C10_UNLIKELY(block == nullptr)) {
+    block = takeAfterGrowing(pool, rounded);
+  }
   block->requested = size;
   return block;
 }
 
 void BlockCache::count(Block* block) {
   block->counted = true;
-  increase(stats_.allocation, block, 1);
-  increase(stats_.allocated_bytes, block, block->size);
-  increase(stats_.active, block, 1);
-  increase(stats_.active_bytes, block, block->size);
-  increase(stats_.requested_bytes, block, block->requested);
+  block->pool->add(stats_.allocation, 1);
+  block->pool->add(stats_.allocated_bytes, block->size);
+  block->pool->add(stats_.active, 1);
+  block->pool->add(stats_.active_bytes, block->size);
+  block->pool->add(stats_.requested_bytes, block->requested);
   report(Action::Alloc, *block);
 }
 
 void BlockCache::free(Block* block) {
   if (block->counted) {
-    decrease(stats_.allocation, block, 1);
-    decrease(stats_.allocated_bytes, block, block->size);
+    block->pool->subtract(stats_.allocation, 1);
+    block->pool->subtract(stats_.allocated_bytes, block->size);
     report(Action::FreeRequested, *block);
   }
   const auto users = otherStreams_.empty() ? otherStreams_.end() : otherStreams_.find(block);
@@ -108,7 +83,7 @@ void BlockCache::free(Block* block) {
 }
 
 void BlockCache::recordStream(Block* block, const Stream& stream) {
-  if (stream.deviceIndex() == device_ && stream.unwrap().id() == block->pool->stream) {
+  if (stream.deviceIndex() == device_ && stream.unwrap().id() == block->pool->owner().stream) {
     return;
   }
   std::vector<Stream>& users = otherStreams_[block];
@@ -128,23 +103,21 @@ void BlockCache::emptyCache() {
   std::vector<Block*> segments;
   std::set<c10::MempoolId_t> kept;
   for (const auto& [pointer, first] : segments_) {
-    const auto owner = privatePools_.find(first->pool->owner);
-    if (first->free && isWholeSegment(first) &&
+    const auto owner = privatePools_.find(first->pool->owner().id);
+    if (first->free && first->isWholeSegment() &&
         (owner == privatePools_.end() || owner->second.users == 0)) {
       segments.push_back(first);
     } else {
-      kept.insert(first->pool->owner);
+      kept.insert(first->pool->owner().id);
     }
   }
   for (Block* segment : segments) {
     check(orFree(segment->pointer));
-    takeFromPool(segment);
-    decrease(stats_.segment, segment, 1);
-    decrease(stats_.reserved_bytes, segment, segment->size);
+    const Block freed = *segment;
+    segments_.erase(freed.pointer);
+    freed.pool->removeSegment(segment);
     stats_.num_device_free++;
-    report(Action::SegmentFree, *segment);
-    segments_.erase(segment->pointer);
-    delete segment;
+    report(Action::SegmentFree, freed);
   }
   std::erase_if(privatePools_, [&](const auto& entry) {
     return entry.second.users == 0 && !kept.contains(entry.first);
@@ -174,7 +147,12 @@ std::vector<SegmentState> BlockCache::segments() const {
   }
   std::vector<SegmentState> all;
   for (const auto& [pointer, first] : segments_) {
-    all.push_back({device_, first->pool->stream, first->pool->owner, first->pool->small, {}});
+    all.push_back(
+        {device_,
+         first->pool->owner().stream,
+         first->pool->owner().id,
+         first->pool->isSmall(),
+         {}});
     for (const Block* block = first; block != nullptr; block = block->next) {
       BlockState state{block->pointer, block->size, 0, BlockState::Use::Free};
       if (block->counted) {
@@ -193,58 +171,49 @@ BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const c10::StreamId id = stream.unwrap().id();
   const auto route = routes_.find(id);
   const bool routed = route != routes_.end();
-  BlockPool& pool = (routed ? privatePools_.at(route->second).pools : pools_)[id][small ? 0 : 1];
-  if (C10_UNLIKELY(pool.cache == nullptr)) {
-    pool.cache = this;
-    pool.stream = id;
-    pool.owner = routed ? route->second : c10::MempoolId_t();
-    pool.small = small;
-  }
-  return pool;
+  Pools& pools = routed ? privatePools_.at(route->second).pools : pools_;
+  const PoolOwner owner{this, id, routed ? route->second : c10::MempoolId_t()};
+  return pools.try_emplace({id, small}, owner, small, stats_).first->second;
 }
 
-Block* BlockCache::newSegment(BlockPool& pool, size_t size) {
-  if (Block* segment = tryNewSegment(pool, preferredSegmentSize(size))) {
-    return segment;
+Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
+  if (tryNewSegment(pool, preferredSegmentSize(size))) {
+    return pool.take(size);
   }
   stats_.num_alloc_retries++;
   emptyCache();
   // Blocks that other streams were using have come back, though their segments may not have.
-  Block smallest{.pointer = nullptr, .size = size, .pool = &pool};
-  if (const auto best = pool.blocks.lower_bound(&smallest); best != pool.blocks.end()) {
-    return *best;
+  if (Block* block = pool.take(size)) {
+    return block;
   }
   // CUDA stops after the first of these. The others keep a device of a few MiB usable.
   constexpr size_t kPage = 4096;
   for (const size_t attempt :
        {preferredSegmentSize(size), roundUp(size, 16 * kPage), roundUp(size, kPage)}) {
-    if (Block* segment = tryNewSegment(pool, attempt)) {
-      return segment;
+    if (tryNewSegment(pool, attempt)) {
+      return pool.take(size);
     }
   }
   throwOutOfMemory(pool, size);
 }
 
-Block* BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
+bool BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
   const double allowed = fraction * static_cast<double>(settings().memory);
   if (static_cast<double>(current(stats_.reserved_bytes) + size) > allowed) {
-    return nullptr;
+    return false;
   }
   const DeviceGuard guard(device_);
   void* pointer = nullptr;
   const orError_t result = orMalloc(&pointer, size);
   if (result == orErrorOutOfMemory) {
-    return nullptr;
+    return false;
   }
   check(result);
-  auto* segment = new Block{.pointer = static_cast<char*>(pointer), .size = size, .pool = &pool};
-  increase(stats_.segment, segment, 1);
-  increase(stats_.reserved_bytes, segment, size);
+  Block* segment = pool.addSegment(static_cast<char*>(pointer), size);
   stats_.num_device_alloc++;
   segments_.emplace(segment->pointer, segment);
   report(Action::SegmentAlloc, *segment);
-  putInPool(segment);
-  return segment;
+  return true;
 }
 
 void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
@@ -272,55 +241,15 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
           "OPENREG_MEMORY."));
 }
 
-/// Cuts `block` down to `size`, unless the rest would be too small for its pool to use.
-void BlockCache::split(Block* block, size_t size) {
-  const size_t rest = block->size - size;
-  if (rest <= (block->pool->small ? 0 : kLargestSmallBlock)) {
-    return;
-  }
-  Block* tail = spareBlock_ ? spareBlock_.release() : new Block;
-  *tail = {
-      .pointer = block->pointer + size,
-      .size = rest,
-      .pool = block->pool,
-      .previous = block,
-      .next = block->next};
-  if (block->next != nullptr) {
-    block->next->previous = tail;
-  }
-  block->next = tail;
-  block->size = size;
-  putInPool(tail);
-}
-
-void BlockCache::absorbNext(Block* block) {
-  spareBlock_.reset(block->next);
-  block->size += spareBlock_->size;
-  block->next = spareBlock_->next;
-  if (block->next != nullptr) {
-    block->next->previous = block;
-  }
-}
-
-/// Makes `block` available again, joined with its free neighbours.
 void BlockCache::retire(Block* block) {
   if (block->counted) {
-    decrease(stats_.active, block, 1);
-    decrease(stats_.active_bytes, block, block->size);
-    decrease(stats_.requested_bytes, block, block->requested);
+    block->pool->subtract(stats_.active, 1);
+    block->pool->subtract(stats_.active_bytes, block->size);
+    block->pool->subtract(stats_.requested_bytes, block->requested);
     block->counted = false;
     report(Action::FreeCompleted, *block);
   }
-  if (block->next != nullptr && block->next->free) {
-    takeFromPool(block->next);
-    absorbNext(block);
-  }
-  if (block->previous != nullptr && block->previous->free) {
-    block = block->previous;
-    takeFromPool(block);
-    absorbNext(block);
-  }
-  putInPool(block);
+  block->pool->put(block);
 }
 
 void BlockCache::retireFinished(bool wait) {
@@ -333,30 +262,6 @@ void BlockCache::retireFinished(bool wait) {
     retire(entry.block);
     return true;
   });
-}
-
-void BlockCache::putInPool(Block* block) {
-  block->free = true;
-  BlockPool& pool = *block->pool;
-  if (pool.spareNode) {
-    pool.spareNode.value() = block;
-    pool.blocks.insert(std::exchange(pool.spareNode, {}));
-  } else {
-    pool.blocks.insert(block);
-  }
-  if (!isWholeSegment(block)) {
-    increase(stats_.inactive_split, block, 1);
-    increase(stats_.inactive_split_bytes, block, block->size);
-  }
-}
-
-void BlockCache::takeFromPool(Block* block) {
-  block->free = false;
-  block->pool->spareNode = block->pool->blocks.extract(block);
-  if (!isWholeSegment(block)) {
-    decrease(stats_.inactive_split, block, 1);
-    decrease(stats_.inactive_split_bytes, block, block->size);
-  }
 }
 
 } // namespace openreg

@@ -11,50 +11,17 @@
 /// freed. So a capture allocates from a private pool, whose blocks nothing else is given.
 #pragma once
 
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/util/flat_hash_map.h>
 
-#include <array>
 #include <list>
 #include <map>
-#include <set>
 #include <vector>
 
+#include "runtime/BlockPool.h"
 #include "runtime/Event.h"
 #include "runtime/MemoryEvent.h"
 
 namespace openreg {
-
-class BlockCache;
-struct BlockPool;
-
-/// A run of bytes in a segment.
-struct Block {
-  char* pointer;
-  size_t size;
-  BlockPool* pool;
-  Block* previous = nullptr; ///< The neighbours within the segment.
-  Block* next = nullptr;
-  size_t requested : 62 = 0;
-  bool free : 1 = true;
-  bool counted : 1 = false; ///< In the statistics, which scratch space is not.
-};
-
-/// The free blocks, small or large, of one stream.
-struct BlockPool {
-  struct BySize {
-    bool operator()(const Block* a, const Block* b) const {
-      return std::pair(a->size, a->pointer) < std::pair(b->size, b->pointer);
-    }
-  };
-  BlockCache* cache = nullptr;
-  c10::StreamId stream = 0;
-  c10::MempoolId_t owner; ///< Zeros unless the blocks are private.
-  bool small = false;
-  std::set<Block*, BySize> blocks;
-  /// Nearly every insertion follows a removal, whose node it can take instead of allocating.
-  std::set<Block*, BySize>::node_type spareNode;
-};
 
 /// The memory of one device. Not thread-safe.
 class BlockCache {
@@ -86,7 +53,7 @@ class BlockCache {
   c10::DeviceIndex device() const {
     return device_;
   }
-  c10::CachingDeviceAllocator::DeviceStats& stats() {
+  DeviceStats& stats() {
     return stats_;
   }
 
@@ -100,8 +67,8 @@ class BlockCache {
     std::vector<Event> events;
   };
 
-  /// The pools, small and large, of each stream.
-  using Pools = std::map<c10::StreamId, std::array<BlockPool, 2>>;
+  /// By stream, and by whether the blocks are small.
+  using Pools = std::map<std::pair<c10::StreamId, bool>, BlockPool>;
 
   struct PrivatePool {
     Pools pools;
@@ -109,26 +76,21 @@ class BlockCache {
   };
 
   BlockPool& poolFor(size_t size, const Stream& stream);
-  Block* newSegment(BlockPool& pool, size_t size);
-  Block* tryNewSegment(BlockPool& pool, size_t size);
+  Block* takeAfterGrowing(BlockPool& pool, size_t size);
+  bool tryNewSegment(BlockPool& pool, size_t size);
   [[noreturn]] void throwOutOfMemory(BlockPool& pool, size_t size);
   void report(MemoryEvent::Action action, const Block& block, size_t available = 0) const;
-  void split(Block* block, size_t size);
-  void absorbNext(Block* block);
   void retire(Block* block);
   void retireFinished(bool wait);
-  void putInPool(Block* block);
-  void takeFromPool(Block* block);
 
   c10::DeviceIndex device_;
   Pools pools_;
   std::map<c10::MempoolId_t, PrivatePool> privatePools_;
   std::map<c10::StreamId, c10::MempoolId_t> routes_;
-  std::map<char*, Block*> segments_; ///< The first block of each, which no split or join removes.
+  std::map<char*, Block*> segments_; ///< The first block of each.
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;
-  std::unique_ptr<Block> spareBlock_; ///< From the last join, for the next split.
-  c10::CachingDeviceAllocator::DeviceStats stats_;
+  DeviceStats stats_;
 };
 
 } // namespace openreg

@@ -1,4 +1,4 @@
-/// Every difference between the supported versions of torch.
+/// Where c10's interfaces differ between the supported versions of torch.
 #pragma once
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>

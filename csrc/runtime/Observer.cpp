@@ -1,8 +1,8 @@
 #include "runtime/Observer.h"
 
 #include <pthread.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <mutex>
 
 #include "runtime/Capture.h"

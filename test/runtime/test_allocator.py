@@ -73,6 +73,43 @@ def test_small_tensors_share_segments():
     assert torch.openreg.memory_reserved() - reserved <= 50 * MiB
 
 
+def test_any_order_of_calls_gets_the_best_fit_and_true_statistics(run_python):
+    run_python(
+        """
+        import itertools, random, torch, openreg
+
+        def free_blocks(kind):
+            found = []
+            for segment in torch.openreg.memory_snapshot():
+                blocks = segment["blocks"] if segment["segment_type"] == kind else []
+                free = [block["state"] == "inactive" for block in blocks]
+                assert not any(a and b for a, b in itertools.pairwise(free))
+                for block in itertools.compress(blocks, free):
+                    found.append((block["size"], block["address"], len(blocks) > 1))
+            return found
+
+        random.seed(0)
+        for kind, unit in [("small", 2**16), ("large", 2**20 + 512)]:
+            live = []
+            for step in range(1500):
+                if live and random.random() < (0.4 if step < 1000 else 0.8):
+                    del live[random.randrange(len(live))]
+                else:
+                    size = unit * random.randint(1, 12)
+                    fits = [block for block in free_blocks(kind) if block[0] >= size]
+                    live.append(torch.empty(size, dtype=torch.uint8, device="openreg"))
+                    assert not fits or live[-1].data_ptr() == min(fits)[1]
+                fragments = [size for size, _, shares in free_blocks(kind) if shares]
+                stats = torch.openreg.memory_stats()
+                assert stats[f"inactive_split.{kind}_pool.current"] == len(fragments)
+                assert stats[f"inactive_split_bytes.{kind}_pool.current"] == sum(fragments)
+            live.clear()
+        torch.openreg.empty_cache()
+        assert torch.openreg.memory_reserved() == 0
+        """
+    )
+
+
 def test_a_block_is_reused_only_on_its_own_stream():
     with torch.openreg.Stream() as side:
         address = allocate(64 * MiB).data_ptr()

@@ -1,0 +1,65 @@
+/// The block caches of all devices, as threads share them.
+#pragma once
+
+#include <c10/util/flat_hash_map.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "runtime/Allocator.h"
+#include "runtime/BlockCache.h"
+
+namespace openreg {
+
+/// Knows each live block by its pointer, and tells observers what happens with no lock held.
+/// One lock serves all devices, since a deleter is given the pointer and nothing else.
+class Caches {
+ public:
+  Caches();
+
+  /// `size` is not zero. Only `counted` memory is in the statistics.
+  void* allocate(size_t size, const Stream& stream, bool counted);
+  void free(void* pointer);
+
+  // SIMULATOR ONLY BEGIN
+  /// Counts a live allocation that was not, and returns its device.
+  c10::DeviceIndex count(void* pointer);
+  // SIMULATOR ONLY END
+
+  /// Ignores memory from elsewhere, such as `from_blob`, which is its owner's to keep alive.
+  void recordStream(void* pointer, const Stream& stream);
+
+  void empty();
+  std::vector<SegmentState> segments();
+  std::optional<Allocation> find(const void* address);
+
+  /// Returns `action(cache)`, called under the lock.
+  template <typename Action>
+  std::invoke_result_t<Action, BlockCache&> with(c10::DeviceIndex device, Action action) {
+    device = resolveDevice(device);
+    const std::scoped_lock lock(mutex_);
+    return action(cacheOf(device));
+  }
+
+  /// See `setReclaimer`.
+  bool (*reclaim)() = [] { return false; };
+
+ private:
+  BlockCache& cacheOf(c10::DeviceIndex device);
+  template <typename Action>
+  void releasing(c10::DeviceIndex device, Action action);
+  void announceFree(void* pointer);
+
+  std::mutex mutex_;
+  std::map<c10::DeviceIndex, BlockCache> caches_;
+  ska::flat_hash_map<void*, Block*> live_;
+};
+
+/// Leaked, because tensors may be freed after static destructors have run.
+inline Caches& caches() {
+  static auto& instance = *new Caches();
+  return instance;
+}
+
+} // namespace openreg
