@@ -36,6 +36,7 @@ def source(ops: Sequence[NativeOp]) -> str:
             *sorted({f"#include <ATen/ops/{f.root_name}_ops.h>" for _, f in variants}),
             '#include "aten/DeviceCheck.h"',
             '#include "aten/DtypeFilter.h"',
+            '#include "aten/Fallback.h"',
             '#include "aten/Structured.h"',
             '#include "native/Operators.h"',
             '#include "runtime/Device.h"\n',

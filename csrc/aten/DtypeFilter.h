@@ -3,15 +3,12 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <ATen/core/boxing/impl/boxing.h>
 #include <ATen/native/TypeProperties.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
-
-#include "aten/Fallback.h"
 
 namespace openreg {
 
@@ -66,15 +63,5 @@ class DtypeFilter {
 
   uint64_t bits_ = 0;
 };
-
-/// Runs `Op`, one of `at::_ops`, through the fallback.
-template <typename Op, typename... Arguments>
-decltype(auto) callFallback(Arguments&&... arguments) {
-  static const c10::OperatorHandle op =
-      c10::Dispatcher::singleton().findSchemaOrThrow(Op::name, Op::overload_name);
-  return c10::impl::BoxedKernelWrapper<typename Op::schema>::call(
-      c10::BoxedKernel::makeFromFunction<&fallback>(), op, c10::DispatchKeySet(),
-      std::forward<Arguments>(arguments)...);
-}
 
 } // namespace openreg

@@ -7,7 +7,6 @@
 #include "aten/Arguments.h"
 #include "aten/Executor.h"
 #include "aten/FallbackPlan.h"
-#include "aten/Interceptors.h"
 #include "aten/StandIns.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
@@ -28,6 +27,7 @@ std::atomic<FallbackMode>& mode() {
 }
 
 std::atomic<bool> isMeasuring{false};
+std::atomic<Interceptor> currentInterceptor{nullptr};
 
 /// Where a call runs, and where its results go.
 struct Placement {
@@ -123,11 +123,10 @@ class Call {
   using TensorRefs = c10::SmallVector<const at::TensorBase*, 8>;
 
   void prepareArguments(TensorRefs& reads) {
-    const bool ignoresSelf =
-        plan_.betaPosition && stack_[base_ + *plan_.betaPosition].toScalar().equal(0);
+    const c10::ArrayRef<IValue> values = torch::jit::last(stack_, plan_.argumentCount);
     for (const FallbackPlan::Argument& argument : plan_.arguments) {
-      forEachTensor(stack_[base_ + argument.position], [&](const at::Tensor& tensor) {
-        if (argument.read && !(ignoresSelf && argument.position == 0)) {
+      forEachTensor(values[argument.position], [&](const at::Tensor& tensor) {
+        if (argument.isReadIn(values)) {
           reads.push_back(&tensor);
         }
         if (!tensor.is_privateuseone()) {
@@ -224,7 +223,7 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const DeviceGuard guard(placement.device);
-  if (intercept(plan, op, *stack)) {
+  if (const Interceptor intercept = currentInterceptor; intercept && intercept(plan, op, *stack)) {
     return;
   }
   report(plan);
@@ -237,6 +236,10 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   call.run(op, currentExecutor());
   plan.nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   plan.bytes += static_cast<int64_t>(call.traffic());
+}
+
+void setInterceptor(Interceptor interceptor) {
+  currentInterceptor = interceptor;
 }
 
 void measureFallbacks() {

@@ -9,6 +9,7 @@
 ///  4. move the results, and any change to a written argument, to the device.
 #pragma once
 
+#include <ATen/core/boxing/impl/boxing.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/FunctionRef.h>
 
@@ -19,15 +20,33 @@
 
 namespace openreg {
 
-/// A boxed kernel for any operator. To reach it from unboxed code, use
-/// `at::native::call_fallback_fn_symint<&fallback, at::_ops::add_out>::call(...)`.
+/// A boxed kernel for any operator.
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack);
 
+/// Runs `Op`, one of `at::_ops`, through the fallback.
+template <typename Op, typename... Arguments>
+decltype(auto) callFallback(Arguments&&... arguments) {
+  static const c10::OperatorHandle op =
+      c10::Dispatcher::singleton().findSchemaOrThrow(Op::name, Op::overload_name);
+  return c10::impl::BoxedKernelWrapper<typename Op::schema>::call(
+      c10::BoxedKernel::makeFromFunction<&fallback>(), op, c10::DispatchKeySet(),
+      std::forward<Arguments>(arguments)...);
+}
+
+struct FallbackPlan;
 struct HostCall;
 using ExecutorRef = c10::function_ref<void(const HostCall&)>;
 
 /// The fallback's steps around a kernel that is not the CPU's. It does not count as falling back.
 void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef executor);
+
+/// Is offered each call that has passed the device check, with its device current. It either
+/// replaces the arguments on `stack` with results and returns true, or leaves the call alone.
+using Interceptor =
+    bool (*)(const FallbackPlan& plan, const c10::OperatorHandle& op, c10::Stack& stack);
+
+/// Lets a higher layer take calls away from the fallback. Null removes it.
+void setInterceptor(Interceptor interceptor);
 
 /// Counts a call, and warns or throws as `OPENREG_FALLBACK` says. For an interceptor.
 void reportFallback(const c10::OperatorHandle& op);

@@ -58,7 +58,7 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
     const c10::Argument& argument = schema.arguments()[position];
     if (argument.name() == "beta" &&
         (plan.op.starts_with("aten::add") || plan.op.starts_with("aten::baddbmm"))) {
-      plan.betaPosition = position;
+      plan.arguments.front().factor = position; // That is `self`.
     }
     if (const auto kind = kindOf(argument.type())) {
       const bool written = isWritten(schema, argument);

@@ -24,6 +24,12 @@ struct FallbackPlan {
     DeviceRule rule;
     bool read;
     bool written;
+    std::optional<size_t> factor; ///< The position of a number that, if zero, has it ignored.
+
+    /// Whether its values matter to a call with these arguments.
+    bool isReadIn(c10::ArrayRef<c10::IValue> values) const {
+      return read && !(factor && values[*factor].toScalar().equal(0));
+    }
   };
 
   std::string op;
@@ -31,7 +37,6 @@ struct FallbackPlan {
   size_t argumentCount = 0;
   bool isAten = false;
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
-  std::optional<size_t> betaPosition; ///< Of a factor that, if zero, has `self` ignored.
   SyncRule sync = SyncRule::Never;
   bool returnsHostTensors = false; ///< As it does on CUDA.
   DtypeAdapter dtypeAdapter = nullptr;

@@ -1,6 +1,5 @@
 // Per-tensor quantization through a DispatchStub: core's operator checks the arguments and
 // allocates the result, and the backend supplies only the loop.
-#include <ATen/native/CPUFallback.h>
 #include <ATen/native/quantized/AffineQuantizer.h>
 #include <ATen/ops/quantize_per_tensor_native.h>
 #include <ATen/ops/quantize_per_tensor_ops.h>
@@ -31,8 +30,7 @@ void quantizeKernel(const at::Tensor& input, at::Tensor& output, double scale, i
 at::Tensor quantize(
     const at::Tensor& self, double scale, int64_t zeroPoint, c10::ScalarType dtype) {
   if (dtype == c10::kQUInt4x2 || dtype == c10::kQUInt2x4) { // These go to another stub.
-    return at::native::call_fallback_fn<&fallback, at::_ops::quantize_per_tensor>::call(
-        self, scale, zeroPoint, dtype);
+    return callFallback<at::_ops::quantize_per_tensor>(self, scale, zeroPoint, dtype);
   }
   checkDtypeSupported(dtype);
   const DeviceGuard guard(self.device().index());

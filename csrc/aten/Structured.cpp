@@ -1,26 +1,11 @@
 #include "aten/Structured.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 
-#include "runtime/Allocator.h"
-#include "runtime/Device.h"
+#include "native/Factory.h"
 
 namespace openreg {
 namespace {
-
-/// `at::empty` without a second trip through the dispatcher.
-at::Tensor allocate(
-    at::IntArrayRef sizes, at::IntArrayRef strides, const at::TensorOptions& options) {
-  constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
-  const c10::ScalarType dtype = options.dtype().toScalarType();
-  checkDtypeSupported(dtype);
-  if (strides.empty()) {
-    return at::detail::empty_generic(
-        sizes, &deviceAllocator(), keys, dtype, options.memory_format_opt());
-  }
-  return at::detail::empty_strided_generic(sizes, strides, &deviceAllocator(), keys, dtype);
-}
 
 void checkInPlace(const at::Tensor& self, at::IntArrayRef sizes, const at::TensorOptions& options) {
   TORCH_CHECK(
@@ -58,7 +43,9 @@ void StructuredOutput::set(
     const at::TensorOptions& options) {
   switch (variant) {
     case Variant::Functional:
-      own_ = allocate(sizes, strides, options);
+      own_ = strides.empty()
+          ? native::allocate(sizes, options.dtype().toScalarType(), options.memory_format_opt())
+          : native::allocateStrided(sizes, strides, options.dtype().toScalarType());
       break;
     case Variant::InPlace:
       checkInPlace(*given_, sizes, options);
@@ -71,7 +58,7 @@ void StructuredOutput::set(
 
 void StructuredOutput::requireStrides(at::IntArrayRef strides) {
   if (given_ != nullptr && given_->strides() != strides) {
-    own_ = allocate(given_->sizes(), strides, given_->options());
+    own_ = native::allocateStrided(given_->sizes(), strides, given_->scalar_type());
   }
 }
 

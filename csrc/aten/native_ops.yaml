@@ -1,4 +1,4 @@
-# The operators that have a native kernel; all others run through the fallback.
+# The native kernels whose registrations are generated. An operator with no kernel falls back.
 # docs/kernels.md describes this format and how to add a kernel.
 
 # LITERALINCLUDE START: yaml.

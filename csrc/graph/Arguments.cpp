@@ -22,11 +22,8 @@ c10::Stack translate(
       value = device;
     } else {
       value = mapTensors(value, [&](const at::Tensor& tensor) {
-        if (tensor.is_privateuseone()) {
-          return standIn(tensor);
-        }
         // As on CUDA, a graph keeps the value that a CPU tensor has now.
-        return tensor.unsafeGetTensorImpl()->is_wrapped_number() ? tensor : tensor.clone();
+        return tensor.is_privateuseone() ? standIn(tensor) : native::snapshotOf(tensor);
       });
     }
   }

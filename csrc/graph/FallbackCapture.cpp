@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "aten/Fallback.h"
-#include "aten/Interceptors.h"
 #include "aten/Layouts.h"
 #include "aten/StandIns.h"
 #include "graph/Arguments.h"
@@ -177,10 +176,9 @@ bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c1
     replay.written.push_back(views.of(tensor));
   }
 
-  const bool ignoresSelf = plan.betaPosition && arguments[*plan.betaPosition].toScalar().equal(0);
   std::vector<at::Tensor> inputs;
   for (const FallbackPlan::Argument& argument : plan.arguments) {
-    if (argument.read && !(ignoresSelf && argument.position == 0)) {
+    if (argument.isReadIn(arguments)) {
       std::ranges::move(tensorsIn(arguments[argument.position]), std::back_inserter(inputs));
     }
   }
@@ -199,7 +197,7 @@ bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c1
 } // namespace
 
 void captureFallbacks(bool on) {
-  on ? addInterceptor(captureFallback) : removeInterceptor(captureFallback);
+  setInterceptor(on ? captureFallback : nullptr);
 }
 
 } // namespace openreg::graph

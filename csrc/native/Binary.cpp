@@ -19,11 +19,7 @@ void launchComplex(std::string_view op, const at::TensorIteratorBase& iter, cons
     return;
   }
   const auto capture = [](const at::Tensor& tensor) {
-    if (!tensor.is_cpu()) {
-      return overWindow(tensor);
-    }
-    const BareDispatch bare;
-    return tensor.unsafeGetTensorImpl()->is_wrapped_number() ? tensor : tensor.clone();
+    return tensor.is_cpu() ? snapshotOf(tensor) : overWindow(tensor);
   };
   const Operands operands(iter);
   at::Tensor out = writableOverWindow(iter.output());

@@ -13,12 +13,8 @@ namespace {
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
 /// Checks the options that every factory takes, and returns the device.
-c10::DeviceIndex checkOptions(
-    std::optional<c10::ScalarType> dtype,
-    std::optional<c10::Device> device,
-    std::optional<bool> pinMemory) {
+c10::DeviceIndex checkOptions(std::optional<c10::Device> device, std::optional<bool> pinMemory) {
   TORCH_CHECK(!pinMemory.value_or(false), "Only dense CPU tensors can be pinned");
-  checkDtypeSupported(c10::dtype_or_default(dtype));
   return resolveDevice(device ? device->index() : c10::DeviceIndex{-1});
 }
 
@@ -34,6 +30,12 @@ at::Tensor fillIfDeterministic(at::Tensor tensor) {
 } // namespace
 
 // LITERALINCLUDE START: empty.
+at::Tensor allocate(
+    c10::IntArrayRef size, c10::ScalarType dtype, std::optional<c10::MemoryFormat> format) {
+  checkDtypeSupported(dtype);
+  return at::detail::empty_generic(size, &deviceAllocator(), kKeys, dtype, format);
+}
+
 at::Tensor empty(
     c10::IntArrayRef size,
     std::optional<c10::ScalarType> dtype,
@@ -41,12 +43,15 @@ at::Tensor empty(
     std::optional<c10::Device> device,
     std::optional<bool> pinMemory,
     std::optional<c10::MemoryFormat> format) {
-  const DeviceGuard guard(checkOptions(dtype, device, pinMemory));
-  return fillIfDeterministic(
-      at::detail::empty_generic(
-          size, &deviceAllocator(), kKeys, c10::dtype_or_default(dtype), format));
+  const DeviceGuard guard(checkOptions(device, pinMemory));
+  return fillIfDeterministic(allocate(size, c10::dtype_or_default(dtype), format));
 }
 // LITERALINCLUDE END: empty.
+
+at::Tensor allocateStrided(c10::IntArrayRef size, c10::IntArrayRef stride, c10::ScalarType dtype) {
+  checkDtypeSupported(dtype);
+  return at::detail::empty_strided_generic(size, stride, &deviceAllocator(), kKeys, dtype);
+}
 
 at::Tensor emptyStrided(
     c10::IntArrayRef size,
@@ -55,10 +60,8 @@ at::Tensor emptyStrided(
     std::optional<c10::Layout> /*layout*/,
     std::optional<c10::Device> device,
     std::optional<bool> pinMemory) {
-  const DeviceGuard guard(checkOptions(dtype, device, pinMemory));
-  return fillIfDeterministic(
-      at::detail::empty_strided_generic(
-          size, stride, &deviceAllocator(), kKeys, c10::dtype_or_default(dtype)));
+  const DeviceGuard guard(checkOptions(device, pinMemory));
+  return fillIfDeterministic(allocateStrided(size, stride, c10::dtype_or_default(dtype)));
 }
 
 at::Tensor zeroTensor(
@@ -67,7 +70,8 @@ at::Tensor zeroTensor(
     std::optional<c10::Layout> /*layout*/,
     std::optional<c10::Device> device,
     std::optional<bool> pinMemory) {
-  at::native::ZeroTensorAllocator nothing({kOpenReg, checkOptions(dtype, device, pinMemory)});
+  checkDtypeSupported(c10::dtype_or_default(dtype));
+  at::native::ZeroTensorAllocator nothing({kOpenReg, checkOptions(device, pinMemory)});
   at::Tensor zeros = at::detail::empty_generic(
       size, &nothing, kKeys.add(c10::DispatchKey::ZeroTensor), c10::dtype_or_default(dtype),
       std::nullopt);

@@ -7,6 +7,13 @@
 
 namespace openreg::native {
 
+/// Unwritten memory on the current device: `at::empty` for a kernel, without the dispatcher.
+at::Tensor allocate(
+    c10::IntArrayRef size,
+    c10::ScalarType dtype,
+    std::optional<c10::MemoryFormat> format = std::nullopt);
+at::Tensor allocateStrided(c10::IntArrayRef size, c10::IntArrayRef stride, c10::ScalarType dtype);
+
 at::Tensor empty(
     c10::IntArrayRef size,
     std::optional<c10::ScalarType> dtype,

@@ -61,4 +61,15 @@ void sumKernel(const at::TensorIteratorBase& iter);
 template <Isa>
 void softmaxKernel(const at::TensorBase& input, int64_t dim, const at::TensorBase& output);
 
+/// The arguments have passed `fitsLayerNorm`.
+template <Isa>
+void layerNormKernel(
+    const at::TensorBase& input,
+    const at::TensorBase& weight,
+    const at::TensorBase& bias,
+    double epsilon,
+    const at::TensorBase& output,
+    const at::TensorBase& mean,
+    const at::TensorBase& rstd);
+
 } // namespace openreg::native

@@ -32,4 +32,10 @@ at::Tensor writableOverWindow(const at::Tensor& tensor) {
   return overWindow(tensor);
 }
 
+at::Tensor snapshotOf(const at::Tensor& host) {
+  const BareDispatch bare;
+  // Nothing can change a Python number, and a copy of it would promote as a tensor does.
+  return host.unsafeGetTensorImpl()->is_wrapped_number() ? host : host.clone();
+}
+
 } // namespace openreg::native

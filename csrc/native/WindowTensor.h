@@ -11,6 +11,9 @@ namespace openreg::native {
 at::Tensor overWindow(const at::Tensor& tensor);
 at::Tensor writableOverWindow(const at::Tensor& tensor);
 
+/// The value that a CPU tensor has now, for a kernel that runs later.
+at::Tensor snapshotOf(const at::Tensor& host);
+
 /// Hides the launching thread's modes and transforms from a kernel that calls ATen, so that it
 /// behaves there as it would on the stream's worker.
 struct BareDispatch : c10::impl::ForceDispatchKeyGuard {
