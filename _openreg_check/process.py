@@ -82,7 +82,7 @@ class Process:
         except (EOFError, OSError):
             raise self._died() from None
         if error is not None:
-            raise WorkerError(error)
+            raise WorkerError(f"{error}\n{self.output()}".rstrip())  # A warning may have the cause.
         return value
 
     def output(self) -> str:

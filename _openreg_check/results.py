@@ -16,7 +16,7 @@ class Status(str, enum.Enum):
     WRONG = "wrong"
     CRASHED = "crashed"
     TIMED_OUT = "timed-out"
-    NOT_RUN = "not-run"  # Its area was given up.
+    NOT_RUN = "not-run"  # Its area was given up, or the backend no longer loads.
 
     @property
     def is_failure(self) -> bool:

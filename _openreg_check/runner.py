@@ -50,7 +50,18 @@ class Runner:
         return checks
 
     def run(self, checks: list[Check]) -> Iterator[Row]:
-        """Yields the rows as they are finished."""
+        """Yields a row for each check, as they are finished."""
+        unfinished = dict.fromkeys(checks)
+        try:
+            for row in self._run_all(checks):
+                del unfinished[row.check]
+                yield row
+        except WorkerError as error:  # A crash may leave a real device unusable.
+            message = "A new worker could not load the backend."
+            for check in unfinished:
+                yield Row(check, Status.NOT_RUN, message, printable(str(error)))
+
+    def _run_all(self, checks: list[Check]) -> Iterator[Row]:
         yield from self._run_side_by_side([each for each in checks if not each.runs_on_ranks])
         for check in checks:
             if check.runs_on_ranks:

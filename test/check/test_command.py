@@ -1,5 +1,6 @@
 """The command, from its options to its reports."""
 
+import itertools
 import json
 import os
 import signal
@@ -171,7 +172,11 @@ def test_another_backend_is_tested_without_ours(run, install_backend, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "message"),
-    [("pass", "not 'acme'. If a module registers"), ("import os; os.abort()", "signal 6")],
+    [
+        ("pass", "not 'acme'. If a module registers"),
+        ("import warnings; warnings.warn('undefined ' + 'symbol')", "undefined symbol"),
+        ("import os; os.abort()", "signal 6"),
+    ],
 )
 def test_a_backend_that_does_not_load_is_an_error(run, tmp_path, module, message):
     (tmp_path / "acme.py").write_text(module)
@@ -182,6 +187,23 @@ def test_a_backend_that_does_not_load_is_an_error(run, tmp_path, module, message
     assert result.returncode == 2
     assert message in result.stderr
     assert (tmp_path / "r.json").read_text() == "an old report"
+
+
+WEDGED_BY_A_CRASH = """
+import os, pathlib, torch
+assert not pathlib.Path("wedged").exists(), "reset the device"
+torch.Event = lambda *args, **kwargs: (pathlib.Path("wedged").touch(), os.abort())
+"""
+
+
+def test_results_are_kept_if_the_backend_stops_loading(run, tmp_path):
+    (tmp_path / "wedge.py").write_text(WEDGED_BY_A_CRASH)
+    options = "--only", "devices,streams/an_event*", "--jobs", "1", "--json", "r.json"
+    assert run(tmp_path, *ON_OPENREG, "--import", "wedge", *options).returncode == 1
+    rows = list(rows_of(tmp_path).values())
+    statuses = [status for status, _ in itertools.groupby(row["status"] for row in rows)]
+    assert statuses == ["passed", "crashed", "not-run"]
+    assert "reset the device" in rows[-1]["details"]
 
 
 def test_an_interrupt_ends_the_workers(launch, tmp_path):
