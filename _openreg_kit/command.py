@@ -15,6 +15,12 @@ def _new(arguments: argparse.Namespace) -> None:
     except (project.Refusal, OSError) as error:
         sys.exit(f"openreg new: {error}. Nothing was written.")
     print(f"Wrote the backend '{arguments.name}'. {folder / 'README.md'} says how to install it.")
+    if not arguments.name.isalpha():
+        print(
+            "Warning: torch's init_device_mesh, which FSDP2 calls by default, refuses a name with "
+            "an underscore.",
+            file=sys.stderr,
+        )
 
 
 def add_command(commands: Any) -> None:

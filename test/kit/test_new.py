@@ -176,7 +176,7 @@ def test_the_command_works_from_what_a_wheel_holds_without_the_backend(python, t
     # `site` has no compiled library, so its `openreg` cannot be imported.
     command = ["-c", "from _openreg_entry_points.cli import main; main()", "new", "my_chip"]
     first = python(*command, cwd=work, env={"PYTHONPATH": str(site)})
-    assert first.stderr == ""
+    assert re.fullmatch(r"Warning: .*init_device_mesh.*underscore\.\n", first.stderr)
     assert "my_chip/README.md" in first.stdout
     written = contents(work / "my_chip")
     assert {path: text for path, text in written.items() if text is not True} == files
