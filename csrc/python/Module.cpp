@@ -3,9 +3,9 @@
 #include <pybind11/native_enum.h>
 #include <torch/csrc/Event.h>
 
+#include "aten/AutogradThreads.h"
 #include "aten/Fallback.h"
 #include "python/Bindings.h"
-#include "python/Exit.h"
 #include "runtime/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"

@@ -1,4 +1,4 @@
-#include "python/Exit.h"
+#include "aten/AutogradThreads.h"
 
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/autograd.h>
