@@ -6,6 +6,7 @@ import pkgutil
 import warnings
 
 import torch
+from torch.utils import backend_registration
 
 _REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall <openreg's source>"
 
@@ -25,9 +26,9 @@ def load() -> None:
         for module in pkgutil.iter_modules(_integrations.__path__)
     ]
     # LITERALINCLUDE START: register.
-    torch.utils.rename_privateuse1_backend("openreg")
+    backend_registration.rename_privateuse1_backend("openreg")
     torch._register_device_module("openreg", _device_module)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     # LITERALINCLUDE END: register.
     atexit.register(_drain)
     for integration in integrations:
