@@ -75,11 +75,11 @@ def _refusal(name: str) -> Callable[..., NoReturn]:
 
 def _refusals() -> dict[str, object]:
     """Whatever is not replaced would call the real driver, and fail less clearly."""
-    refusals: dict[str, object] = {
-        name: _refusal(name)
-        for name in set(torch.cuda.__all__) - _KEPT
-        if inspect.isfunction(vars(torch.cuda).get(name))
-    }
+    refusals: dict[str, object] = {}
+    for name in set(torch.cuda.__all__) - _KEPT:
+        if inspect.isfunction(original := vars(torch.cuda).get(name)):
+            refusals[name] = _refusal(name)
+            vars(refusals[name]).update(vars(original))  # Dynamo reads `__wrapped__` as it loads.
     for name in _CLASSES_THAT_NEED_A_DRIVER:  # Still classes, for annotations and `isinstance`.
         refusals[name] = type(name, (), {"__new__": _refusal(name)})
     return refusals

@@ -3,10 +3,12 @@
 The libraries remember which devices they found, and some cases need small devices.
 """
 
+import importlib.metadata
 import importlib.util
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 pytestmark = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ["accelerate", "lightning", "transformers"])),
@@ -24,7 +26,9 @@ def run(python):
     return run
 
 
-def test_hugging_face_on_two_small_devices(run):
+def test_hugging_face_on_two_small_devices(run, request):
+    is_old = Version(importlib.metadata.version("accelerate")) < Version("1.16")
+    request.applymarker(pytest.mark.xfail(is_old, reason="its list of devices is fixed"))
     run(
         ["--sanitize", "--devices", "2", "--memory", "24MiB"],
         ["cases_transformers.py", "cases_accelerate.py"],
