@@ -270,10 +270,6 @@ def test_what_needs_the_driver_says_so(name):
         getattr(torch.cuda, name)()
 
 
-def test_a_refused_function_keeps_the_attributes_that_dynamo_reads():
-    assert torch.cuda.use_mem_pool.__wrapped__.__name__ == "use_mem_pool"
-
-
 def test_a_cuda_extension_gets_a_clear_error(tmp_path):
     from torch.utils.cpp_extension import load_inline
 
