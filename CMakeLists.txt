@@ -34,6 +34,10 @@ add_subdirectory(third_party/${OPENREG_DRIVER})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/csrc/native/kernels/")
+# SIMULATOR ONLY BEGIN
+list(FILTER sources EXCLUDE REGEX "/csrc/dormant/")
+add_subdirectory(csrc/dormant)
+# SIMULATOR ONLY END
 Python_add_library(_C MODULE WITH_SOABI ${sources})
 target_include_directories(_C PRIVATE csrc)
 target_compile_options(_C PRIVATE -Wall -Wextra -Wno-missing-field-initializers)

@@ -63,4 +63,4 @@ format: build
 	$(SOURCES) '*.h' '*.cpp' | $(RUN) xargs clang-format -i
 
 clean:
-	rm -rf build dist openreg.egg-info openreg/_C.*.so openreg/_build.py
+	rm -rf build dist openreg.egg-info openreg/_C.*.so openreg/_build.py _openreg_dormant/*.so

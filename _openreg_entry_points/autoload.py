@@ -6,12 +6,18 @@ An exception from here would break `import torch` for every program in the envir
 import contextlib
 import importlib
 import os
+import sys  # SIMULATOR ONLY
 import warnings
 from importlib.metadata import entry_points  # SIMULATOR ONLY
 
 # SIMULATOR ONLY BEGIN
+import _openreg_dormant
+
 # Set by `openreg run` and the pytest plugin, whose user has asked for openreg by name.
 REQUIRED = "_OPENREG_REQUIRED"
+# Also set by those two, unless the user has. In CUDA mode, Transformers would fetch GPU code.
+LIBRARY_SETTINGS = {"USE_HUB_KERNELS": "0"}
+DORMANT = "dormant until a program names the device"
 # SIMULATOR ONLY END
 
 # Native Linux, WSL, Jetson and ROCm.
@@ -25,7 +31,15 @@ def autoload() -> None:
     """The `torch.backends` entry point. Never raises."""
     global outcome  # noqa: PLW0603
     try:
-        if reason := _reason_to_stand_aside():
+        # SIMULATOR ONLY BEGIN
+        # Hardware is there to be used, but a simulator must not take over a program unasked.
+        if _is_left_to_the_program():
+            if "openreg" not in sys.modules:  # Otherwise its import is what is importing torch.
+                _openreg_dormant.begin(wake)
+            outcome = DORMANT
+            return
+        # SIMULATOR ONLY END
+        if reason := reason_to_stand_aside():
             outcome = f"stood aside, because {reason}"
             return
         # If `import openreg` is what is importing torch, this returns at once, and that import
@@ -40,14 +54,44 @@ def autoload() -> None:
             )
 
 
-def _reason_to_stand_aside() -> str | None:
+# SIMULATOR ONLY BEGIN
+def _is_left_to_the_program() -> bool:
+    setting = os.environ.get("OPENREG_AUTOLOAD", "").strip()
+    return setting not in ("0", "1") and os.environ.get(REQUIRED) != "1"
+
+
+def wake() -> None:
+    """Loads a dormant openreg, or waits for the thread that is. Also `occl`'s entry point.
+
+    Raises `RuntimeError` where autoload would not have loaded it.
+    """
+    import torch
+
+    if "openreg" not in sys.modules:
+        if torch._C._get_privateuse1_backend_name() != "privateuseone":
+            _openreg_dormant.abandon()  # The other backend may even have our name.
+            return
+        if reason := reason_to_stand_aside():
+            raise RuntimeError(
+                f"openreg stood aside, because {reason}. `import openreg` loads it regardless."
+            )
+    try:
+        importlib.import_module("openreg")
+    except ImportError as error:
+        raise RuntimeError(f"openreg cannot be loaded. {error}") from error
+
+
+# SIMULATOR ONLY END
+
+
+def reason_to_stand_aside() -> str | None:
     import torch
 
     # SIMULATOR ONLY BEGIN
     if os.environ.get(REQUIRED) == "1":
         return None
     # SIMULATOR ONLY END
-    # A bad value loads the backend, which reports it with the other settings.
+    # The backend reports a bad value with the other settings.
     if os.environ.get("OPENREG_AUTOLOAD", "").strip() == "0":
         return "OPENREG_AUTOLOAD is 0"
     if (name := torch._C._get_privateuse1_backend_name()) != "privateuseone":

@@ -12,11 +12,11 @@ from _openreg_entry_points import autoload
 
 # Only for display: the library reads and checks the values.
 DEFAULTS = {
-    "OPENREG_AUTOLOAD": "1",
+    "OPENREG_AUTOLOAD": "dormant",
     "OPENREG_DEVICE_COUNT": "2",
     "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",
-    "OPENREG_MEMORY": "the host's memory",
+    "OPENREG_MEMORY": "an equal share of the host's memory",
     "OPENREG_SANITIZE": "0",
     "OPENREG_UNSUPPORTED_DTYPES": "none",
 }
@@ -50,6 +50,10 @@ def version(package: str) -> str:
 
 
 def _autoload() -> str:
+    """Ask before importing openreg, which takes the slot that this looks at."""
+    is_dormant = autoload.outcome == autoload.DORMANT and "openreg" not in sys.modules
+    if is_dormant and (reason := autoload.reason_to_stand_aside()):
+        return f"stood aside, because {reason}"
     if autoload.outcome is not None:
         return autoload.outcome
     if (value := os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1")) != "1":
@@ -82,7 +86,9 @@ def _devices() -> dict[str, str]:
 
 def report() -> int:
     """Prints the report. Returns the exit status: 0 if a program can use the devices."""
-    problem = _load("torch") or _load("openreg")
+    problem = _load("torch")
+    outcome = _autoload()
+    problem = problem or _load("openreg")
     devices = {}
     if problem is None:
         try:
@@ -95,7 +101,7 @@ def report() -> int:
     versions["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
 
     _print_section("Versions", versions)
-    _print_section("Status", {"autoload": _autoload(), "backend": problem or "works"})
+    _print_section("Status", {"autoload": outcome, "backend": problem or "works"})
     if devices:
         _print_section("Devices", devices)
     _print_section("Settings", _settings())

@@ -7,6 +7,7 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 import importlib
 from types import ModuleType
 
+import _openreg_dormant
 from openreg import _backend
 
 __version__ = "0.1.0"
@@ -20,18 +21,19 @@ __all__ = [
     "sync_count",
 ]
 
-_backend.load()
+with _openreg_dormant.ending():
+    _backend.load()
 
-from openreg import _C, _cuda_mode  # noqa: E402
-from openreg._checks.memory import inject_oom, no_leaks  # noqa: E402
-from openreg._checks.sanitizer import HazardError, sanitize  # noqa: E402
-from openreg._cuda_mode import as_cuda  # noqa: E402
+from openreg import _C, _cuda_mode
+from openreg._checks.memory import inject_oom, no_leaks
+from openreg._checks.sanitizer import HazardError, sanitize
+from openreg._cuda_mode import as_cuda
 
 _cuda_mode.enter_if_inherited()
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "library":  # On demand, to keep `import torch` quick.
+    if name == "library":  # On demand, to keep loading quick.
         return importlib.import_module("openreg.library")
     raise AttributeError(f"module 'openreg' has no attribute '{name}'")
 

@@ -3,6 +3,7 @@
 import atexit
 import importlib
 import pkgutil
+import sys
 import warnings
 
 import torch
@@ -30,9 +31,20 @@ def load() -> None:
     torch._register_device_module("openreg", _device_module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     # LITERALINCLUDE END: register.
+    _forget_the_last_accelerator()
     atexit.register(_drain)
     for integration in integrations:
         integration.register()
+
+
+def _forget_the_last_accelerator() -> None:
+    """A program may have run for a while without the backend, and torch remembers some answers."""
+    torch.get_device_module.cache_clear()
+    # The device whose autocast state a checkpoint restores, if none of its arguments says.
+    if (checkpoint := sys.modules.get("torch.utils.checkpoint")) and (
+        checkpoint.DefaultDeviceType._default_device_type == "cpu"
+    ):
+        checkpoint.DefaultDeviceType.set_device_type("openreg")
 
 
 def _check_slot_is_free() -> None:

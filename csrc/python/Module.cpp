@@ -3,10 +3,10 @@
 #include <pybind11/native_enum.h>
 #include <torch/csrc/Event.h>
 
-#include "aten/AutogradThreads.h"
 #include "aten/Fallback.h"
 #include "python/Bindings.h"
 #include "runtime/Allocator.h"
+#include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"

@@ -2,6 +2,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
 #include "runtime/Allocator.h"
+#include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostAllocator.h"
@@ -23,7 +24,9 @@ struct Hooks final : at::PrivateUse1HooksInterface {
     lazyInit();
   }
 
+  /// Autograd asks at the start of each backward pass that involves the device.
   bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override {
+    startAutogradThreads();
     return isInitialized();
   }
 

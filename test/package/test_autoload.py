@@ -1,4 +1,7 @@
-"""A child finds packages beside its script, so each test installs what it needs there."""
+"""`OPENREG_AUTOLOAD=1` and `0`. test_dormant.py has the default.
+
+A child finds packages beside its script, so each test installs what it needs there.
+"""
 
 import textwrap
 
@@ -19,14 +22,16 @@ def run(run_python, install_backend):
 
     def run(*parts, **env):
         code = "\n".join(textwrap.dedent(part) for part in parts)
-        return run_python(code, {"CUDA_VISIBLE_DEVICES": "", **env})
+        return run_python(code, {"CUDA_VISIBLE_DEVICES": "", "OPENREG_AUTOLOAD": "1", **env})
 
     return run
 
 
+@pytest.mark.parametrize("setting", ["1", ""])
 @pytest.mark.parametrize("imports", ["torch", "openreg, torch", "torch, openreg"])
-def test_any_order_of_imports_loads_it_quietly(run, imports):
-    result = run(f"import {imports}", "print(torch.ones(1, device='openreg'))")
+def test_any_order_of_imports_loads_it_quietly(run, imports, setting):
+    use = "print(torch.ones(1, device='openreg'))"
+    result = run(f"import {imports}", use, OPENREG_AUTOLOAD=setting)
     assert (result.stdout, result.stderr) == ("tensor([1.], device='openreg:0')\n", "")
 
 
@@ -69,7 +74,8 @@ def test_the_entry_points_import_neither_torch_nor_openreg(run):
 
 
 def test_when_switched_off_it_waits_for_an_explicit_import(run):
-    result = run("import torch", REPORT, "import openreg", REPORT, OPENREG_AUTOLOAD=" 0 ")
+    named = "assert not hasattr(torch, 'openreg')"
+    result = run("import torch", named, REPORT, "import openreg", REPORT, OPENREG_AUTOLOAD=" 0 ")
     assert (result.stdout.split(), result.stderr) == (["privateuseone", "openreg"], "")
 
 

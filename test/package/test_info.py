@@ -38,7 +38,10 @@ def test_versions_devices_and_settings(report):
     )
     assert status == 0
     assert (rows["openreg"], rows["torch"]) == (openreg.__version__, torch.__version__)
-    assert (rows["autoload"], rows["backend"]) == ("`import torch` loads openreg", "works")
+    assert (rows["autoload"], rows["backend"]) == (
+        "dormant until a program names the device",
+        "works",
+    )
     assert rows["openreg:2"] == "openreg simulator, 64 MiB"
     assert rows["OPENREG_MEMORY"] == "'64MiB'"
     assert rows["OPENREG_FALLBACK"] == "allow (default)"
@@ -56,7 +59,7 @@ def test_it_says_why_autoload_stood_aside_and_which_setting_is_bad(report, insta
 def test_it_says_why_the_backend_cannot_load(report):
     other_torch = "import sys, types\n"
     other_torch += "sys.modules['openreg._build'] = types.SimpleNamespace(TORCH_VERSION='2.0.1')\n"
-    status, rows = report(other_torch)
+    status, rows = report(other_torch, OPENREG_AUTOLOAD="1")
     assert status == 1
     assert rows["built for torch"] == "2.0.1"
     assert rows["autoload"].startswith("failed. openreg was built against torch 2.0.1")

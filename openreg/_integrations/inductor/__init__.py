@@ -1,5 +1,6 @@
 """`torch.compile`'s default backend. See Note [Compiled kernels]."""
 
+import sys
 from typing import Any
 
 import torch
@@ -24,3 +25,8 @@ def register() -> None:
         return look_up(name)
 
     module.__getattr__ = register_on_request
+
+    # It also asks only once, which may have been in a compilation for the CPU.
+    common = sys.modules.get("torch._inductor.codegen.common")
+    if hasattr(ask := getattr(common, "init_backend_registration", None), "cache_clear"):
+        ask.cache_clear()
