@@ -38,6 +38,16 @@ def _small_tensors() -> float:
     return cost
 
 
+def _growing_tensor(device: str) -> float:
+    """The most that a tensor, grown by 1 MiB at a time to 60 MiB, adds to resident memory."""
+    grown = torch.zeros(1, dtype=torch.uint8, device=device)
+    before = most = status_bytes("VmRSS")
+    for _ in range(60):
+        grown = torch.cat([grown, grown.new_ones(MIB)])
+        most = max(most, status_bytes("VmRSS"))
+    return most - before
+
+
 def _allocation_growth() -> float:
     """Half of the blocks are freed again, so that the free lists are as long as the live one."""
     live: list[torch.Tensor] = []
@@ -66,8 +76,8 @@ def allocation_growth() -> float:
     return _probe("growth")
 
 
-def autoload_percent() -> float:
-    """Loading the package, over the rest of the same `import torch`.
+def autoload_percent(setting: str) -> float:
+    """Autoload with this `OPENREG_AUTOLOAD`, over the rest of the same `import torch`.
 
     Two separate processes differ by more than the quantity measured, so this times the two steps
     of autoload in one: torch alone, then its hook.
@@ -82,7 +92,7 @@ end = time.perf_counter()
 assert hasattr(torch, "openreg"), "openreg did not autoload; is it installed?"
 print(100 * (end - middle) / (middle - start))
 """
-    env = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    env = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "OPENREG_AUTOLOAD": setting}
     command = [sys.executable, "-c", code]
     return statistics.median(float(subprocess.check_output(command, env=env)) for _ in range(7))
 
@@ -95,11 +105,16 @@ def report(budget: float) -> None:
     row("100,000 one-element tensors", "100 MiB", f"{small_tensors_mib():.0f} MiB")
     growth = allocation_growth()
     row("allocation time, 100,000 live blocks over 10,000", "flat", f"{growth:.2f}")
-    row("autoload's addition to `import torch`", "5%", f"{autoload_percent():.1f}%")
+    grown, on_cpu = (_probe("cat", device) / MIB for device in ("openreg", "cpu"))
+    row("a tensor grown to 60 MiB", "250 MiB", f"{grown:.0f} MiB (CPU: {on_cpu:.0f} MiB)")
+    for state, setting, target in (("dormant", "", "3%"), ("awake", "1", "5%")):
+        row(f"addition to `import torch`, {state}", target, f"{autoload_percent(setting):.1f}%")
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "peak":
         print(_training_peak(*sys.argv[2:]))
+    elif sys.argv[1] == "cat":
+        print(_growing_tensor(sys.argv[2]))
     else:
         print({"small": _small_tensors, "growth": _allocation_growth}[sys.argv[1]]())

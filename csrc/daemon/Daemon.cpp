@@ -89,7 +89,7 @@ struct LossWatch final : Observer {
   }
 };
 
-const bool followsSetting = afterInit([] { exchangeEnabled(settings().daemon); });
+const bool followsSetting = hasDaemon = afterInit([] { exchangeEnabled(settings().daemon); });
 
 } // namespace
 

@@ -166,6 +166,18 @@ std::vector<SegmentState> BlockCache::segments() const {
   return all;
 }
 
+// SIMULATOR ONLY BEGIN
+void BlockCache::forEachIdleBlock(void (*visit)(const Block&)) const {
+  for (const auto& [key, pool] : pools_) {
+    const Stream stream(c10::Stream(c10::Stream::UNSAFE, {kOpenReg, device_}, key.first));
+    // Asking the stream itself would collect a kernel's failure.
+    if (Event(stream).query()) {
+      pool.forEachFree(visit);
+    }
+  }
+}
+// SIMULATOR ONLY END
+
 BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const bool small = size <= kLargestSmallBlock;
   const c10::StreamId id = stream.unwrap().id();

@@ -50,6 +50,12 @@ class BlockCache {
 
   std::vector<SegmentState> segments() const;
 
+  // SIMULATOR ONLY BEGIN
+  /// Visits the free blocks whose contents nothing can still read: not those of a stream that has
+  /// work pending, nor those of a private pool.
+  void forEachIdleBlock(void (*visit)(const Block&)) const;
+  // SIMULATOR ONLY END
+
   c10::DeviceIndex device() const {
     return device_;
   }

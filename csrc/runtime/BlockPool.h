@@ -57,6 +57,14 @@ class BlockPool {
   /// Makes `block` available again, joined with its free neighbours, which may destroy it.
   void put(Block* block);
 
+  // SIMULATOR ONLY BEGIN
+  void forEachFree(void (*visit)(const Block&)) const {
+    for (const Entry& entry : free_) {
+      visit(*entry.block);
+    }
+  }
+  // SIMULATOR ONLY END
+
   /// Changes one of the cache's statistics on behalf of this pool.
   void add(StatArray& stat, size_t amount) const {
     adjust(stat, kind(), static_cast<int64_t>(amount));

@@ -37,6 +37,7 @@ void* Caches::allocate(size_t size, const Stream& stream, bool counted) {
       releasing(stream.deviceIndex(), [&](BlockCache& cache) {
         Block* block = cache.allocate(size, stream);
         live_.emplace(block->pointer, block);
+        limitPages(*block); // SIMULATOR ONLY
         if (counted) {
           cache.count(block);
         }
@@ -61,6 +62,7 @@ void Caches::free(void* pointer) {
   TORCH_INTERNAL_ASSERT(found != live_.end(), "invalid device pointer: ", pointer);
   Block* block = found->second;
   live_.erase(found);
+  pages_.put(block->pool->isSmall() ? 0 : block->size); // SIMULATOR ONLY
   block->cache().free(block);
 }
 
@@ -75,6 +77,15 @@ void Caches::announceFree(void* pointer) {
 }
 
 // SIMULATOR ONLY BEGIN
+void Caches::limitPages(const Block& taken) {
+  if (!taken.pool->isSmall() && pages_.take(taken.pointer, taken.size)) {
+    for (const auto& [device, cache] : caches_) {
+      cache.forEachIdleBlock([](const Block& idle) { discardPages(idle.pointer, idle.size); });
+    }
+    pages_.discarded();
+  }
+}
+
 c10::DeviceIndex Caches::count(void* pointer) {
   std::unique_lock lock(mutex_);
   Block* block = live_.at(pointer);

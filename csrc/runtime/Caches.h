@@ -9,6 +9,7 @@
 
 #include "runtime/Allocator.h"
 #include "runtime/BlockCache.h"
+#include "runtime/IdlePages.h" // SIMULATOR ONLY
 
 namespace openreg {
 
@@ -50,10 +51,12 @@ class Caches {
   template <typename Action>
   void releasing(c10::DeviceIndex device, Action action);
   void announceFree(void* pointer);
+  void limitPages(const Block& taken); // SIMULATOR ONLY
 
   std::mutex mutex_;
   std::map<c10::DeviceIndex, BlockCache> caches_;
   ska::flat_hash_map<void*, Block*> live_;
+  PageBudget pages_; // SIMULATOR ONLY
 };
 
 /// Leaked, because tensors may be freed after static destructors have run.

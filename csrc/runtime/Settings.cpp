@@ -14,6 +14,9 @@
 #include <sstream>
 #include <string>
 
+#include "runtime/Device.h"
+#include "runtime/HostMemory.h"
+
 namespace openreg {
 namespace {
 
@@ -55,11 +58,20 @@ std::optional<double> parseUnit(std::string_view unit) {
   return std::pow(unit == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
 }
 
+/// Together the devices stay within what the host has, so that filling them is an
+/// `OutOfMemoryError` and not the end of the process. Python and torch need some of it too.
+size_t defaultMemory(size_t page) {
+  constexpr size_t kForTheHost = size_t{1} << 30U;
+  const size_t limit = hostMemoryLimit();
+  const size_t share = (limit - std::min(kForTheHost, limit / 2)) / deviceCount();
+  return share / page * page;
+}
+
 size_t readMemory() {
   const auto text = readVariable("OPENREG_MEMORY");
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   if (!text) {
-    return page * static_cast<size_t>(sysconf(_SC_PHYS_PAGES));
+    return defaultMemory(page);
   }
   constexpr double kLargest = 0x1p60;
   const char* end = text->data() + text->size();
@@ -107,12 +119,22 @@ bool readSwitch(const char* name, const char* unset) {
 }
 
 // SIMULATOR ONLY BEGIN
-std::string readExecutor() {
-  std::string text = readVariable("OPENREG_EXECUTOR").value_or("inline");
-  if (text != "inline" && text != "daemon") {
-    reject("OPENREG_EXECUTOR", text, "inline or daemon");
+bool readSanitize() {
+  const bool wanted = readSwitch("OPENREG_SANITIZE", "0");
+  if (wanted && !hasSanitizer) {
+    reject("OPENREG_SANITIZE", "1", "only 0 in this build, which has no sanitizer");
   }
-  return text;
+  return wanted;
+}
+
+bool readUsesDaemon() {
+  const std::string text = readVariable("OPENREG_EXECUTOR").value_or("inline");
+  if (text != "inline" && !(text == "daemon" && hasDaemon)) {
+    reject(
+        "OPENREG_EXECUTOR", text,
+        hasDaemon ? "inline or daemon" : "only inline in this build, which has no daemon");
+  }
+  return text == "daemon";
 }
 // SIMULATOR ONLY END
 
@@ -152,8 +174,8 @@ Settings readSettings() {
       .memory = readMemory(),
       .fallback = parseFallbackMode(readVariable("OPENREG_FALLBACK").value_or("allow")),
       .unsupportedDtypes = readUnsupportedDtypes(),
-      .sanitize = readSwitch("OPENREG_SANITIZE", "0"), // SIMULATOR ONLY
-      .daemon = readExecutor() == "daemon", // SIMULATOR ONLY
+      .sanitize = readSanitize(), // SIMULATOR ONLY
+      .daemon = readUsesDaemon(), // SIMULATOR ONLY
   };
 }
 

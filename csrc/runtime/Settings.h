@@ -22,6 +22,12 @@ struct Settings {
   bool daemon = false; ///< Whether fallback kernels run in another process. // SIMULATOR ONLY
 };
 
+// SIMULATOR ONLY BEGIN
+/// Each is set by its part as the library loads. A setting that asks for a missing one is refused.
+inline bool hasSanitizer = false;
+inline bool hasDaemon = false;
+// SIMULATOR ONLY END
+
 // Each of these throws, naming the variable and what it accepts, on a bad value.
 
 Settings readSettings();

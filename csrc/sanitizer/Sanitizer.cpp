@@ -267,7 +267,7 @@ void failIfFindingsRemain(int status, void* /*unused*/) {
   }
 }
 
-[[maybe_unused]] const bool followsSetting = afterInit([] {
+[[maybe_unused]] const bool followsSetting = hasSanitizer = afterInit([] {
   Sanitizer::handleForks(instance());
   on_exit(failIfFindingsRemain, nullptr);
   if (settings().sanitize) {
