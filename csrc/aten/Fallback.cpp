@@ -8,6 +8,7 @@
 #include "aten/Executor.h"
 #include "aten/FallbackPlan.h"
 #include "aten/StandIns.h"
+#include "aten/StridedOutputs.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"
@@ -219,6 +220,9 @@ void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   lazyInit();
   FallbackPlan& plan = planFor(op);
   if (plan.dtypeAdapter != nullptr && plan.dtypeAdapter(op, stack)) {
+    return;
+  }
+  if (plan.saferOverload && writeThroughCopy(op, *plan.saferOverload, *stack)) {
     return;
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "aten/Fallback.h"
+#include "aten/StridedOutputs.h"
 #include "runtime/Device.h"
 
 namespace openreg {
@@ -50,6 +51,7 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.isAten = plan.op.starts_with("aten::");
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
   plan.dtypeAdapter = findDtypeAdapter(op.operator_name());
+  plan.saferOverload = findSaferOverload(op);
   plan.sync = syncRule(op);
   plan.returnsHostTensors = plan.op == "aten::_nested_tensor_size" ||
       plan.op == "aten::_nested_tensor_strides" ||

@@ -40,6 +40,7 @@ struct FallbackPlan {
   SyncRule sync = SyncRule::Never;
   bool returnsHostTensors = false; ///< As it does on CUDA.
   DtypeAdapter dtypeAdapter = nullptr;
+  std::optional<c10::OperatorHandle> saferOverload; ///< See StridedOutputs.h.
 
   std::atomic<int64_t> calls{0};
   std::atomic<int64_t> nanoseconds{0};
