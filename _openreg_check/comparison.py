@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from _openreg_check.arguments import CPU, copy_to, is_plain, leaves, tensors_in, whole_storage
-from _openreg_check.results import is_not_implemented
+from _openreg_check.results import Inapplicable, is_not_implemented
 
 
 @dataclass
@@ -57,6 +57,22 @@ class Difference:
 
     def __str__(self) -> str:
         return f"{self.where}: {self.what}"
+
+
+@dataclass
+class Comparison:
+    """The sum of some calls. With no difference it is still no pass, unless one was compared."""
+
+    differences: list[Difference] = field(default_factory=list)
+    calls: int = 0  # That ran on the device.
+    refusal: str = ""  # The CPU's error for the first call that was left out.
+
+    def __add__(self, other: "Comparison") -> "Comparison":
+        return Comparison(
+            self.differences + other.differences,
+            self.calls + other.calls,
+            self.refusal or other.refusal,
+        )
 
 
 def seed(device: torch.device) -> None:
@@ -241,14 +257,15 @@ class Rig:
         """The CPU's outcome."""
         return observe(call, CPU, dataclasses.replace(leeway, portable=not self.exact))
 
-    def differences(
+    def compare(
         self, call: Call, index: int, leeway: Leeway = EXACT, expected: Outcome | None = None
-    ) -> list[Difference]:
-        """At most one for each mode. `expected` is the `reference`, if it is known already."""
+    ) -> Comparison:
+        """At most one difference for each mode. `expected` is the `reference`, if it is known."""
         leeway = dataclasses.replace(leeway, portable=not self.exact)
         expected = expected or self.reference(call, leeway)
         if leeway.portable and expected.error:
-            return []  # On real hardware, a bad call may take the device down.
+            # On real hardware, a bad call may take the device down.
+            return Comparison(refusal=expected.error)
         device = self.device_for(index)
         found = []
         for name, mode in self.modes.items():
@@ -257,13 +274,37 @@ class Rig:
             if what := _first_difference(actual, expected, device, leeway):
                 where = f"{call.label} on {device} {name}".rstrip()
                 found.append(Difference(where, what, actual.not_implemented and not expected.error))
-        return found
+        return Comparison(found, calls=1)
 
 
-def assert_none(found: list[Difference]) -> None:
-    """Raises `NotImplementedError` if that is all that is amiss, and otherwise `AssertionError`."""
+def assert_agrees(comparison: Comparison) -> None:
+    """Raises `NotImplementedError` if that is all that is amiss, and otherwise `AssertionError`.
+
+    Raises `Inapplicable` if nothing was compared.
+    """
     __tracebackhide__ = True
+    found = comparison.differences
     if wrong := [each for each in found if not each.not_implemented]:
         raise AssertionError("\n".join(map(str, wrong[:6])))
     if found:
         raise NotImplementedError("\n".join(map(str, found[:6])))
+    if comparison.calls == 0 and comparison.refusal:
+        raise Inapplicable(f"The CPU refuses every call, the first with {comparison.refusal}")
+    if comparison.calls == 0:
+        raise Inapplicable("torch has no sample to compare.")
+
+
+def is_about_placement(error: str, device: torch.device) -> bool:
+    """Whether `error`, after the name of its type, refuses a tensor for where it is.
+
+    CUDA's kernels word their own checks, or just assert, so this asks only for a demand and a
+    place. A failure of the device is no refusal, though it names the device too.
+    """
+    demand = r"expect|must|should|same|match|different|only|assert"
+    place = rf"device|cpu|gpu|host|{device.type}(:\d|\W+\w*tensor)"
+    failure = r"device-side|illegal (memory|address)"
+    return (
+        error.startswith("RuntimeError")
+        and all(re.search(each, error.partition(":")[2], re.IGNORECASE) for each in (demand, place))
+        and not re.search(failure, error)
+    )

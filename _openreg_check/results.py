@@ -9,9 +9,13 @@ from _openreg_check.names import AREAS, Check
 from _openreg_check.target import Target
 
 
+class Inapplicable(Exception):
+    """Skips a check."""
+
+
 class Status(str, enum.Enum):
     PASSED = "passed"
-    SKIPPED = "skipped"  # It does not apply, as when it needs a second device.
+    SKIPPED = "skipped"  # It compared nothing, as when it needs a second device.
     NOT_IMPLEMENTED = "not-implemented"
     WRONG = "wrong"
     CRASHED = "crashed"
@@ -87,8 +91,14 @@ class Run:
     seconds: float
 
     @property
+    def problems(self) -> list[str]:
+        """What fails the run, apart from its checks."""
+        compared = any(row.status is not Status.SKIPPED for row in self.rows)
+        return self.stale + ["Every check was skipped, so nothing was compared."] * (not compared)
+
+    @property
     def passed(self) -> bool:
-        return not self.stale and not any(row.fails_the_run for row in self.rows)
+        return not self.problems and not any(row.fails_the_run for row in self.rows)
 
     def by_area(self) -> dict[str, list[Row]]:
         areas = {area: [row for row in self.rows if row.check.area == area] for area in AREAS}

@@ -12,14 +12,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from _openreg_check.comparison import Call, Rig, assert_none, with_backward
-from _openreg_check.results import is_not_implemented
+from _openreg_check.comparison import Call, Rig, assert_agrees, is_about_placement, with_backward
+from _openreg_check.results import Inapplicable, is_not_implemented
 
 MiB = 2**20
-
-
-class Inapplicable(Exception):
-    """Skips a check."""
 
 
 def second_device(device: torch.device) -> torch.device:
@@ -65,6 +61,20 @@ def raises(
         raise AssertionError("It was accepted, but must raise an error")
 
 
+@contextlib.contextmanager
+def refuses_the_mixture(device: torch.device) -> Iterator[None]:
+    """The block must raise a `RuntimeError` that says a tensor is in the wrong place."""
+    __tracebackhide__ = True
+    with raises(RuntimeError):
+        try:
+            yield
+        except RuntimeError as error:
+            if not is_not_implemented(error):
+                text = f"{type(error).__name__}: {error}"
+                assert is_about_placement(text, device), f"Expected a refusal, but got {text}"
+            raise
+
+
 def matches_cpu(device: torch.device, function: Callable[..., Any], *inputs: Any) -> None:
     """Calls `function` with copies of CPU tensors, on the CPU and on a device.
 
@@ -76,7 +86,7 @@ def matches_cpu(device: torch.device, function: Callable[..., Any], *inputs: Any
     expected = rig.reference(call)
     assert expected.error is None, f"The CPU raised {expected.error}"
     assert not expected.drew, "Random numbers cannot be compared with the CPU's"
-    assert_none(rig.differences(call, 1, expected=expected))
+    assert_agrees(rig.compare(call, 1, expected=expected))
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from _openreg_check.names import Check
-from _openreg_check.results import Row, Status, is_not_implemented
+from _openreg_check.results import Inapplicable, Row, Status, is_not_implemented
 from _openreg_check.target import Target
 
 
@@ -72,7 +72,7 @@ class _Worker:
         try:
             with place as device:
                 registry.run(check, device)
-        except support.Inapplicable as reason:
+        except Inapplicable as reason:
             return Row(check, Status.SKIPPED, str(reason)), self._recover()
         except Exception as error:
             row = _failure(check, error)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from _openreg_check.comparison import Rig, assert_none
+from _openreg_check.comparison import Rig, assert_agrees
 from _openreg_check.registry import check
 from _openreg_check.support import dtype_named, equal, last_device, matches_cpu, second_device
 
@@ -113,4 +113,4 @@ def opinfo(device: torch.device, name: str, dtype: str) -> None:
     from _openreg_check.databases import operators, sources
 
     op = sources.find(name)
-    assert_none(operators.compare(Rig(device.type), op, dtype_named(dtype), 3, forward=False))
+    assert_agrees(operators.compare(Rig(device.type), op, dtype_named(dtype), 3, forward=False))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from _openreg_check.comparison import Rig
 from _openreg_check.registry import check
-from _openreg_check.support import equal, raises, second_device
+from _openreg_check.support import equal, raises, refuses_the_mixture, second_device
 
 Binary = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -28,16 +28,17 @@ BINARY: dict[str, tuple[Binary, list[tuple[int, ...]]]] = {
 def an_operand_elsewhere_is_refused(device: torch.device, name: str, where: str) -> None:
     op, (first, second) = BINARY[name]
     elsewhere = torch.device("cpu") if where == "cpu" else second_device(device)
+    op(torch.ones(first).to(device), torch.ones(second).to(device))  # Together, they are taken.
     for here, there in [(device, elsewhere), (elsewhere, device)]:
         a, b = torch.ones(first).to(here), torch.ones(second).to(there)
-        with raises(RuntimeError):
+        with refuses_the_mixture(device):
             op(a, b)
 
 
 @check(["add", "one-element", "masked_fill_"])
 def a_scalar_on_another_device_is_refused(device: torch.device, name: str) -> None:
     x, scalar = torch.ones(3).to(device), torch.ones(()).to(second_device(device))
-    with raises(RuntimeError, "device"):
+    with refuses_the_mixture(device):
         BINARY[name][0](x, scalar)
 
 

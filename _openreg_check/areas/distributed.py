@@ -6,7 +6,8 @@ import torch
 import torch.distributed as dist
 
 from _openreg_check.registry import check
-from _openreg_check.support import Inapplicable, dtype_named, equal
+from _openreg_check.results import Inapplicable
+from _openreg_check.support import dtype_named, equal
 
 
 def values_of(rank: int) -> torch.Tensor:

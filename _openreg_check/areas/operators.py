@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from _openreg_check.comparison import Rig, assert_none
+from _openreg_check.comparison import Rig, assert_agrees
 from _openreg_check.registry import check
 from _openreg_check.support import dtype_named, matches_cpu
 
@@ -140,7 +140,7 @@ def opinfo(device: torch.device, name: str, dtype: str) -> None:
         count=6 if dtype == "float32" else 3,
         backward=False,
     )
-    assert_none(found)
+    assert_agrees(found)
 
 
 def foreach_operators() -> Iterator[tuple[str]]:
@@ -153,7 +153,7 @@ def foreach_operators() -> Iterator[tuple[str]]:
 def foreach(device: torch.device, name: str) -> None:
     from _openreg_check.databases import operators, sources
 
-    assert_none(operators.compare_foreach(Rig(device.type), sources.find(name), torch.float32, 4))
+    assert_agrees(operators.compare_foreach(Rig(device.type), sources.find(name), torch.float32, 4))
 
 
 def all_modules() -> Iterator[tuple[str]]:
@@ -166,7 +166,7 @@ def all_modules() -> Iterator[tuple[str]]:
 def module(device: torch.device, name: str) -> None:
     from _openreg_check.databases import modules, sources
 
-    assert_none(modules.compare(Rig(device.type), sources.find(name), torch.float32, 3))
+    assert_agrees(modules.compare(Rig(device.type), sources.find(name), torch.float32, 3))
 
 
 def optimizers_and_implementations() -> Iterator[tuple[str, str]]:
@@ -182,4 +182,4 @@ def optimizer(device: torch.device, name: str, implementation: str) -> None:
     from _openreg_check.databases import optimizers, sources
 
     info = sources.find(name)
-    assert_none(optimizers.compare(Rig(device.type), info, implementation, torch.float32, 3))
+    assert_agrees(optimizers.compare(Rig(device.type), info, implementation, torch.float32, 3))

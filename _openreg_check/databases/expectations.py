@@ -74,7 +74,7 @@ NOT_UNIQUE = _names(
 )
 
 # The CPU's kernels write `out` as if it had no gaps, so that form has no reference.
-IGNORE_STRIDES_OF_OUT = ("narrow_copy", "nn.functional.avg_pool3d")
+IGNORE_STRIDES_OF_OUT = ("narrow_copy", "nn.functional.avg_pool3d", "nn.functional.gelu")
 
 
 def leeway_for(name: str, dtype: torch.dtype) -> Leeway:

@@ -1,6 +1,7 @@
 """Leaves each tensor of a sample behind in turn, on the CPU and on another device.
 
-The call must be refused, unless `allowed_mixing.py` says why CUDA takes it.
+The call must be refused, unless `allowed_mixing.py` says why CUDA takes it. First it must work with
+every tensor in place, or a refusal would mean nothing.
 """
 
 import dataclasses
@@ -10,7 +11,16 @@ from typing import Any
 import torch
 
 from _openreg_check.arguments import CPU, Placed, map_tensors, tensors_in
-from _openreg_check.comparison import Call, Difference, Outcome, Rig, assert_none, observe
+from _openreg_check.comparison import (
+    Call,
+    Comparison,
+    Difference,
+    Outcome,
+    Rig,
+    assert_agrees,
+    is_about_placement,
+    observe,
+)
 from _openreg_check.databases import expectations, forms
 from _openreg_check.databases.allowed_mixing import (
     ALLOWANCES,
@@ -74,12 +84,23 @@ def _strays(form: str, call: Call, elsewhere: list[torch.device]) -> Iterator[tu
             yield stray, _leave_behind(call, tensor, device)
 
 
-def _is_refusal(rig: Rig, outcome: Outcome) -> bool:
-    if not rig.exact:  # CUDA's kernels word their own checks, or just assert.
-        return not outcome.not_implemented
-    return bool(
-        outcome.error and (MISMATCH in outcome.error or CORE_REFUSALS.search(outcome.error))
-    )
+def _is_refusal(rig: Rig, error: str) -> bool:
+    if MISMATCH in error or CORE_REFUSALS.search(error):
+        return True
+    return not rig.exact and is_about_placement(error, rig.device_for(0))
+
+
+def _elsewhere(outcome: Outcome) -> set[str]:
+    tensors = {path: each for path, each in outcome.facts.items() if isinstance(each, dict)}
+    return {path for path, facts in tensors.items() if not facts.get("on the device", True)}
+
+
+def _misplaced(actual: Outcome, expected: Outcome) -> str | None:
+    """What is amiss with a call whose tensors were all on one device that is not current."""
+    if actual.error:
+        return f"raised {actual.error}"
+    strays = _elsewhere(actual) - _elsewhere(expected)
+    return f"left {min(strays)} on another device" if strays else None
 
 
 def _same_results(actual: Outcome, expected: Outcome) -> bool:
@@ -96,8 +117,13 @@ def sweep(rig: Rig, op: Any, samples: Iterable[Any]) -> set[Allowance]:
     elsewhere = [CPU] if other == device else [CPU, other]
     allowances = [allowance for allowance in ALLOWANCES if allowance.names(op)]
     needed: set[Allowance] = set()
-    found = []
+    found = Comparison()
     for form, call, expected in _valid_calls(op, samples):
+        found.calls += 1
+        if what := _misplaced(unmixed := observe(call, other), expected):
+            where = f"{call.label}, with every tensor on {other}"
+            found.differences.append(Difference(where, what, unmixed.not_implemented))
+            continue
         for stray, mixed in _strays(form, call, elsewhere):
             actual = observe(mixed, device)
             covering = [allowance for allowance in allowances if allowance.covers(stray)]
@@ -108,11 +134,11 @@ def sweep(rig: Rig, op: Any, samples: Iterable[Any]) -> set[Allowance]:
                     what = "was accepted"
                 elif rig.exact and not _same_results(actual, expected):
                     what = "gave other values than the CPU"
-            elif any(each.always for each in covering) or not _is_refusal(rig, actual):
+            elif any(each.always for each in covering) or not _is_refusal(rig, actual.error):
                 what = f"raised {actual.error}"
             if what:
-                found.append(
+                found.differences.append(
                     Difference(f"{call.label}, with {stray}", what, actual.not_implemented)
                 )
-    assert_none(found)
+    assert_agrees(found)
     return needed

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from _openreg_check.arguments import CPU, map_tensors, with_gaps
-from _openreg_check.comparison import Call, Difference, Rig, gradients, seed
+from _openreg_check.comparison import Call, Comparison, Rig, gradients, seed
 from _openreg_check.databases.expectations import leeway_for, pin_options
 from _openreg_check.databases.sources import generate, pick
 
@@ -55,13 +55,13 @@ def _calls(
             yield index, Call(f"{label}, {form}", run, given, requires_grad=True)
 
 
-def compare(rig: Rig, info: Any, dtype: torch.dtype, count: int | None = None) -> list[Difference]:
+def compare(rig: Rig, info: Any, dtype: torch.dtype, count: int | None = None) -> Comparison:
     leeway = leeway_for(info.name, dtype)
-    found = []
+    found = Comparison()
     for training in (True, False) if info.train_and_eval_differ else (True,):
         for index, call in _calls(info, dtype, training, count):
             expected = rig.reference(call, leeway)
             if dtype in info.dtypes:
                 assert expected.error is None, f"the CPU refuses {call.label}"
-            found += rig.differences(call, index, leeway, expected)
+            found += rig.compare(call, index, leeway, expected)
     return found

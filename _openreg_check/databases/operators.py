@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from _openreg_check.comparison import Difference, Rig
+from _openreg_check.comparison import Comparison, Rig
 from _openreg_check.databases import expectations, forms
 from _openreg_check.databases.sources import generate, pick, samples_of
 
@@ -17,11 +17,11 @@ def compare(
     *,
     forward: bool = True,
     backward: bool = True,
-) -> list[Difference]:
+) -> Comparison:
     """Over `count` samples, or over all. `forward` and `backward` choose among the forms."""
     leeway = expectations.leeway_for(op.full_name, dtype)
     samples = samples_of(op, dtype, differentiable=backward)
-    found = []
+    found = Comparison()
     for index, sample in pick(list(enumerate(samples)), count, op.full_name):
         call = expectations.pin_host_arguments(op, forms.functional(op, sample, index))
         call.kwargs = expectations.pin_options(call.kwargs, dtype)
@@ -30,26 +30,24 @@ def compare(
         if rig.exact:
             assert expected.error is None, f"the CPU refuses {call.label}"
         if forward:
-            found += rig.differences(call, index, leeway, expected)
+            found += rig.compare(call, index, leeway, expected)
         out_forms = forms.out_forms(op, call, expected.result, index)
         for name, form in (*forms.input_forms(op, call), *out_forms):
             if name == "out with gaps" and op.full_name in expectations.IGNORE_STRIDES_OF_OUT:
                 continue
             if backward if form.requires_grad else forward:
-                found += rig.differences(form, index, leeway)
+                found += rig.compare(form, index, leeway)
     return found
 
 
-def compare_foreach(
-    rig: Rig, op: Any, dtype: torch.dtype, count: int | None = None
-) -> list[Difference]:
+def compare_foreach(rig: Rig, op: Any, dtype: torch.dtype, count: int | None = None) -> Comparison:
     # Core runs each element through the plain operator, so longer lists would add only time.
     samples = samples_of(op, dtype, num_input_tensors=[5], allow_higher_dtype_scalars=True)
     samples += generate(op.sample_zero_size_inputs, "cpu", dtype)
-    found = []
+    found = Comparison()
     for index, sample in pick(list(enumerate(samples)), count, op.name):
         # The database claims every dtype, so the CPU may refuse.
         call = forms.functional(op, sample, index)
         for form in (call, *dict(forms.input_forms(op, call)).values()):
-            found += rig.differences(form, index)
+            found += rig.compare(form, index)
     return found

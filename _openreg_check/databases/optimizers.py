@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from _openreg_check.arguments import with_gaps
-from _openreg_check.comparison import Call, Difference, Rig
+from _openreg_check.comparison import Call, Comparison, Rig
 from _openreg_check.databases.sources import generate, pick
 
 _STEPS = 3
@@ -44,7 +44,7 @@ def _trainer(info: Any, options: dict[str, Any]) -> Callable[..., Any]:
 
 def compare(
     rig: Rig, info: Any, implementation: str, dtype: torch.dtype, count: int | None = None
-) -> list[Difference]:
+) -> Comparison:
     generator = torch.Generator().manual_seed(0)
     shapes = [(5, 7), (33, 2), (1, 1)]
     parameters, targets = (
@@ -53,11 +53,11 @@ def compare(
     if implementation != "fused":  # Fused kernels want dense parameters.
         parameters[1] = with_gaps(parameters[1])
     inputs = list(enumerate(generate(info.optim_inputs_func, "cpu", dtype)))
-    found = []
+    found = Comparison()
     for index, each in pick(inputs, count, info.name):
         options = each.kwargs | implementations(info)[implementation]
         call = Call(each.desc, _trainer(info, options), (parameters, targets))
         expected = rig.reference(call)
         assert expected.error is None or dtype != torch.float32, f"the CPU refuses {call.label}"
-        found += rig.differences(call, index, expected=expected)
+        found += rig.compare(call, index, expected=expected)
     return found

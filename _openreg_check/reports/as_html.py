@@ -78,7 +78,7 @@ def render(run: Run) -> str:
     body = _add(page, "body")
     _add(body, "h1", title, "good" if run.passed else "bad")
     _add(body, "p", headline(run))
-    for message in run.stale:
+    for message in run.problems:
         _add(body, "p", message, "bad")
     _add_table(body, run)
     for area, rows in run.by_area().items():

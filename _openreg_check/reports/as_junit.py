@@ -46,6 +46,9 @@ def render(run: Run) -> str:
         for message in run.stale:
             case = SubElement(suite, "testcase", classname="expected-failures", name=message)
             SubElement(case, "failure", type="stale", message=message)
+    for message in run.problems[len(run.stale) :]:
+        case = SubElement(SubElement(root, "testsuite", name="run"), "testcase", name=message)
+        SubElement(case, "failure", type="nothing-compared", message=message)
     totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         for attribute, tag in totals.items():

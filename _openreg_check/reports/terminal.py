@@ -80,6 +80,6 @@ def summary(run: Run) -> str:
             "",
             "--html has every failure's script and traceback. --only NAME runs one again.",
         ]
-    if run.stale:
-        lines += ["", *run.stale]
+    if run.problems:
+        lines += ["", *run.problems]
     return "\n".join([*lines, "", headline(run)])

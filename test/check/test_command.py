@@ -93,6 +93,26 @@ def test_a_script_fails_with_the_fault_and_passes_without(faulty, run, tmp_path)
     assert without.returncode == 0, without.stderr
 
 
+BROKEN_SAMPLES = """
+from _openreg_check.databases import sources
+sources.find("acos").op = lambda *args, **kwargs: 1 / 0
+sources.find("acos").inplace_variant = None
+"""
+
+
+def test_a_check_that_compared_nothing_is_skipped_and_a_run_of_such_fails(run, tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN_SAMPLES)
+    options = *ON_OPENREG, "--import", "broken", "--jobs", "1", "--json", "r.json"
+    name = "operators/opinfo[acos,float32]"
+    result = run(tmp_path, *options, "--only", name, "--junit", "r.xml")
+    assert result.returncode == 1
+    assert "nothing was compared" in result.stdout
+    assert rows_of(tmp_path)[name]["status"] == "skipped"
+    assert "The CPU refuses every call" in rows_of(tmp_path)[name]["message"]
+    assert ElementTree.parse(tmp_path / "r.xml").getroot().get("failures") == "1"
+    assert run(tmp_path, *options, "--only", "operators/opinfo[acos*,float32]").returncode == 0
+
+
 def test_ranks_pass_fail_as_expected_and_are_replaced(run, tmp_path):
     (tmp_path / "expected.txt").write_text("distributed/reduce (crashed): planted\nrng: not run")
     options = "--quick", "--only", "distributed", "--expected", "expected.txt", "--json", "r.json"

@@ -1,9 +1,9 @@
-"""The suite takes any error as a refusal to mix devices. openreg's must have CUDA's words."""
+"""The suite lets a backend word its refusal to mix devices. openreg's must have CUDA's words."""
 
 import pytest
 import torch
 
-from _openreg_check.areas.device_rules import BINARY, REFUSED
+from _openreg_check.areas.device_rules import BINARY, REFUSED, an_operand_elsewhere_is_refused
 
 MISMATCH = "^Expected all tensors to be on the same device"
 
@@ -40,3 +40,13 @@ def test_cpu_indices_of_a_lookup(name):
 def test_the_error_names_the_operator_and_the_argument():
     with pytest.raises(RuntimeError, match=r"aten::dot, argument 'tensor' is on cpu"):
         torch.dot(torch.ones(2, device="openreg"), torch.ones(2))
+
+
+def test_the_suite_takes_no_other_error_for_a_refusal(monkeypatch):
+    def add(a, b):
+        if a.device != b.device:
+            raise RuntimeError("openreg error: invalid pointer")
+
+    monkeypatch.setitem(BINARY, "add", (add, BINARY["add"][1]))
+    with pytest.raises(AssertionError, match="Expected a refusal"):
+        an_operand_elsewhere_is_refused(torch.device("openreg", 0), "add", "cpu")

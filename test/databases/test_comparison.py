@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from _openreg_check.arguments import copy_to, with_gaps
-from _openreg_check.comparison import EXACT, Call, Leeway, Rig, assert_none
+from _openreg_check.comparison import EXACT, Call, Comparison, Leeway, Rig, assert_agrees
+from _openreg_check.results import Inapplicable
 
 from .rig import RIG
 
@@ -21,10 +22,14 @@ def refuse(x):
     raise RuntimeError("no kernel")
 
 
-def differing(on_cpu, on_device, leeway=EXACT, rig=RIG):
+def compare(on_cpu, on_device, leeway=EXACT, rig=RIG):
     argument = with_gaps(torch.arange(6.0).reshape(2, 3))
     call = Call("call", lambda x: on_cpu(x) if x.is_cpu else on_device(x), (argument,))
-    return rig.differences(call, 1, leeway)
+    return rig.compare(call, 1, leeway)
+
+
+def differing(*arguments, **options):
+    return compare(*arguments, **options).differences
 
 
 def lack(x):
@@ -69,11 +74,20 @@ def test_the_portable_standard_finds_the_rest(on_cpu, on_device):
 
 
 def test_a_wrong_result_outweighs_a_missing_kernel():
-    missing, wrong = differing(torch.sin, lack), differing(torch.sin, torch.cos)
+    missing, wrong = compare(torch.sin, lack), compare(torch.sin, torch.cos)
     with pytest.raises(NotImplementedError):
-        assert_none(missing)
+        assert_agrees(missing)
     with pytest.raises(AssertionError, match="result"):
-        assert_none(missing + wrong)
+        assert_agrees(missing + wrong)
+
+
+def test_comparing_nothing_is_no_pass():
+    refused, taken = (compare(on_cpu, torch.sin, rig=PORTABLE) for on_cpu in (refuse, torch.sin))
+    with pytest.raises(Inapplicable, match=r"The CPU refuses every call.* no kernel"):
+        assert_agrees(refused + refused)
+    with pytest.raises(Inapplicable, match="no sample"):
+        assert_agrees(Comparison())
+    assert_agrees(refused + taken)
 
 
 def test_leeway_for_rounding_covers_only_rounding():

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from _openreg_check.comparison import assert_none
+from _openreg_check.comparison import assert_agrees
 from _openreg_check.databases.operators import compare_foreach
 from _openreg_check.databases.sources import DTYPES, dtype_name, foreach_op_db, pick
 
@@ -13,7 +13,7 @@ from .rig import RIG
 @pytest.mark.parametrize("op", foreach_op_db, ids=lambda op: op.name)
 def test_some_samples_agree(op):
     for dtype in (DTYPES[0], *pick(DTYPES[1:], 1, op.name)):
-        assert_none(compare_foreach(RIG, op, dtype, count=2))
+        assert_agrees(compare_foreach(RIG, op, dtype, count=2))
 
 
 @pytest.mark.full
@@ -23,4 +23,4 @@ def test_all_samples_agree(op, dtype, request):
     if (op.name, dtype) == ("_foreach_abs", torch.bool):
         reason = "The CPU refuses abs of bool. The device takes it, as CUDA does."
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-    assert_none(compare_foreach(RIG, op, dtype))
+    assert_agrees(compare_foreach(RIG, op, dtype))

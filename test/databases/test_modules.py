@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from _openreg_check.comparison import assert_none
+from _openreg_check.comparison import assert_agrees
 from _openreg_check.databases.expectations import HALVES
 from _openreg_check.databases.modules import compare
 from _openreg_check.databases.sources import DTYPES, dtype_name, module_db
@@ -29,7 +29,7 @@ def module_dtypes(info):
 
 @pytest.mark.parametrize("info", module_db, ids=lambda info: info.name)
 def test_some_inputs_agree(info):
-    assert_none(compare(RIG, info, torch.float32, count=2))
+    assert_agrees(compare(RIG, info, torch.float32, count=2))
 
 
 @pytest.mark.full
@@ -44,7 +44,7 @@ def test_some_inputs_agree(info):
 def test_all_inputs_agree(info, dtype):
     found = compare(RIG, info, dtype)
     if info.name in HALF_ON_THE_DEVICE_ONLY and dtype in HALVES:
-        assert found, f"the CPU now takes {info.name} in {dtype}"
-        assert_none([each for each in found if not each.what.startswith(ONLY_THE_CPU_REFUSES)])
+        assert found.differences, f"the CPU now takes {info.name} in {dtype}"
+        assert all(each.what.startswith(ONLY_THE_CPU_REFUSES) for each in found.differences)
         pytest.xfail("The CPU refuses this dtype. The device takes it, as CUDA does.")
-    assert_none(found)
+    assert_agrees(found)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from _openreg_check.arguments import CPU
-from _openreg_check.comparison import assert_none, observe
+from _openreg_check.comparison import Comparison, assert_agrees, observe
 from _openreg_check.databases import expectations, forms
 from _openreg_check.databases.operators import compare
 from _openreg_check.databases.sources import (
@@ -20,7 +20,7 @@ from .rig import RIG
 
 
 def check(op, dtype, count=None):
-    assert_none(compare(RIG, op, dtype, count))
+    assert_agrees(compare(RIG, op, dtype, count))
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.full_name)
@@ -60,24 +60,30 @@ def test_all_samples_agree_in_the_daemon(op, daemon, record_property):
     check(op, torch.float32)
 
 
-@pytest.mark.parametrize(
-    "op", [op for op in OPERATORS if op.error_inputs_func], ids=lambda op: op.full_name
-)
+def bad_inputs(op):
+    return generate(op.error_inputs_func, op, "cpu") if op.error_inputs_func else []
+
+
+@pytest.mark.parametrize("op", list(filter(bad_inputs, OPERATORS)), ids=lambda op: op.full_name)
 def test_bad_inputs_fail_as_on_the_cpu(op):
-    found = []
-    for index, bad in enumerate(generate(op.error_inputs_func, op, "cpu")):
+    found = Comparison()
+    for index, bad in enumerate(bad_inputs(op)):
         call = forms.functional(op, bad.sample_input, index)
-        found += RIG.differences(expectations.pin_host_arguments(op, call), index)
-    assert_none(found)
+        found += RIG.compare(expectations.pin_host_arguments(op, call), index)
+    assert_agrees(found)
 
 
 @pytest.mark.parametrize("name", expectations.IGNORE_STRIDES_OF_OUT)
 def test_the_cpu_still_ignores_the_strides_of_out(name):
     (op,) = [op for op in OPERATORS if op.full_name == name]
-    call = forms.functional(op, samples_of(op, torch.float32)[0], 0)
-    right = observe(call, CPU).result
-    with_gaps = dict(forms.out_forms(op, call, right, 0))["out with gaps"]
-    assert not torch.equal(observe(with_gaps, CPU).result, right)
+
+    def is_wrong(sample):
+        call = forms.functional(op, sample, 0)
+        right = observe(call, CPU).result
+        with_gaps = dict(forms.out_forms(op, call, right, 0))["out with gaps"]
+        return not torch.allclose(observe(with_gaps, CPU).result, right, atol=1e-4)
+
+    assert any(map(is_wrong, samples_of(op, torch.float32)))
 
 
 def test_the_exceptions_name_operators_that_exist():

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from _openreg_check.comparison import assert_none
+from _openreg_check.comparison import assert_agrees
 from _openreg_check.databases.optimizers import compare, implementations
 from _openreg_check.databases.sources import dtype_name, optim_db
 
@@ -23,11 +23,11 @@ each_implementation = pytest.mark.parametrize(
 
 @each_implementation
 def test_some_configurations_agree(info, implementation):
-    assert_none(compare(RIG, info, implementation, torch.float32, count=3))
+    assert_agrees(compare(RIG, info, implementation, torch.float32, count=3))
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", DTYPES, ids=dtype_name)
 @each_implementation
 def test_all_configurations_agree(info, implementation, dtype):
-    assert_none(compare(RIG, info, implementation, dtype))
+    assert_agrees(compare(RIG, info, implementation, dtype))

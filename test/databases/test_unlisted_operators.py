@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from _openreg_check.arguments import CPU
-from _openreg_check.comparison import Call, assert_none, observe
+from _openreg_check.comparison import Call, assert_agrees, observe
 
 from .rig import RIG
 
@@ -30,4 +30,4 @@ CALLS = [
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 def test_it_agrees_with_the_cpu(call):
     assert observe(call, CPU).error is None
-    assert_none(RIG.differences(call, 1))
+    assert_agrees(RIG.compare(call, 1))
