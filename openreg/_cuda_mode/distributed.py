@@ -11,9 +11,6 @@ from torch.distributed import distributed_c10d
 
 from openreg._cuda_mode.patches import Patches
 
-# Gloo takes CUDA tensors too.
-_REPLACED = {"gloo", "nccl", "occl"}
-
 c10d: Any = distributed_c10d
 
 
@@ -21,7 +18,8 @@ def _backend_of_each_device(config: Any) -> dict[str, str]:
     backends = dict(config.device_backend_map)
     if "openreg" in backends:
         backends["cuda"] = backends.pop("openreg")
-    if backends.get("cuda") in _REPLACED:
+    # Gloo takes CUDA tensors too. NCCL has several names, such as "nccl2" and "nccl-lazy".
+    if (name := backends.get("cuda", "")) == "gloo" or name.startswith("nccl"):
         backends["cuda"] = "occl"
     return backends
 
@@ -61,4 +59,4 @@ def install(patches: Patches) -> None:
         # The first release with all that occl has, such as bfloat16 and PREMUL_SUM.
         patches.set(torch.cuda.nccl, "version", lambda: (2, 11, 1))
         patches.set(c10d, "default_pg_nccl_timeout", c10d.default_pg_timeout)
-        patches.set(c10d, "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {}))
+        patches.add(c10d, "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {}))

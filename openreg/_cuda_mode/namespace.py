@@ -47,7 +47,7 @@ def _can_device_access_peer(device: Device, peer_device: Device) -> bool:
 
 
 def _replacements() -> dict[str, object]:
-    shared = set(_device_module.__all__) - _KEPT - {"memory"}
+    shared = set(_device_module.__all__) - _KEPT - {"Graph", "get_amp_supported_dtype", "memory"}
     return {
         **{name: getattr(_device_module, name) for name in shared},
         **{name: getattr(_device_module.memory, name) for name in _HISTORY},
@@ -88,9 +88,9 @@ def _refusals() -> dict[str, object]:
 def install(patches: Patches) -> None:
     cuda: Any = torch.cuda
     for name, value in (_refusals() | _replacements()).items():
-        for module in (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams):
-            if name in vars(module):
-                patches.set(module, name, value)
+        modules = (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams)
+        for module in [each for each in modules if name in vars(each)] or [cuda]:
+            patches.set(module, name, value)
     # torch remembers having called our `_lazy_init`, and would never call its own.
     patches.callback(cuda_mode.require_cuda_init)
 

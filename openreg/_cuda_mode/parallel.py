@@ -40,5 +40,5 @@ def _gather(tensors: Sequence[Tensor], dim: int, destination: int | None) -> Ten
 
 def install(patches: Patches) -> None:
     for function in (_broadcast, _broadcast_coalesced, _scatter, _gather):
-        patches.set(torch._C, function.__name__, function)
+        patches.add(torch._C, function.__name__, function)
     patches.set(torch.cuda.nccl, "is_available", lambda tensors: False)

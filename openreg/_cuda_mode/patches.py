@@ -7,6 +7,7 @@ from typing import Any
 
 from openreg._C import cuda_mode
 from openreg._imports import when_imported
+from openreg._patching import require
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Rewrite = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]
@@ -16,7 +17,12 @@ class Patches(contextlib.ExitStack):
     """Closing it undoes every change, last first."""
 
     def set(self, owner: object, name: str, value: object) -> None:
-        """Assigns an attribute, which may be inherited or absent until now."""
+        """Assigns an attribute that exists, though it may be inherited."""
+        require(owner, name)
+        self.add(owner, name, value)
+
+    def add(self, owner: object, name: str, value: object) -> None:
+        """Assigns an attribute that a CPU build of torch lacks."""
         if name in vars(owner):
             self.callback(setattr, owner, name, vars(owner)[name])
         else:

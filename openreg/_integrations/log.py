@@ -3,6 +3,7 @@
 import logging
 
 from openreg._C import log
+from openreg._patching import replace
 
 _logger = logging.getLogger("openreg")
 
@@ -24,5 +25,5 @@ def _follow_level() -> None:
 
 
 def register() -> None:
-    vars(_logger)["_cache"] = _LevelCache()
+    replace(_logger, "_cache", _LevelCache())
     _follow_level()

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from openreg._imports import when_imported
+from openreg._patching import require
 
 
 def _zero_placeholders(package: ModuleType) -> None:
     """Receive buffers are not affected: by now their modules have imported the function."""
     module = package._utils
-    make = getattr(module, "_make_tensor_from_meta", None)
-    if make is None:
-        return
+    require(module, "_make_tensor_from_meta")
+    make = module._make_tensor_from_meta
 
     def make_zeros(*args: Any, **kwargs: Any) -> torch.Tensor:
         tensor: torch.Tensor = make(*args, **kwargs)

@@ -1,11 +1,14 @@
+import copy
 import sys
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import openreg
 from openreg._cuda_mode.patches import Patches
+from openreg._integrations import pipelining
 
 
 def is_on():
@@ -82,3 +85,29 @@ def test_a_refused_function_keeps_its_attributes(monkeypatch):
         assert torch.cuda.utilization.__wrapped__ is print
         with pytest.raises(NotImplementedError, match="CUDA mode"):
             torch.cuda.utilization()
+
+
+def test_a_name_that_torch_has_dropped_is_not_made_up():
+    with Patches() as patches, pytest.raises(AttributeError, match=r"torch\.cuda\.dropped"):
+        patches.set(torch.cuda, "dropped", None)
+
+
+def test_entering_fails_whole_without_a_name_to_replace(monkeypatch):
+    for module in (torch.cuda, torch.cuda.memory):
+        monkeypatch.delattr(module, "get_allocator_backend")
+    with pytest.raises(AttributeError, match="get_allocator_backend"), openreg.as_cuda():
+        pass
+    assert not is_on()
+
+
+def test_the_patch_of_pipelining_does_not_skip_a_missing_name():
+    with pytest.raises(AttributeError, match="_make_tensor_from_meta"):
+        pipelining._zero_placeholders(SimpleNamespace(_utils=SimpleNamespace()))
+
+
+def test_a_generator_is_copied_in_the_mode():
+    with openreg.as_cuda():
+        generator = torch.Generator("cuda:1").manual_seed(3)
+        twin = copy.deepcopy(generator)
+        assert twin.device == torch.device("cuda:1")
+        assert torch.equal(twin.get_state(), generator.get_state())

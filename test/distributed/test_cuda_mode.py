@@ -47,3 +47,16 @@ def test_bound_device(rank, size, tmp_path):
     dist.init_process_group("nccl", f"file://{tmp_path}/store", None, size, rank, device_id=device)
     dist.barrier()
     check_sum(size, device, dist.new_group([0, 1]))
+
+
+@pytest.mark.skipif(
+    not hasattr(dist.distributed_c10d, "_register_builtin_nccl_lazy_backend"),
+    reason="this release of torch has one name for NCCL",
+)
+@pytest.mark.ranks(2, as_cuda=True)
+@pytest.mark.parametrize("backend", ["nccl2", "nccl-lazy", "cpu:gloo,cuda:nccl2"])
+def test_nccls_other_names(rank, size, backend):
+    group = dist.new_group(backend=backend)
+    assert dist.get_backend(group) == backend
+    check_sum(size, "cuda", group)
+    dist.barrier(group)

@@ -11,6 +11,8 @@ from typing import Any
 # `graph` imports `get_device_type` by name, and must keep the original.
 from torch._inductor import graph, ir, scheduler  # noqa: F401
 
+from openreg._patching import replace
+
 _device_type = ir.get_device_type
 
 
@@ -20,7 +22,9 @@ def _generator_type(value: Any) -> str | None:
 
 
 def follow_the_cpu() -> None:
-    module: Any = ir
-    module.get_device_type = _generator_type
-    node: Any = scheduler.BaseSchedulerNode
-    node.is_cpu = lambda self: _generator_type(self.get_device()) == "cpu"
+    replace(ir, "get_device_type", _generator_type)
+    replace(
+        scheduler.BaseSchedulerNode,
+        "is_cpu",
+        lambda node: _generator_type(node.get_device()) == "cpu",
+    )
