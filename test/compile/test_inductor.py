@@ -1,6 +1,8 @@
 """Each new kernel costs a run of the C++ compiler, so the graphs here are few and small."""
 
 import copy
+import re
+import textwrap
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import openreg  # SIMULATOR ONLY
+from openreg._integrations.inductor.failures import carry_out_of_threads
 from openreg._testing import fallback_mode, hold, record_launches
 
 
@@ -182,6 +185,57 @@ def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
 
 
 # SIMULATOR ONLY END
+
+
+def test_a_bad_index_raises_on_several_threads_too(run_python):
+    """In a process of its own, which an exception that left a thread would end."""
+    run_python("""
+        import pytest, torch, openreg
+        from torch._inductor.utils import run_and_get_code
+        torch.set_num_threads(2)
+
+        def step(x, index, few):
+            rows = x[index] + 1  # A shared loop, then one for a single thread, then a reduction.
+            return rows, x[0, few] * 2, x.flatten()[index.flatten().repeat(64)].sum()
+
+        def run(*indices):
+            results = compiled(x.to("openreg"), *(each.to("openreg") for each in indices))
+            return [each.cpu() for each in results]
+
+        compiled, x = torch.compile(step), torch.randint(4, (8, 64)).float()
+        index, few = torch.randint(8, (3, 1024)), torch.tensor([1, 5])
+        _, (code,) = run_and_get_code(run, index, few)
+        assert "omp parallel" in code
+        last = index.clone()
+        last[-1, -1] = 8
+        for bad in ((last, few), (index + 10**9, few), (index, few + 64)):
+            with pytest.raises(RuntimeError, match="index out of bounds"):
+                run(*bad)
+            torch.testing.assert_close(run(index, few), list(step(x, index, few)))
+        """)
+
+
+def test_collapsed_loops_and_single_blocks_carry_their_failures_out():
+    source = textwrap.dedent("""\
+        #pragma omp parallel
+        {
+            #pragma omp for collapse(2)
+            for(a)
+            {
+                for(b)
+                {
+                    TORCH_CHECK(x);
+                }
+            }
+            #pragma omp single
+            {
+                y;
+            }
+        }""")
+    words = re.findall(r"for\(.\)|try|catch|\b[xy]\b|rethrow", carry_out_of_threads(source))
+    assert words == ["for(a)", "for(b)", "try", "x", "catch", "try", "y", "catch", "rethrow"]
+    harmless = source.replace("TORCH_CHECK", "")
+    assert carry_out_of_threads(harmless) == harmless
 
 
 def test_the_profiler_shows_a_kernel():

@@ -6,6 +6,7 @@ import torch
 from torch._inductor.codegen.cpp import CppScheduling, KernelGroup
 from torch._inductor.virtualized import V
 
+from openreg._integrations.inductor.failures import carry_out_of_threads
 from openreg._integrations.inductor.footprint import describe
 
 _CPU = torch.device("cpu")
@@ -55,4 +56,5 @@ class Scheduling(CppScheduling):
         _, _, types = (kernel_args or self.kernel_group.args).cpp_argdefs()
         wrapper: Any = V.graph.wrapper_code
         with wrapper.defining_device_kernel():
-            return super().define_kernel(src_code + _entry_point(types), nodes, kernel_args)
+            source = carry_out_of_threads(src_code) + _entry_point(types)
+            return super().define_kernel(source, nodes, kernel_args)
