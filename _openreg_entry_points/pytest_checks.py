@@ -1,15 +1,18 @@
 """What the `--openreg-*` flags do. The plugin imports this only if one is given."""
 
+from __future__ import annotations  # pytest exports some of these types only since 8.4.
+
 import collections
 import contextlib
 import os
+import sys
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
 import pytest
 
 import openreg
-from _openreg_entry_points.autoload import REQUIRED
+from _openreg_entry_points.autoload import LIBRARY_SETTINGS, REQUIRED
 from openreg import _cuda_mode
 from openreg._checks.sanitizer import take_findings
 
@@ -18,8 +21,7 @@ from openreg._checks.sanitizer import take_findings
 class _Test:
     flags: set[str]
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    leak_check: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    kinds: list[str] = field(default_factory=list)  # Of the findings not yet in a report.
+    findings: list[tuple[str, str]] = field(default_factory=list)  # Kinds and texts, unreported.
     passed: bool = True
 
 
@@ -47,28 +49,24 @@ def _failing_on_hazards(test: _Test) -> Iterator[None]:
     except (Exception, pytest.fail.Exception, pytest.skip.Exception) as caught:
         error = caught
     findings = take_findings()
-    test.kinds += [finding.kind for finding in findings]
+    test.findings += [(finding.kind, str(finding)) for finding in findings]
     if findings and not isinstance(error, openreg.HazardError):
         raise findings[0] from error
     if error is not None:
         raise error
 
 
-@contextlib.contextmanager
-def _failing_on_leaks(test: _Test) -> Iterator[None]:
-    """Ends the leak check. It counts only if the test passed, since a traceback holds tensors."""
-    try:
-        yield
-    except BaseException:
-        test.passed = False
-        raise
-    finally:
-        try:
-            test.leak_check.close()
-        except RuntimeError as leak:
-            if test.passed:
-                test.kinds.append("leak")
-                raise pytest.fail.Exception(str(leak), pytrace=False) from None
+def _forget_the_last_failure() -> None:
+    """pytest keeps it for a debugger until the next test is called, and with it its tensors."""
+    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+
+
+def _expects_a_hazard(item: pytest.Item) -> bool:
+    expected = (marker.kwargs.get("raises") for marker in item.iter_markers("xfail"))
+    return any(
+        openreg.HazardError in (each if isinstance(each, tuple) else (each,)) for each in expected
+    )
 
 
 class Checks:
@@ -76,11 +74,16 @@ class Checks:
         self._flags = flags
         self._known_flags = known_flags
         self._tests_by_kind: dict[str, list[str]] = collections.defaultdict(list)
+        session = contextlib.ExitStack()
+        config.add_cleanup(session.close)
+        environment = session.enter_context(pytest.MonkeyPatch.context())
+        for name, value in LIBRARY_SETTINGS.items():
+            environment.setenv(name, os.environ.get(name, value))
         if "as-cuda" in flags:
-            session = contextlib.ExitStack()
-            config.add_cleanup(session.close)
             session.enter_context(openreg.as_cuda())
             session.enter_context(_cuda_mode_for_children(True))
+        elif "OPENREG_AUTOLOAD" not in os.environ:  # So that children find the same accelerator.
+            environment.setenv("OPENREG_AUTOLOAD", "1")
 
     def _flags_for(self, item: pytest.Item) -> set[str]:
         flags = set(self._flags)
@@ -110,16 +113,29 @@ class Checks:
             yield
 
     @pytest.fixture(autouse=True)
-    def _openreg_leak_check(self, request: pytest.FixtureRequest) -> None:
-        """Starts after the fixtures that outlive the test, and before those that do not."""
+    def _openreg_leak_check(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        """Lies inside the fixtures that outlive the test, and around those that do not.
+
+        So nothing that the test does not own is freed meanwhile, to make up for a leak.
+        """
         test = request.node.stash[_TEST]
-        if "leaks" in test.flags:
-            test.leak_check.enter_context(openreg.no_leaks())
-            # pytest would hold the test's instance and its arguments for a while yet.
-            attributes = getattr(request.instance, "__dict__", {})
-            test.leak_check.callback(attributes.update, dict(attributes))
-            test.leak_check.callback(attributes.clear)
-            test.leak_check.callback(request.node.funcargs.clear)
+        if "leaks" not in test.flags:
+            yield
+            return
+        _forget_the_last_failure()
+        attributes = getattr(request.instance, "__dict__", {})
+        before = dict(attributes)
+        try:
+            with openreg.no_leaks():
+                yield
+                # pytest would hold the test's instance and its arguments for a while yet.
+                request.node.funcargs.clear()
+                attributes.clear()
+                attributes.update(before)
+        except RuntimeError as leak:
+            if test.passed:  # Otherwise a traceback holds tensors.
+                test.findings.append(("leak", str(leak)))
+                raise pytest.fail.Exception(str(leak), pytrace=False) from None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -129,18 +145,24 @@ class Checks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         test = item.stash[_TEST]
-        with test.scope, _failing_on_leaks(test), _failing_on_hazards(test):
+        with test.scope, _failing_on_hazards(test):
             yield
 
-    @pytest.hookimpl(wrapper=True)
+    # Around pytest's own, which turn an error into a skip or an expected failure.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if test := item.stash.get(_TEST, None):
+            findings, test.findings = test.findings, []
+            if findings and not report.failed and not _expects_a_hazard(item):
+                report.outcome = "failed"
+                report.longrepr = "\n".join(text for _, text in findings)
+                vars(report).pop("wasxfail", None)
             test.passed &= report.passed
             # xdist sends a report's attributes to the process that prints the summary.
-            vars(report)["openreg_findings"], test.kinds = test.kinds, []
+            vars(report)["openreg_findings"] = [kind for kind, _ in findings]
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -146,3 +146,91 @@ def test_each_finding_fails_its_own_test(run_pytest, workers):
         "uninitialized-read: 1",
         "  test_it.py::test_swallowed",
     ]
+
+
+HIDDEN = """
+import os, unittest
+import pytest, torch, openreg
+
+kept = []
+
+def tensor():
+    return torch.ones(1000, device="openreg")
+
+def race():
+    x = tensor()
+    with torch.openreg.Stream():
+        x + 1
+
+def test_failure():
+    x = tensor()
+    assert x.is_cpu
+
+def test_leak_after_a_failure():
+    kept.append(tensor())
+
+class TestScope:
+    @pytest.fixture(scope="class")
+    def state(self):
+        return [tensor(), tensor()]
+
+    def test_replacing_is_no_leak(self, state):
+        state[0] = state[0] + 1
+
+    def test_leak_in_the_last(self, state):
+        kept.append(tensor())
+
+@pytest.mark.xfail
+def test_race_under_xfail():
+    race()
+
+@pytest.mark.xfail
+def test_leak_under_xfail():
+    kept.append(tensor())
+
+@pytest.mark.xfail
+def test_plain_xfail():
+    assert tensor().is_cpu
+
+@pytest.mark.xfail(raises=openreg.HazardError)
+def test_expected_race():
+    race()
+
+class TestUnit(unittest.TestCase):
+    def test_race_before_a_skip(self):
+        try:
+            race()
+        except RuntimeError:
+            self.skipTest("hidden")
+
+    @unittest.expectedFailure
+    def test_race_as_an_expected_failure(self):
+        race()
+
+    def test_plain_skip(self):
+        self.skipTest("fine")
+
+def test_settings_for_libraries_and_children():
+    assert (os.environ["USE_HUB_KERNELS"], os.environ["OPENREG_AUTOLOAD"]) == ("0", "1")
+"""
+
+
+def test_neither_pytest_nor_other_tests_hide_a_finding(run_pytest):
+    old_pytest = "import pytest; vars(pytest).pop('TerminalReporter', None)"  # As before 8.4.
+    flags = ["-p", "old_pytest", "--openreg-sanitize", "--openreg-leaks", "-v"]
+    result = run_pytest({"old_pytest.py": old_pytest, "test_it.py": HIDDEN}, *flags)
+    lines = re.findall(r"^test_it.py\S*::(\w+) ([A-Z]+)", result.stdout, re.MULTILINE)
+    assert dict(lines) == {
+        "test_failure": "FAILED",
+        "test_leak_after_a_failure": "ERROR",
+        "test_replacing_is_no_leak": "PASSED",
+        "test_leak_in_the_last": "ERROR",
+        "test_race_under_xfail": "FAILED",
+        "test_leak_under_xfail": "ERROR",
+        "test_plain_xfail": "XFAIL",
+        "test_expected_race": "XFAIL",
+        "test_race_before_a_skip": "FAILED",
+        "test_race_as_an_expected_failure": "FAILED",
+        "test_plain_skip": "SKIPPED",
+        "test_settings_for_libraries_and_children": "PASSED",
+    }, result.stdout + result.stderr
