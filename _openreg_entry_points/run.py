@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from _openreg_entry_points.autoload import REQUIRED
+from _openreg_entry_points.autoload import LIBRARY_SETTINGS, REQUIRED
 from openreg import _C, _cuda_mode
 from openreg._integrations import fallback_report, memory_report
 
@@ -70,6 +70,7 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         "OPENREG_DEVICE_COUNT": arguments.devices,
         "OPENREG_MEMORY": arguments.memory,
     }
+    os.environ.update(LIBRARY_SETTINGS | dict(os.environ))
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:
         _C.init()  # Report a bad setting now, not at the program's first use of a device.

@@ -31,6 +31,13 @@ def test_children_inherit_the_settings_and_a_signal_is_passed_on(python, install
     assert result.returncode == -signal.SIGTERM, result.stderr
 
 
+@pytest.mark.parametrize(("env", "seen"), [({}, "0"), ({"USE_HUB_KERNELS": "YES"}, "YES")])
+def test_hub_kernels_are_off_unless_the_user_says(python, tmp_path, monkeypatch, env, seen):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    (tmp_path / "program.py").write_text("import os; print(os.environ['USE_HUB_KERNELS'])")
+    assert python("-m", "openreg", "run", "program.py", cwd=tmp_path, env=env).stdout == f"{seen}\n"
+
+
 def test_a_bad_setting_is_a_usage_error(python):
     result = python("-m", "openreg", "run", "--memory", "lots", "program.py", check=False)
     assert result.returncode == 2

@@ -10,8 +10,7 @@ from torch import nn
 
 
 @pytest.fixture(autouse=True)
-def start_afresh(monkeypatch):
-    monkeypatch.delenv("ACCELERATE_TORCH_DEVICE")  # Accelerate alone finds the device by itself.
+def start_afresh():
     accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
     accelerate.utils.release_memory()
     torch.manual_seed(0)

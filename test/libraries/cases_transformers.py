@@ -36,7 +36,7 @@ def make_trainer(model, folder, callbacks=None, **options):
     )
 
 
-def test_trainer_has_the_cpus_losses(tmp_path, monkeypatch):
+def test_trainer_has_the_cpus_losses(tmp_path):
     def losses(device):
         trainer = make_trainer(tiny_gpt(), tmp_path / device, use_cpu=device == "cpu")
         trainer.train()
@@ -45,9 +45,15 @@ def test_trainer_has_the_cpus_losses(tmp_path, monkeypatch):
         return torch.tensor([*logged, trainer.evaluate()["eval_loss"]])
 
     on_device = losses(DEVICE)
-    monkeypatch.delenv("ACCELERATE_TORCH_DEVICE", raising=False)
     assert len(on_device) == 7
     torch.testing.assert_close(on_device, losses("cpu"))
+
+
+def test_a_pretrained_model_changes_mode(tmp_path):
+    tiny_gpt().save_pretrained(tmp_path)
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).to(DEVICE)
+    assert model.train().training
+    assert not getattr(model, "use_kernels", False)
 
 
 class StopAtCheckpoint(transformers.TrainerCallback):

@@ -68,7 +68,7 @@ def test_distilbert(fallback):
     torch.manual_seed(0)
     assert_trains_like_cpu(
         # Hub kernels have a fixed list of devices, which `train()` would check.
-        transformers.AutoModelForSequenceClassification.from_pretrained(name, use_kernels=False),
+        transformers.AutoModelForSequenceClassification.from_pretrained(name),
         lambda model, device: model(**batch.to(device)).logits,
         torch.tensor([0, 1]),
     )
@@ -80,7 +80,7 @@ def assert_infers_and_fine_tunes_like_cpu(class_name, name, inputs, generates=No
 
     def run(device):
         load = getattr(transformers, class_name).from_pretrained
-        model = load(name, dtype=torch.float32, use_kernels=False).to(device)
+        model = load(name, dtype=torch.float32).to(device)
         batch = {key: value.to(device) for key, value in inputs.items()}
         with torch.no_grad():
             results = {"logits": model(**batch).logits}
