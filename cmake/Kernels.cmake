@@ -6,12 +6,14 @@ set(op_header ${generated}/native/Operators.h)
 # The generator fills as many files as are named here. Name more as the list grows.
 set(op_wrappers ${generated}/aten/Wrappers0.cpp ${generated}/aten/Wrappers1.cpp)
 file(GLOB generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.py)
+file(GLOB_RECURSE definitions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/csrc/native/*.cpp)
 # Installers may keep old timestamps, so an upgrade of torchgen is noticed through this file.
 file(CONFIGURE OUTPUT ${generated}/torch_version.txt CONTENT "${TORCH_VERSION}")
 add_custom_command(
   OUTPUT ${op_header} ${op_wrappers}
   COMMAND ${Python_EXECUTABLE} -m codegen.kernels ${op_list} ${op_header} ${op_wrappers}
-  DEPENDS ${op_list} ${generator} ${generated}/torch_version.txt
+          --kernels ${definitions}
+  DEPENDS ${op_list} ${definitions} ${generator} ${generated}/torch_version.txt
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Generating the native operators"
   VERBATIM)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +91,14 @@ def read(path: Path) -> list[NativeOp]:
     except _LineError as error:
         line, message = error.line, str(error)
     raise ListError(f"{path}:{line}: error: {message}")
+
+
+def defined_in(sources: Iterable[Path]) -> list[NativeOp]:
+    """The structured operators for which `sources` have a `TORCH_IMPL_FUNC`, listed or not."""
+    text = "".join(source.read_text(encoding="utf-8") for source in sources)
+    names = set(re.findall(r"\bTORCH_IMPL_FUNC\(\s*(\w+)\s*\)", text))
+    groups = {group.out.func.name.unambiguous_name(): group for group in _definitions()[1].values()}
+    return [NativeOp(groups[name].out, groups[name], None) for name in sorted(names & set(groups))]
 
 
 @functools.cache

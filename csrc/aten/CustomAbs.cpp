@@ -1,9 +1,7 @@
 // openreg::custom_abs: an operator that PyTorch does not have, defined by the backend.
+#include <ATen/ops/abs.h>
 #include <ATen/ops/empty_like.h>
 #include <torch/library.h>
-
-#include "native/Operators.h"
-#include "runtime/Device.h"
 
 namespace openreg {
 namespace {
@@ -14,9 +12,8 @@ at::Tensor emptyResult(const at::Tensor& input) {
 }
 
 at::Tensor customAbs(const at::Tensor& input) {
-  const DeviceGuard guard(input.device().index());
   at::Tensor result = emptyResult(input);
-  return native::abs_out(input, result);
+  return at::abs_out(result, input);
 }
 
 } // namespace

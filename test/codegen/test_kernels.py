@@ -104,6 +104,19 @@ def test_only_changed_files_are_written(tmp_path):
     assert [path.stat().st_mtime != 0 for path in (header, first, second)] == [False, True, False]
 
 
+def test_a_kernel_that_is_taken_off_the_list_is_declared_but_not_registered(tmp_path):
+    op_list, header, source, kernel = (tmp_path / name for name in ("ops.yaml", "h", "1", "k"))
+    op_list.write_text(LIST)
+    kernel.write_text("TORCH_IMPL_FUNC(add_out)\n(...) {}\nTORCH_IMPL_FUNC(mul_out)(...) {}")
+    kernels.generate(op_list, header, [source], [kernel])
+    assert [header.read_text().count(f"struct structured_{op}_out") for op in ("add", "mul")] == [
+        1,
+        1,
+    ]
+    assert '"add.out"' in source.read_text()
+    assert "mul" not in source.read_text()
+
+
 def test_precomputed_arguments_reach_impl(read):
     ops = read("structured: [avg_pool2d.out]")
     assert "int64_t kH, int64_t kW" in declarations.header(ops)

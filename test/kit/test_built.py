@@ -1,5 +1,7 @@
 """The generated backend, on the driver that it comes with and on one that has no window."""
 
+import re
+import shutil
 import signal
 
 import pytest
@@ -40,6 +42,28 @@ def test_the_readme_says_how_to_get_the_fallback_report(acme):
     program = "import torch; torch.ones(2, device='acme').erfinv()"
     report = acme.run("-c", program, _ACME_FALLBACK_REPORT="1").stderr
     assert "structured:\n  - erfinv.out" in report
+
+
+def test_the_readmes_step_that_turns_the_host_kernels_off(acme, tmp_path):
+    backend = type(acme)(tmp_path / "acme")
+    shutil.copytree(acme.project, backend.project, ignore=shutil.ignore_patterns("build"))
+    step = (backend.project / "README.md").read_text().partition("\n2. ")[2].partition("\n3. ")[0]
+    op_list, *sources = (backend.project / path for path in re.findall(r"`(csrc/aten/.+?)`", step))
+    op_list.write_text(re.sub(r"(?m)^  - .*\n", "", op_list.read_text()))
+    for source in sources:
+        source.unlink()
+    backend.run(
+        "setup.py", "--quiet", "build_ext", "--inplace", CCACHE_BASEDIR=str(backend.project)
+    )
+    backend.run("-m", "pytest", "--quiet", "test/test_training.py")
+    backend.run(
+        "-c",
+        "import torch, acme\n"
+        "x = torch.nn.LayerNorm(8).to('acme')(torch.ones(8, device='acme') + 1)\n"
+        "torch.ops.acme.custom_abs(x)\n"
+        "fell_back = {'aten::add.Tensor', 'aten::abs.out', 'aten::native_layer_norm'}\n"
+        "assert fell_back <= set(acme.fallback_counts()), acme.fallback_counts()\n",
+    )
 
 
 def test_the_minimal_drivers_memory_has_one_address_which_faults(acme_without_window):
