@@ -27,6 +27,22 @@ def trace_of(profiler, tmp_path):
     return json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
 
 
+def test_the_autograd_profiler_times_operators_with_events(capfd, fallback):
+    x = torch.ones(64, 64, device=DEVICE, requires_grad=True)
+    with torch.autograd.profiler.profile(use_device=DEVICE) as profiler:
+        with record_function("whole"):
+            (x @ x).sort()[0].sum().backward()
+        with record_function("changes device"):
+            torch.openreg.set_device(1)
+        torch.openreg.set_device(0)
+    events = {event.name: event for event in profiler.function_events}
+    for name in ("aten::mm", "aten::sort"):
+        assert 0 < events[name].device_time_total <= events["whole"].device_time_total
+    assert events["whole"].device_time_total < 2 * events["whole"].cpu_time_total + 1000
+    assert min(event.cpu_time_total for event in events.values()) >= 0
+    assert "Exception" not in capfd.readouterr().err
+
+
 def test_each_operator_has_the_time_of_its_kernel(fallback):
     x = torch.randn(64, 64, device=DEVICE)
     with profile() as profiler:
