@@ -13,41 +13,55 @@ namespace {
 
 /// Kernels lock the engine and torch locks the wrapper, so each method takes the engine's lock.
 class GeneratorImpl final : public c10::GeneratorImpl {
+  template <typename Action>
+  auto withEngine(Action action) const {
+    at::Generator current = engine();
+    const std::scoped_lock lock(current.mutex());
+    return action(*current.unsafeGetGeneratorImpl());
+  }
+
  public:
   GeneratorImpl(c10::DeviceIndex device, at::Generator engine)
       : c10::GeneratorImpl({kOpenReg, device}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)),
         engine_(std::move(engine)) {}
 
-  const at::Generator& engine() const {
+  at::Generator engine() const {
+    const std::scoped_lock lock(engineMutex_);
     return engine_;
   }
 
   void set_current_seed(uint64_t seed) override {
     checkMayChange();
-    const std::scoped_lock lock(impl().mutex_);
-    impl().set_current_seed(seed);
+    withEngine([&](auto& engine) { engine.set_current_seed(seed); });
   }
 
   uint64_t current_seed() const override {
-    const std::scoped_lock lock(impl().mutex_);
-    return impl().current_seed();
+    return withEngine([](auto& engine) { return engine.current_seed(); });
   }
 
   uint64_t seed() override {
     checkMayChange();
-    const std::scoped_lock lock(impl().mutex_);
-    return impl().seed();
+    return withEngine([](auto& engine) { return engine.seed(); });
   }
 
   void set_state(const c10::TensorImpl& state) override {
     checkMayChange();
-    const std::scoped_lock lock(impl().mutex_);
-    impl().set_state(state);
+    withEngine([&](auto& engine) { engine.set_state(state); });
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const std::scoped_lock lock(impl().mutex_);
-    return impl().get_state();
+    return withEngine([](auto& engine) { return engine.get_state(); });
+  }
+
+  /// These two share an engine instead of copying it, so a graph that captures a draw follows.
+  c10::intrusive_ptr<c10::GeneratorImpl> graphsafe_get_state() const override {
+    return c10::make_intrusive<GeneratorImpl>(device().index(), engine());
+  }
+
+  void graphsafe_set_state(const c10::intrusive_ptr<c10::GeneratorImpl>& other) override {
+    at::Generator shared = engineOf(at::Generator(other), device().index());
+    const std::scoped_lock lock(engineMutex_);
+    engine_ = std::move(shared);
   }
 
   void set_offset(uint64_t /*offset*/) override {
@@ -74,14 +88,11 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
   GeneratorImpl* clone_impl() const override {
-    const std::scoped_lock lock(impl().mutex_);
-    return new GeneratorImpl(device().index(), engine_.clone());
+    const auto copy = withEngine([](auto& engine) { return engine.clone(); });
+    return new GeneratorImpl(device().index(), at::Generator(copy));
   }
 
-  c10::GeneratorImpl& impl() const {
-    return *engine_.unsafeGetGeneratorImpl();
-  }
-
+  mutable std::mutex engineMutex_; ///< For which engine it is, not for that engine's state.
   at::Generator engine_;
 };
 

@@ -1,3 +1,7 @@
+import copy
+import pickle
+
+import pytest
 import torch
 
 
@@ -43,3 +47,31 @@ def test_a_generator_of_ones_own_leaves_the_default_alone(fallback):
     expected = draw("cpu", generator=torch.Generator().manual_seed(3))
     assert draw("openreg", generator=generator) == draw("openreg", generator=clone) == expected
     assert torch.equal(torch.openreg.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("device", ["openreg:1", "cpu"])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_generator_goes_on_from_the_same_place(device, duplicate):
+    generator = torch.Generator(device).manual_seed(3)
+    draw(device, generator=generator)
+    twin = duplicate(generator)
+    assert (twin.device, twin.initial_seed()) == (torch.device(device), 3)
+    assert draw(device, generator=twin) == draw(device, generator=generator)
+
+
+def test_no_offset_is_made_up():
+    with pytest.raises(RuntimeError, match="has no offset"):
+        torch.Generator("openreg").get_offset()
+
+
+def test_a_graphsafe_state_is_shared_and_can_be_swapped():
+    generator, reference = (torch.Generator(each).manual_seed(3) for each in ("openreg", "cpu"))
+    shared = generator.graphsafe_get_state()
+    assert draw("openreg", generator=generator) == draw("cpu", generator=reference)
+    generator.graphsafe_set_state(torch.Generator("openreg").manual_seed(4))
+    fresh = torch.Generator().manual_seed(4)
+    assert draw("openreg", generator=generator) == draw("cpu", generator=fresh)
+    generator.graphsafe_set_state(shared)
+    assert draw("openreg", generator=generator) == draw("cpu", generator=reference)
+    with pytest.raises(RuntimeError, match="found 'cpu'"):
+        generator.graphsafe_set_state(reference)
