@@ -4,10 +4,18 @@
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 
+#include <limits>
+
 namespace openreg::daemon {
 namespace {
 
 constexpr std::array kPrecisionOps{at::Float32Op::MATMUL, at::Float32Op::CONV, at::Float32Op::RNN};
+
+/// torch can set this mode of the calling thread, but not read it.
+bool processorFlushesDenormals() {
+  const volatile float smallest = std::numeric_limits<float>::min();
+  return smallest / 2 == 0;
+}
 
 } // namespace
 
@@ -25,7 +33,8 @@ TorchState TorchState::current() {
       .fillsUninitialized = context.deterministicFillUninitializedMemory(),
       .usesMkldnn = context.userEnabledMkldnn(),
       .deterministicMkldnn = context.deterministicMkldnn(),
-      .usesNnpack = context.userEnabledNNPACK()};
+      .usesNnpack = context.userEnabledNNPACK(),
+      .flushesDenormals = processorFlushesDenormals()};
   for (size_t i = 0; i < kPrecisionOps.size(); ++i) {
     state.mkldnnPrecisions[i] =
         context.float32Precision(at::Float32Backend::MKLDNN, kPrecisionOps[i]);
@@ -54,6 +63,7 @@ void TorchState::apply() const {
   context.setUserEnabledMkldnn(usesMkldnn);
   context.setDeterministicMkldnn(deterministicMkldnn);
   context.setUserEnabledNNPACK(usesNnpack);
+  at::Context::setFlushDenormal(flushesDenormals);
   for (size_t i = 0; i < kPrecisionOps.size(); ++i) {
     context.setFloat32Precision(at::Float32Backend::MKLDNN, kPrecisionOps[i], mkldnnPrecisions[i]);
   }

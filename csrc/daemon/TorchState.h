@@ -27,6 +27,7 @@ struct TorchState {
   bool usesMkldnn;
   bool deterministicMkldnn;
   bool usesNnpack;
+  bool flushesDenormals;
 };
 
 } // namespace openreg::daemon

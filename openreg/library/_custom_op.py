@@ -7,6 +7,7 @@ from typing import Any, overload
 import torch
 from torch._library.custom_ops import CustomOpDef
 
+from openreg.library._cache_keys import note_definition
 from openreg.library._fakes import make_fake
 from openreg.library._flags import set_flags
 from openreg.library._names import default_name
@@ -72,6 +73,7 @@ def custom_op(  # type: ignore[misc]
         if backward is not None:
             op.register_autograd(backward, setup_context=setup_context)
         set_flags(op, compute_sensitive=compute_sensitive, subgraph_boundary=subgraph_boundary)
+        note_definition(qualified, signature, fake, backward, setup_context, compute_sensitive)
         # torch's own object is the result, so a call costs nothing more.
         functools.update_wrapper(op, function, updated=())
         return op

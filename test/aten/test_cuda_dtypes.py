@@ -139,3 +139,23 @@ def test_widening_hides_no_mistake():
         F.multi_margin_loss(x, target, weight=x[0].float())
     with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
         F.multi_margin_loss(x, target.cpu())
+
+
+@pytest.mark.parametrize("start", [0, 2**60 + 1, -(2**60) - 101])
+@pytest.mark.parametrize("bounds", [None, (0, 80)])
+def test_a_histogram_of_large_integers_is_exact(start, bounds):
+    small = torch.tensor([0, 1, 19, 21, 50, 79, 100])
+    low, high = (start + each for each in bounds) if bounds else (0, 0)
+    actual = (small + start).to(DEVICE).histc(4, low, high)
+    assert actual.tolist() == small.double().histc(4, *bounds or ()).tolist()
+
+
+@pytest.mark.skipif(
+    not hasattr(torch.nn, "LinearCrossEntropyOptions"), reason="needs a newer torch"
+)
+def test_chunked_cross_entropy_sums_in_float32_as_on_the_cpu():
+    torch.manual_seed(0)
+    inputs = torch.randn(600, 8).bfloat16(), torch.randn(5, 8).bfloat16(), torch.randint(5, (600,))
+    options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=2, acc_policy="compact")
+    actual = F.linear_cross_entropy(*(x.to(DEVICE) for x in inputs), options=options)
+    assert actual.item() == F.linear_cross_entropy(*inputs, options=options).item()

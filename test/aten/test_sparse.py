@@ -246,3 +246,17 @@ def sparse_samples(op, layout, dtype):
                 blocksize = (1, 1) if layout in (BSR, BSC) else None
                 sample.input = x.to_sparse(layout=layout, blocksize=blocksize)
                 yield sample
+
+
+def test_a_moved_sparse_parameter_stays_tied_and_with_its_optimizer():
+    host = sparsify(holes(4, 4), COO)
+    weight = nn.Parameter(host.clone())
+    weight.grad, weight.note = host.clone(), "kept"
+    module = nn.ModuleList([nn.ParameterList([weight]) for _ in range(2)])
+    optimizer = torch.optim.SGD(module.parameters(), lr=0.5)
+    module.to("openreg:1")
+    assert module[0][0] is module[1][0] is weight
+    assert (type(weight), weight.note, weight.grad.device) == (nn.Parameter, "kept", weight.device)
+    optimizer.step()
+    assert weight.device == torch.device("openreg:1")
+    torch.testing.assert_close(module.cpu()[1][0].to_dense(), host.to_dense() / 2)

@@ -191,6 +191,16 @@ def test_it_follows_torchs_settings():
     assert x.sin().dtype == x.logit().dtype == torch.float32
 
 
+def test_it_flushes_denormals_when_the_host_does():
+    x = torch.tensor([1e-30], device="openreg")
+    assert torch.set_flush_denormal(True)
+    try:
+        flushed = x / 1e10
+    finally:
+        torch.set_flush_denormal(False)
+    assert flushed.item() == 0 < (x / 1e10).item()
+
+
 def test_other_libraries_operators(daemon):
     boxes, scores = torch.tensor([[0.0, 0, 2, 2], [0, 0, 2, 2.1], [5, 5, 6, 6]]), torch.rand(3)
     kept = torchvision.ops.nms(boxes.to("openreg"), scores.to("openreg"), 0.5)

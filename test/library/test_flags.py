@@ -124,3 +124,21 @@ def test_a_model_with_constants_buffers_and_views_is_cut():
     actual = gradients("openreg", functools.partial(torch.compile, backend="openreg"))
     expected = gradients("cpu", lambda model: model)
     torch.testing.assert_close(actual, expected, check_device=False, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.full
+def test_the_compile_cache_notices_a_changed_definition(run_python, tmp_path):
+    program = """
+        import torch, openreg.library
+
+        @openreg.library.custom_op("cached::same", backward=lambda ctx, grad: grad * FACTOR)
+        def same(x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+
+        x = torch.ones(1, device="openreg", requires_grad=True)
+        torch.compile(lambda x: same(x))(x).backward()
+        print(x.grad.item(), torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"])
+        """
+    env = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
+    outputs = [run_python(program.replace("FACTOR", each), env).stdout for each in "233"]
+    assert outputs == ["2.0 0\n", "3.0 0\n", "3.0 1\n"]

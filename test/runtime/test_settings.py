@@ -88,6 +88,37 @@ def test_unsupported_dtypes_are_refused(run_python):
     )
 
 
+def test_printing_and_gradient_scaling_need_no_float64(run_python):
+    run_python(
+        """
+        import torch, openreg
+        from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+
+        for values in ([1.5, 2], [1e-6, 1e9], [1 + 2j]):
+            x = torch.tensor(values)
+            assert repr(x.to("openreg")).startswith(repr(x)[:-1])
+
+        def train(device, kind):
+            weight = torch.tensor([1.0, 2.0], device=device, requires_grad=True)
+            optimizer, scaler = torch.optim.SGD([weight], 0.1), kind(device, init_scale=1000.0)
+            for factor in (1, float("inf"), 3):
+                optimizer.zero_grad()
+                scaler.scale(weight.square().sum() * factor).backward()
+                scaler.step(optimizer)
+                scaler.update()
+            return weight.tolist(), scaler.get_scale()
+
+        expected = train("cpu", torch.amp.GradScaler)
+        assert train("openreg", torch.amp.GradScaler) == expected
+        torch.distributed.init_process_group(
+            "occl", store=torch.distributed.HashStore(), rank=0, world_size=1
+        )
+        assert train("openreg", ShardedGradScaler) == expected
+        """,
+        env={"OPENREG_UNSUPPORTED_DTYPES": "float64,complex128", "GLOO_SOCKET_IFNAME": "lo"},
+    )
+
+
 # SIMULATOR ONLY BEGIN
 def test_an_address_space_cap_too_small_says_what_to_lower(run_python):
     run_python(

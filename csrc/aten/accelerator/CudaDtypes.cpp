@@ -138,6 +138,26 @@ bool compressedHalves(const OperatorHandle& op, Stack* stack) {
   return std::ranges::any_of(argumentsOf(op, stack), isCompressed) && kBothHalves(op, stack);
 }
 
+/// `(self, bins, min, max)`. float64 would round integers past 2^53, such as timestamps, so they
+/// are first counted from the lower end of the range.
+bool integerHistogram(const OperatorHandle& op, Stack* stack) {
+  const std::span<IValue> values = argumentsOf(op, stack);
+  if (hasDtype(values[0], at::kLong) && values[2].isInt() && values[3].isInt()) {
+    const ComposedScope scope(op, *stack);
+    const Tensor self = values[0].toTensor();
+    const bool isGiven = values[2].toInt() != values[3].toInt() || self.numel() == 0;
+    const int64_t low = isGiven ? values[2].toInt() : self.min().item<int64_t>();
+    const int64_t high = isGiven ? values[3].toInt() : self.max().item<int64_t>();
+    constexpr int64_t kExact = int64_t{1} << 52;
+    if (low <= high && (low > kExact || high < -kExact)) {
+      values[0] = self.sub(low);
+      values[2] = 0;
+      values[3] = high - low;
+    }
+  }
+  return kIntegers(op, stack);
+}
+
 struct Row {
   std::string_view name; ///< Stands for every overload, and for the in-place variants.
   DtypeAdapter adapter;
@@ -157,7 +177,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"aten::addmv", compressedHalves},
     {"aten::avg_pool3d", kBothHalves},
     {"aten::avg_pool3d_backward", kBothHalves},
-    {"aten::histc", kIntegers},
+    {"aten::histc", integerHistogram},
     {"aten::mm", compressedHalves},
     {"aten::multi_margin_loss", kBothHalves},
     {"aten::multi_margin_loss_backward", kBothHalves},
