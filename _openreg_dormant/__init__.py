@@ -6,6 +6,7 @@ backend. Each way to name the device gets a placeholder that loads it and then r
 
 import contextlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
@@ -34,6 +35,7 @@ def begin(wake: Wake) -> None:
         _watch_device_strings(wake)
         _watch_device_module(torch, wake)
         _watch_checkpoints(torch, wake)
+        _watch_process_groups(torch, wake)
         _add_placeholders(torch, wake)
     except BaseException:
         abandon()
@@ -71,6 +73,11 @@ class _DeviceModuleFinder:
     def __init__(self, wake: Wake) -> None:
         self._wake = wake
 
+    def stop(self) -> None:
+        finder: Any = self
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         loader: Any = self
         return importlib.util.spec_from_loader(name, loader) if name == "torch.openreg" else None
@@ -102,7 +109,7 @@ def _watch_device_module(torch: Any, wake: Wake) -> None:
     _watches.callback(setattr, torch, "__getattr__", look_up)
     finder: Any = _DeviceModuleFinder(wake)
     sys.meta_path.append(finder)
-    _watches.callback(lambda: finder in sys.meta_path and sys.meta_path.remove(finder))
+    _watches.callback(finder.stop)
 
 
 def _watch_checkpoints(torch: Any, wake: Wake) -> None:
@@ -115,6 +122,22 @@ def _watch_checkpoints(torch: Any, wake: Wake) -> None:
 
     torch.serialization.register_package(_DESERIALIZER_PRIORITY, lambda _: None, deserialize)
     _watches.callback(watching.clear)
+
+
+def _watch_process_groups(torch: Any, wake: Wake) -> None:
+    """Making a group starts by reading the name of its backend, which may be "occl"."""
+    if not torch.distributed.is_available():
+        return
+    backend = torch.distributed.Backend
+    read = vars(backend)["__new__"]
+
+    def wake_and_read(cls: type, name: object) -> object:
+        if "occl" in re.split("[:, ]", str(name).lower()):
+            wake()
+        return read(cls, name)
+
+    backend.__new__ = staticmethod(wake_and_read)
+    _watches.callback(setattr, backend, "__new__", read)
 
 
 def _add_placeholders(torch: Any, wake: Wake) -> None:

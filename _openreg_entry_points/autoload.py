@@ -61,7 +61,7 @@ def _is_left_to_the_program() -> bool:
 
 
 def wake() -> None:
-    """Loads a dormant openreg, or waits for the thread that is. Also `occl`'s entry point.
+    """Loads a dormant openreg, or waits for the thread that is.
 
     Raises `RuntimeError` where autoload would not have loaded it.
     """

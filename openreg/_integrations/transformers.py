@@ -36,7 +36,7 @@ def _let_trainer_follow_accelerate(module: ModuleType) -> None:
     @functools.wraps(choose)
     def choose_as_accelerate_did(arguments: Any) -> Any:
         device = choose(arguments)
-        found = getattr(arguments.distributed_state, "device", device)
+        found: Any = getattr(arguments.distributed_state, "device", device)
         is_settled = arguments.use_cpu or "ACCELERATE_TORCH_DEVICE" in os.environ
         return found if found.type == "openreg" and not is_settled else device
 

@@ -4,7 +4,6 @@ import importlib.util
 import textwrap
 
 import pytest
-import torch
 
 needs_hugging_face = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ["accelerate", "transformers"])),
@@ -245,28 +244,21 @@ def test_a_thread_waits_for_the_one_that_is_waking_it(run):
         """)
 
 
-@pytest.mark.skipif(
-    not hasattr(torch.distributed.Backend, "_ensure_backend_registered"),
-    reason="this release of torch has no entry points for process groups",
-)
-def test_naming_its_process_group_wakes_it(run_python):
-    """With the entry points that the installation declares."""
-    run_python(
-        IN_CHILD
-        + textwrap.dedent(
-            """
+def test_naming_its_process_group_wakes_it(run):
+    run(
+        """
         import torch, torch.distributed as dist
 
-        def reduce(backend):
+        def reduce(backend, device):
             dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
-            dist.all_reduce(x := torch.ones(1, device="openreg"))
+            assert ("openreg" in sys.modules) == (device == "openreg")
+            dist.all_reduce(x := torch.ones(1, device=device))
             assert x.item() == 1
 
-        for backend in ("occl", "cpu:gloo,openreg:occl"):
-            in_child(lambda: reduce(backend))
-        """
-        ),
-        {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+        for case in (("occl", "openreg"), ("cpu:gloo,openreg:occl", "openreg"), ("gloo", "cpu")):
+            in_child(lambda: reduce(*case))
+        """,
+        GLOO_SOCKET_IFNAME="lo",
     )
 
 

@@ -28,5 +28,6 @@ def register() -> None:
 
     # It also asks only once, which may have been in a compilation for the CPU.
     common = sys.modules.get("torch._inductor.codegen.common")
-    if hasattr(ask := getattr(common, "init_backend_registration", None), "cache_clear"):
+    ask: Any = getattr(common, "init_backend_registration", None)
+    if hasattr(ask, "cache_clear"):
         ask.cache_clear()
