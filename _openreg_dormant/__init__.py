@@ -5,9 +5,12 @@ backend. Each way to name the device gets a placeholder that loads it and then r
 """
 
 import contextlib
+import functools
 import importlib.util
 import re
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -19,12 +22,12 @@ Wake = Callable[[], None]
 # Before torch's own handlers for checkpoints, which start at 10. No two may share a number.
 _DESERIALIZER_PRIORITY = -5_150
 
-# torch refuses to define a name that exists, so these go before the backend registers.
-_placeholders = contextlib.ExitStack()
-# These stay until it has, so that other threads wait for it.
+# Undoes everything, but only once the backend has loaded, so that other threads wait for it.
 _watches = contextlib.ExitStack()
-# What a loaded backend would have learnt meanwhile.
-_catch_up: list[Callable[[], None]] = []
+# What has to happen around the loading of a backend that was dormant.
+_before: list[Callable[[], None]] = []
+_after: list[Callable[[], None]] = []
+_this_thread = threading.local()
 
 
 def begin(wake: Wake) -> None:
@@ -35,27 +38,33 @@ def begin(wake: Wake) -> None:
         _watch_device_strings(wake)
         _watch_device_module(torch, wake)
         _watch_checkpoints(torch, wake)
-        _watch_process_groups(torch, wake)
+        _watch_arguments(torch, wake)
         _add_placeholders(torch, wake)
     except BaseException:
         abandon()
         raise
+    _before.append(_refuse_inside_a_checkpoint)
     _follow_the_seed(torch)
 
 
 def abandon() -> None:
     """Undoes `begin`."""
-    _placeholders.close()
     _watches.close()
-    _catch_up.clear()
+    _before.clear()
+    _after.clear()
 
 
 @contextlib.contextmanager
 def ending() -> Iterator[None]:
     """The context in which the backend loads. If that fails, naming the device tries again."""
-    _placeholders.close()
-    yield
-    for action in _catch_up:
+    for action in _before:
+        action()
+    _this_thread.is_loading = True
+    try:
+        yield
+    finally:
+        _this_thread.is_loading = False
+    for action in _after:
         action()
     abandon()
 
@@ -95,17 +104,18 @@ class _DeviceModuleFinder:
 
 def _watch_device_module(torch: Any, wake: Wake) -> None:
     """There is no attribute to find, so code that walks over torch's does not wake the device."""
+    from _openreg_dormant import _device_strings
+
     look_up = torch.__getattr__
 
     def wake_and_look_up(name: str) -> object:
-        if name == "openreg" and torch.__getattr__ is wake_and_look_up:
-            try:
-                wake()
-            except RuntimeError as error:
-                raise AttributeError(f"torch.openreg is missing. {error}") from error
+        try:
+            wake()
+        except RuntimeError as error:
+            raise AttributeError(f"torch.openreg is missing. {error}") from error
         return vars(torch)[name] if name in vars(torch) else look_up(name)
 
-    torch.__getattr__ = wake_and_look_up
+    torch.__getattr__ = _device_strings.router(wake_and_look_up, look_up)
     _watches.callback(setattr, torch, "__getattr__", look_up)
     finder: Any = _DeviceModuleFinder(wake)
     sys.meta_path.append(finder)
@@ -124,20 +134,42 @@ def _watch_checkpoints(torch: Any, wake: Wake) -> None:
     _watches.callback(watching.clear)
 
 
-def _watch_process_groups(torch: Any, wake: Wake) -> None:
-    """Making a group starts by reading the name of its backend, which may be "occl"."""
-    if not torch.distributed.is_available():
-        return
-    backend = torch.distributed.Backend
-    read = vars(backend)["__new__"]
+def _watch_arguments(torch: Any, wake: Wake) -> None:
+    """These act on the name of a device, or of its process group, before they parse it."""
+    targets = [(torch.autograd.profiler.profile, "__init__")]
+    if torch.distributed.is_available():
+        targets += [
+            (torch.distributed.Backend, "__new__"),
+            (torch.distributed.device_mesh.DeviceMesh, "__init__"),
+        ]
 
-    def wake_and_read(cls: type, name: object) -> object:
-        if "occl" in re.split("[:, ]", str(name).lower()):
-            wake()
-        return read(cls, name)
+    def watch(owner: type, name: str) -> None:
+        original = vars(owner)[name]
 
-    backend.__new__ = staticmethod(wake_and_read)
-    _watches.callback(setattr, backend, "__new__", read)
+        @functools.wraps(getattr(owner, name))
+        def wake_and_call(*args: object, **kwargs: object) -> object:
+            texts = (each for each in (*args, *kwargs.values()) if isinstance(each, str))
+            if any(re.search(r"\b(openreg|occl)\b", text, re.IGNORECASE) for text in texts):
+                wake()
+            return original(*args, **kwargs)
+
+        setattr(owner, name, wake_and_call)
+        _watches.callback(setattr, owner, name, original)
+
+    for target in targets:
+        watch(*target)
+
+
+class _Placeholder:
+    """A member that torch defines as the backend registers, which it refuses if one exists."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __get__(self, instance: object, owner: type) -> object:
+        if getattr(_this_thread, "is_loading", False):
+            raise AttributeError
+        return self._value.__get__(instance, owner) if callable(self._value) else self._value
 
 
 def _add_placeholders(torch: Any, wake: Wake) -> None:
@@ -152,14 +184,31 @@ def _add_placeholders(torch: Any, wake: Wake) -> None:
             wake()
             return getattr(torch.ops.openreg, name)
 
-    for owner, name, placeholder in (
-        (torch.Tensor, "openreg", openreg),
-        (torch.Tensor, "is_openreg", False),
-        (torch.nn.Module, "openreg", openreg),
-        (torch.ops, "openreg", Operators()),
-    ):
+    def add(owner: object, name: str, placeholder: object) -> None:
+        def remove() -> None:
+            if vars(owner)[name] is placeholder:
+                delattr(owner, name)
+
         setattr(owner, name, placeholder)
-        _placeholders.callback(delattr, owner, name)
+        _watches.callback(remove)
+
+    for owner in (torch.Tensor, torch.UntypedStorage, torch.nn.utils.rnn.PackedSequence):
+        add(owner, "openreg", _Placeholder(openreg))
+        add(owner, "is_openreg", _Placeholder(False))
+    add(torch.nn.Module, "openreg", _Placeholder(openreg))
+    add(torch.ops, "openreg", Operators())
+
+
+def _refuse_inside_a_checkpoint() -> None:
+    """torch does so for a device that it knows, since dropout would get wrong gradients."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") == "torch.utils.checkpoint" and (
+            frame.f_locals.get("preserve") and not frame.f_locals.get("use_reentrant")
+        ):
+            raise ImportError(
+                "The device was first used inside torch.utils.checkpoint, which has therefore not "
+                "saved its random state. Move the checkpoint's inputs to the device first."
+            )
 
 
 def _follow_the_seed(torch: Any) -> None:
@@ -170,4 +219,4 @@ def _follow_the_seed(torch: Any) -> None:
         if (seed := torch.initial_seed()) != unseeded:
             torch.openreg.manual_seed_all(seed)
 
-    _catch_up.append(seed_devices)
+    _after.append(seed_devices)

@@ -177,8 +177,25 @@ PyObject* stop(PyObject* /*module*/, PyObject* /*unused*/) {
   return original != nullptr ? pointSlotsAt(original) : Py_NewRef(Py_None);
 }
 
+/// A module's `__getattr__` that gives "openreg" to the first of `pair`, and other names to the
+/// second. One in Python would be the frame that torch's warnings, and its filters, then go by.
+PyObject* route(PyObject* pair, PyObject* name) {
+  const bool isOurs =
+      PyUnicode_Check(name) != 0 && PyUnicode_CompareWithASCIIString(name, "openreg") == 0;
+  return PyObject_CallOneArg(PyTuple_GetItem(pair, isOurs ? 0 : 1), name);
+}
+
+PyObject* makeRouter(PyObject* /*module*/, PyObject* pair) {
+  static PyMethodDef method{"__getattr__", route, METH_O};
+  return PyCFunction_New(&method, pair);
+}
+
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): it is Python's format.
-PyMethodDef methods[] = {{"watch", watch, METH_O}, {"stop", stop, METH_NOARGS}, {}};
+PyMethodDef methods[] = {
+    {"watch", watch, METH_O},
+    {"stop", stop, METH_NOARGS},
+    {"router", makeRouter, METH_VARARGS},
+    {}};
 PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_device_strings", nullptr, -1, methods};
 
 } // namespace

@@ -111,6 +111,9 @@ NAMINGS = [
     "torch.ops.aten.ones([2], device='openreg')",
     "torch.nn.Linear(1, 1).to('openreg').weight",
     "torch.nn.Linear(1, 1).openreg().weight",
+    "torch.nn.utils.rnn.pack_sequence([x]).openreg().data",
+    "x.untyped_storage().openreg()",
+    "torch.autograd.profiler.profile(use_device='openreg').use_device",
     "torch.device('openreg')",
     "torch.Generator('openreg')",
     "torch.Stream('openreg')",
@@ -223,15 +226,42 @@ def test_what_ran_on_the_cpu_runs_on_the_device_after_waking(run):
         """)
 
 
+def test_it_adds_no_warning_to_a_compilation_for_the_cpu(run):
+    run("""
+        import warnings, torch
+        warnings.simplefilter("error", UserWarning)
+        step = torch.compile(lambda x: x.relu() + torch.ones(1), backend="aot_eager")
+        assert step(torch.ones(1)).item() == 2
+        """)
+
+
+def test_it_does_not_wake_where_a_checkpoint_would_miss_its_random_state(run):
+    run("""
+        import pytest, torch
+        from torch.utils.checkpoint import checkpoint
+
+        def step(**options):
+            x = torch.ones(4, requires_grad=True)
+            move = lambda x: x.to("openreg") * 2
+            checkpoint(move, x, use_reentrant=False, **options).sum().backward()
+            return x.grad.tolist()
+
+        with pytest.raises(RuntimeError, match="first used inside torch.utils.checkpoint"):
+            step()
+        assert step(preserve_rng_state=False) == [2] * 4
+        """)
+
+
 def test_a_thread_waits_for_the_one_that_is_waking_it(run):
     run("""
         import concurrent.futures, threading, torch
+        x = torch.ones(1)
         register, pool = torch._register_device_module, concurrent.futures.ThreadPoolExecutor()
         arrived, futures = threading.Event(), []
 
         def name_it():
             sys.setprofile(lambda frame, *_: frame.f_code.co_name == "wake" and arrived.set())
-            return torch.ones(1, device="openreg").item()
+            return x.openreg().item()
 
         def register_late(*arguments):  # The device has its name by now, but no module.
             futures.append(pool.submit(name_it))
@@ -257,8 +287,19 @@ def test_naming_its_process_group_wakes_it(run):
 
         for case in (("occl", "openreg"), ("cpu:gloo,openreg:occl", "openreg"), ("gloo", "cpu")):
             in_child(lambda: reduce(*case))
+
+        def on_a_mesh():  # Which makes the default group itself.
+            mesh = dist.device_mesh.init_device_mesh("openreg", (1,))
+            dist.all_reduce(x := torch.ones(1, device="openreg"), group=mesh.get_group())
+            assert x.item() == 1
+
+        in_child(on_a_mesh)
         """,
         GLOO_SOCKET_IFNAME="lo",
+        MASTER_ADDR="127.0.0.1",
+        MASTER_PORT="0",
+        RANK="0",
+        WORLD_SIZE="1",
     )
 
 
