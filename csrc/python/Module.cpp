@@ -71,6 +71,12 @@ void bindMemory(py::module_& m) {
   def(m, "set_memory_fraction", setMemoryFraction);
 }
 
+/// `tensor.data = data`, which core allows between sparse tensors only if their backends match.
+void setSparseData(const at::Tensor& tensor, const at::Tensor& data) {
+  tensor.unsafeGetTensorImpl()->_change_backend_component_keys(data.device());
+  tensor.set_data(data);
+}
+
 void bindFallback(py::module_& m) {
   py::native_enum<FallbackMode>(m, "FallbackMode", "enum.Enum")
       .value("allow", FallbackMode::Allow)
@@ -98,6 +104,7 @@ PYBIND11_MODULE(_C, m) {
   openreg::bindEvents(m);
   openreg::bindMemory(m);
   openreg::bindFallback(m);
+  openreg::def(m, "set_sparse_data", openreg::setSparseData);
   for (const auto& [name, bind] : openreg::submodules()) {
     py::module_ submodule = m.def_submodule(name);
     bind(submodule);

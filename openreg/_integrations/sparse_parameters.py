@@ -9,15 +9,18 @@ from typing import Any
 
 import torch
 
+from openreg import _C
+from openreg._device_module import _utils
 from openreg._patching import replace
 
 
-def _keep_identity(old: torch.Tensor, new: torch.Tensor) -> None:
-    """Gives `old` the data and the gradient of `new`, and keeps its own attributes."""
-    attributes, kind = dict(vars(old)), type(old)
-    torch.utils.swap_tensors(old, new)
-    old.__class__ = kind
-    vars(old).update(attributes)
+def _was_replaced_needlessly(old: torch.Tensor, new: torch.Tensor) -> bool:
+    others = {old.device.type, new.device.type} - set(_utils.DEVICE_TYPES)
+    return (
+        old.device != new.device
+        and others == {"cpu"}
+        and not torch.__future__.get_overwrite_module_params_on_conversion()
+    )
 
 
 def register() -> None:
@@ -28,15 +31,10 @@ def register() -> None:
         sparse = {k: p for k, p in module._parameters.items() if p is not None and p.is_sparse}
         result = apply(module, *args, **kwargs)
         for name, old in sparse.items():
-            new = module._parameters[name]
-            # Swapping is refused while a graph still holds the old one, whose gradient it needs.
-            if new is not old and old._use_count() == 1 and not _replacing_is_wanted():
-                _keep_identity(old, new)
+            if _was_replaced_needlessly(old, new := module._parameters[name]):
+                _C.set_sparse_data(old, new.detach())
+                old.grad = new.grad
                 module._parameters[name] = old
         return result
 
     replace(torch.nn.Module, "_apply", apply_in_place)
-
-
-def _replacing_is_wanted() -> bool:
-    return torch.__future__.get_overwrite_module_params_on_conversion()

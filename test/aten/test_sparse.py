@@ -3,6 +3,7 @@
 import copy
 import io
 import unittest
+import weakref
 
 import pytest
 import torch
@@ -260,3 +261,18 @@ def test_a_moved_sparse_parameter_stays_tied_and_with_its_optimizer():
     optimizer.step()
     assert weight.device == torch.device("openreg:1")
     torch.testing.assert_close(module.cpu()[1][0].to_dense(), host.to_dense() / 2)
+
+
+def test_a_moved_sparse_parameter_keeps_its_hooks_whatever_refers_to_it():
+    module = nn.ParameterList([sparsify(holes(4, 4), COO)])
+    weight, seen = module[0], []
+    reference = weakref.ref(weight)
+    weight.register_hook(lambda grad: seen.append(grad.device.type))
+    loss = torch.sparse.sum(weight)
+    loss.backward()
+    module.to("openreg")
+    weight.register_hook(lambda grad: seen.append("later"))
+    torch.sparse.sum(module[0]).backward()
+    assert seen == ["cpu", "openreg", "later"]
+    assert reference() is module[0]
+    assert module.cpu().to("meta")[0] is not weight  # As without openreg.
