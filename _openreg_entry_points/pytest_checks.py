@@ -22,7 +22,8 @@ class _Test:
     flags: set[str]
     scope: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     findings: list[tuple[str, str]] = field(default_factory=list)  # Kinds and texts, unreported.
-    passed: bool = True
+    failed: bool = False
+    skipped: bool = False  # By its last report, since those of its subtests come first.
 
 
 _TEST = pytest.StashKey[_Test]()
@@ -125,15 +126,20 @@ class Checks:
         _forget_the_last_failure()
         attributes = getattr(request.instance, "__dict__", {})
         before = dict(attributes)
+        has_logs = request.config.pluginmanager.has_plugin("logging")
+        logs = request.getfixturevalue("caplog") if has_logs else None
         try:
             with openreg.no_leaks():
                 yield
-                # pytest would hold the test's instance and its arguments for a while yet.
-                request.node.funcargs.clear()
+                # pytest would hold the test's arguments, logs and instance for a while yet.
+                (request.node.funcargs or {}).clear()  # There are none after an interrupt.
+                if logs is not None:
+                    logs.get_records("setup").clear()
+                    logs.get_records("call").clear()
                 attributes.clear()
                 attributes.update(before)
         except RuntimeError as leak:
-            if test.passed:  # Otherwise a traceback holds tensors.
+            if not (test.failed or test.skipped):  # Otherwise a traceback holds tensors.
                 test.findings.append(("leak", str(leak)))
                 raise pytest.fail.Exception(str(leak), pytrace=False) from None
 
@@ -160,7 +166,7 @@ class Checks:
                 report.outcome = "failed"
                 report.longrepr = "\n".join(text for _, text in findings)
                 vars(report).pop("wasxfail", None)
-            test.passed &= report.passed
+            test.failed, test.skipped = test.failed or report.failed, report.skipped
             # xdist sends a report's attributes to the process that prints the summary.
             vars(report)["openreg_findings"] = [kind for kind, _ in findings]
         return report

@@ -149,7 +149,7 @@ def test_each_finding_fails_its_own_test(run_pytest, workers):
 
 
 HIDDEN = """
-import os, unittest
+import logging, os, unittest
 import pytest, torch, openreg
 
 kept = []
@@ -210,6 +210,9 @@ class TestUnit(unittest.TestCase):
     def test_plain_skip(self):
         self.skipTest("fine")
 
+def test_logging_is_no_leak():
+    logging.warning("%s", tensor())
+
 def test_settings_for_libraries_and_children():
     assert (os.environ["USE_HUB_KERNELS"], os.environ["OPENREG_AUTOLOAD"]) == ("0", "1")
 """
@@ -232,5 +235,25 @@ def test_neither_pytest_nor_other_tests_hide_a_finding(run_pytest):
         "test_race_before_a_skip": "FAILED",
         "test_race_as_an_expected_failure": "FAILED",
         "test_plain_skip": "SKIPPED",
+        "test_logging_is_no_leak": "PASSED",
         "test_settings_for_libraries_and_children": "PASSED",
     }, result.stdout + result.stderr
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="needs pytest 9")
+def test_a_skipped_subtest_hides_no_leak_and_an_exit_is_clean(run_pytest):
+    tests = """
+import pytest, torch
+kept = []
+
+def test_leak(subtests):
+    kept.append(torch.ones(1, device="openreg"))
+    with subtests.test():
+        pytest.skip()
+
+def test_exit():
+    pytest.exit("stop", returncode=0)
+"""
+    result = run_pytest({"test_it.py": tests}, "--openreg-leaks")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "leak: 1" in result.stdout
