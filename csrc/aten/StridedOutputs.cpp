@@ -14,12 +14,15 @@ namespace {
 /// A test tries every operator that OpInfo reaches, and names any that is missing here.
 constexpr auto kIgnoreStrides = std::to_array<std::string_view>({
     "aten::_batch_norm_with_update",
+    "aten::_compute_linear_combination",
+    "aten::_convert_indices_from_coo_to_csr",
     "aten::_log_softmax",
     "aten::_log_softmax_backward_data",
     "aten::_native_batch_norm_legit",
     "aten::_softmax",
     "aten::_softmax_backward_data",
     "aten::adaptive_avg_pool3d",
+    "aten::adaptive_avg_pool3d_backward",
     "aten::adaptive_max_pool3d",
     "aten::adaptive_max_pool3d_backward",
     "aten::avg_pool3d",
@@ -54,7 +57,12 @@ std::optional<c10::OperatorHandle> findSaferOverload(const c10::OperatorHandle& 
   const std::string& overload = schema.overload_name();
   const std::string functional =
       overload.ends_with("_out") ? overload.substr(0, overload.rfind('_')) : "";
-  return c10::Dispatcher::singleton().findSchema({schema.name(), functional});
+  auto& dispatcher = c10::Dispatcher::singleton();
+  if (auto found = dispatcher.findSchema({schema.name(), functional})) {
+    return found;
+  }
+  std::string privateName = schema.name();
+  return dispatcher.findSchema({privateName.insert(std::size("aten::") - 1, "_"), functional});
 }
 
 bool writeThroughCopy(

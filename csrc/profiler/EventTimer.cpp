@@ -17,6 +17,9 @@ using torch::profiler::impl::ProfilerVoidEventStub;
 struct EventTimer final : torch::profiler::impl::ProfilerStubs {
   void record(
       c10::DeviceIndex* device, ProfilerVoidEventStub* event, int64_t* hostTime) const override {
+    if (inBadFork()) {
+      return; // A `DataLoader`'s worker inherits the profiler, but reports nothing.
+    }
     const Stream stream = currentStream();
     orEvent_t created = nullptr;
     check(orEventCreate(&created, orEventDefault));

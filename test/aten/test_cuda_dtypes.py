@@ -150,6 +150,13 @@ def test_a_histogram_of_large_integers_is_exact(start, bounds):
     assert actual.tolist() == small.double().histc(4, *bounds or ()).tolist()
 
 
+def test_a_histogram_over_a_wide_range_is_exact():
+    values = torch.tensor([0, 2**60 - 1, 2**60, 2**61], device=DEVICE)
+    assert values.histc(2).tolist() == [2, 2]
+    assert values.histc(1, 1, 2**60 - 2).tolist() == [0]
+    assert values[3:].histc(3).tolist() == [0, 1, 0]
+
+
 @pytest.mark.skipif(
     not hasattr(torch.nn, "LinearCrossEntropyOptions"), reason="needs a newer torch"
 )

@@ -33,13 +33,15 @@ def names_of_outs(op):
 def writing_forms(op):
     """The `out=` and in-place overloads that take what the functional `op` takes."""
     name = op.overloadpacket.__name__
-    packets = [getattr(aten, each) for each in (name, f"{name}_") if hasattr(aten, each)]
+    # A few functional forms are private, beside a public `out=`.
+    names = dict.fromkeys((name, f"{name}_", name.removeprefix("_")))
+    packets = [getattr(aten, each) for each in names if hasattr(aten, each)]
     overloads = [getattr(packet, each) for packet in packets for each in packet.overloads()]
     return [
         each
         for each in overloads
         if inputs_of(each) == inputs_of(op)
-        and (names_of_outs(each) or each.overloadpacket is not op.overloadpacket)
+        and (names_of_outs(each) or each.overloadpacket.__name__ == f"{name}_")
         and torch.Tag.inplace_view not in each.tags
     ]
 
@@ -165,6 +167,8 @@ def random(*shape):
 IMAGE, VOLUME = random(2, 3, 6, 5), random(2, 3, 4, 6, 5)
 UNSAMPLED = {
     aten._addmm_activation.default: (random(5), random(4, 3), random(3, 5)),
+    aten._adaptive_avg_pool3d_backward.default: (random(2, 3, 2, 3, 2), VOLUME),
+    aten._convert_indices_from_coo_to_csr.default: (torch.tensor([0, 0, 1, 3]), 5),
     aten._int_mm.default: (random(24, 8).mul(9).char(), random(8, 16).mul(9).char()),
     aten._logcumsumexp.default: (IMAGE, 2),
     aten._slow_conv2d_forward.default: (IMAGE, random(4, 3, 2, 2), [2, 2], None, [1, 1], [0, 0]),

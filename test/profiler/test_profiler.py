@@ -35,6 +35,7 @@ def test_the_autograd_profiler_times_operators_with_events(capfd, fallback):
         with record_function("changes device"):
             torch.openreg.set_device(1)
         torch.openreg.set_device(0)
+        list(torch.utils.data.DataLoader(range(2), num_workers=1, multiprocessing_context="fork"))
     events = {event.name: event for event in profiler.function_events}
     for name in ("aten::mm", "aten::sort"):
         assert 0 < events[name].device_time_total <= events["whole"].device_time_total

@@ -138,21 +138,32 @@ bool compressedHalves(const OperatorHandle& op, Stack* stack) {
   return std::ranges::any_of(argumentsOf(op, stack), isCompressed) && kBothHalves(op, stack);
 }
 
-/// `(self, bins, min, max)`. float64 would round integers past 2^53, such as timestamps, so they
-/// are first counted from the lower end of the range.
+/// Each value's bin, or -1, worked out on the host. The last bin includes `high`.
+Tensor exactBins(const Tensor& values, int64_t bins, __int128 low, __int128 high) {
+  const Tensor result = values.to(at::kCPU).contiguous();
+  for (int64_t& value : std::span(result.mutable_data_ptr<int64_t>(), result.numel())) {
+    const auto bin = static_cast<int64_t>((value - low) * bins / (high - low));
+    value = value < low || value > high ? -1 : std::min(bin, bins - 1);
+  }
+  return result.to(values.device());
+}
+
+/// `(self, bins, min, max)`. float64 would round integers past 2^53, such as timestamps, so those
+/// are replaced by the numbers of their bins.
 bool integerHistogram(const OperatorHandle& op, Stack* stack) {
   const std::span<IValue> values = argumentsOf(op, stack);
   if (hasDtype(values[0], at::kLong) && values[2].isInt() && values[3].isInt()) {
     const ComposedScope scope(op, *stack);
     const Tensor self = values[0].toTensor();
     const bool isGiven = values[2].toInt() != values[3].toInt() || self.numel() == 0;
-    const int64_t low = isGiven ? values[2].toInt() : self.min().item<int64_t>();
-    const int64_t high = isGiven ? values[3].toInt() : self.max().item<int64_t>();
+    const __int128 low = isGiven ? values[2].toInt() : self.min().item<int64_t>();
+    const __int128 high = isGiven ? values[3].toInt() : self.max().item<int64_t>();
     constexpr int64_t kExact = int64_t{1} << 52;
-    if (low <= high && (low > kExact || high < -kExact)) {
-      values[0] = self.sub(low);
+    if (low <= high && (high > kExact || low < -kExact)) {
+      const int widening = low == high ? 1 : 0; // As torch does for a range of one value.
+      values[0] = exactBins(self, values[1].toInt(), low - widening, high + widening);
       values[2] = 0;
-      values[3] = high - low;
+      values[3] = values[1];
     }
   }
   return kIntegers(op, stack);
