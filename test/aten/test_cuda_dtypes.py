@@ -162,7 +162,13 @@ def test_a_histogram_over_a_wide_range_is_exact():
 )
 def test_chunked_cross_entropy_sums_in_float32_as_on_the_cpu():
     torch.manual_seed(0)
-    inputs = torch.randn(600, 8).bfloat16(), torch.randn(5, 8).bfloat16(), torch.randint(5, (600,))
+    x, weight = torch.randn(600, 8).bfloat16(), torch.randn(50, 8).bfloat16()
+    target = torch.randint(50, (600,))
     options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=2, acc_policy="compact")
-    actual = F.linear_cross_entropy(*(x.to(DEVICE) for x in inputs), options=options)
-    assert actual.item() == F.linear_cross_entropy(*inputs, options=options).item()
+
+    def run(device):
+        leaves = [each.to(device, copy=True).requires_grad_() for each in (x, weight)]
+        loss = F.linear_cross_entropy(*leaves, target.to(device), options=options)
+        return [each.cpu() for each in (loss, *torch.autograd.grad(loss, leaves))]
+
+    torch.testing.assert_close(run(DEVICE), run("cpu"), rtol=0, atol=0)
