@@ -160,15 +160,16 @@ def test_a_histogram_over_a_wide_range_is_exact():
 @pytest.mark.skipif(
     not hasattr(torch.nn, "LinearCrossEntropyOptions"), reason="needs a newer torch"
 )
-def test_chunked_cross_entropy_sums_in_float32_as_on_the_cpu():
+def test_chunked_cross_entropy_sums_in_float32_by_default():
     torch.manual_seed(0)
     x, weight = torch.randn(600, 8).bfloat16(), torch.randn(50, 8).bfloat16()
     target = torch.randint(50, (600,))
-    options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=2, acc_policy="compact")
 
-    def run(device):
+    def run(device, **choices):
+        options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=2, **choices)
         leaves = [each.to(device, copy=True).requires_grad_() for each in (x, weight)]
         loss = F.linear_cross_entropy(*leaves, target.to(device), options=options)
         return [each.cpu() for each in (loss, *torch.autograd.grad(loss, leaves))]
 
-    torch.testing.assert_close(run(DEVICE), run("cpu"), rtol=0, atol=0)
+    expected = run("cpu", acc_policy="compact", acc_dtype=torch.float32)
+    torch.testing.assert_close(run(DEVICE), expected, rtol=0, atol=0)
