@@ -287,8 +287,12 @@ def test_an_area_that_keeps_crashing_is_given_up(main, monkeypatch, tmp_path):
 def test_openreg_passes_in_full(run, tmp_path):
     result = run(tmp_path, *ON_OPENREG, "--json", "r.json")
     assert result.returncode == 0, result.stdout
-    rows = rows_of(tmp_path).values()
-    assert {(row["area"], row["status"]) for row in rows} == {(a, "passed") for a in names.AREAS}
+    rows = rows_of(tmp_path)
+    # The CPU refuses these gradients, which depend on the phase of the singular vectors.
+    for name in ("svd_lowrank", "pca_lowrank"):
+        assert rows.pop(f"autograd/opinfo[{name},complex64]")["status"] == "skipped"
+    verdicts = {(row["area"], row["status"]) for row in rows.values()}
+    assert verdicts == {(area, "passed") for area in names.AREAS}
 
 
 @pytest.mark.full

@@ -1,3 +1,4 @@
+import gc
 import pickle
 import re
 
@@ -14,6 +15,7 @@ memory = torch.openreg.memory
 
 @pytest.fixture
 def record():
+    gc.collect()  # Or the frees of another test's garbage could enter the history.
     torch.openreg.empty_cache()
     yield lambda **options: memory._record_memory_history(**{"stacks": "python", **options})
     memory._record_memory_history(None)
