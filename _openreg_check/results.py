@@ -77,6 +77,7 @@ class Row:
 
 
 _VERDICTS = (*(status.value for status in Status), "expected-failure", "unexpected-pass")
+NOTHING_COMPARED = "Every check was skipped, so nothing was compared."
 
 
 @dataclass
@@ -91,10 +92,13 @@ class Run:
     seconds: float
 
     @property
+    def compared_nothing(self) -> bool:
+        return all(row.status is Status.SKIPPED for row in self.rows)
+
+    @property
     def problems(self) -> list[str]:
         """What fails the run, apart from its checks."""
-        compared = any(row.status is not Status.SKIPPED for row in self.rows)
-        return self.stale + ["Every check was skipped, so nothing was compared."] * (not compared)
+        return [*self.stale, NOTHING_COMPARED] if self.compared_nothing else self.stale
 
     @property
     def passed(self) -> bool:

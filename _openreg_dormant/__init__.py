@@ -24,14 +24,14 @@ _DESERIALIZER_PRIORITY = -5_150
 
 # Undoes everything, but only once the backend has loaded, so that other threads wait for it.
 _watches = contextlib.ExitStack()
-# What has to happen around the loading of a backend that was dormant.
-_before: list[Callable[[], None]] = []
-_after: list[Callable[[], None]] = []
+# The seed that the CPU's generator started with. `None` unless openreg is dormant.
+_unseeded: int | None = None
 _this_thread = threading.local()
 
 
 def begin(wake: Wake) -> None:
     """Has `wake` called when the program names the device. If this raises, nothing has changed."""
+    global _unseeded  # noqa: PLW0603
     import torch
 
     try:
@@ -43,29 +43,31 @@ def begin(wake: Wake) -> None:
     except BaseException:
         abandon()
         raise
-    _before.append(_refuse_inside_a_checkpoint)
-    _follow_the_seed(torch)
+    _unseeded = torch.initial_seed()
 
 
 def abandon() -> None:
     """Undoes `begin`."""
+    global _unseeded  # noqa: PLW0603
     _watches.close()
-    _before.clear()
-    _after.clear()
+    _unseeded = None
 
 
 @contextlib.contextmanager
 def ending() -> Iterator[None]:
     """The context in which the backend loads. If that fails, naming the device tries again."""
-    for action in _before:
-        action()
+    import torch
+
+    if _unseeded is not None:
+        _refuse_inside_a_checkpoint()
     _this_thread.is_loading = True
     try:
         yield
     finally:
         _this_thread.is_loading = False
-    for action in _after:
-        action()
+    # `torch.manual_seed` seeds only the devices that torch knows, and leaves this one trace.
+    if _unseeded not in (None, seed := torch.initial_seed()):
+        torch.get_device_module("openreg").manual_seed_all(seed)
     abandon()
 
 
@@ -124,14 +126,13 @@ def _watch_device_module(torch: Any, wake: Wake) -> None:
 
 def _watch_checkpoints(torch: Any, wake: Wake) -> None:
     """Restores nothing itself: torch's handler, which comes later, then knows the name."""
-    watching = [True]  # torch has no way to remove a handler.
 
     def deserialize(storage: object, location: str) -> None:
-        if watching and location.partition(":")[0] == "openreg":
+        # torch has no way to remove a handler, so this one outlives the dormancy.
+        if _unseeded is not None and location.partition(":")[0] == "openreg":
             wake()
 
     torch.serialization.register_package(_DESERIALIZER_PRIORITY, lambda _: None, deserialize)
-    _watches.callback(watching.clear)
 
 
 def _watch_arguments(torch: Any, wake: Wake) -> None:
@@ -209,14 +210,3 @@ def _refuse_inside_a_checkpoint() -> None:
                 "The device was first used inside torch.utils.checkpoint, which has therefore not "
                 "saved its random state. Move the checkpoint's inputs to the device first."
             )
-
-
-def _follow_the_seed(torch: Any) -> None:
-    """`torch.manual_seed` seeds only the devices that torch knows, and leaves this one trace."""
-    unseeded = torch.initial_seed()
-
-    def seed_devices() -> None:
-        if (seed := torch.initial_seed()) != unseeded:
-            torch.openreg.manual_seed_all(seed)
-
-    _after.append(seed_devices)

@@ -70,7 +70,8 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         "OPENREG_DEVICE_COUNT": arguments.devices,
         "OPENREG_MEMORY": arguments.memory,
     }
-    os.environ.update(LIBRARY_SETTINGS | dict(os.environ))
+    for name, value in LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:
         _C.init()  # Report a bad setting now, not at the program's first use of a device.

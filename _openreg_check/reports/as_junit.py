@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from _openreg_check.results import Row, Run
+from _openreg_check.results import NOTHING_COMPARED, Row, Run
 
 _TAGS = {
     "skipped": "skipped",
@@ -46,9 +46,10 @@ def render(run: Run) -> str:
         for message in run.stale:
             case = SubElement(suite, "testcase", classname="expected-failures", name=message)
             SubElement(case, "failure", type="stale", message=message)
-    for message in run.problems[len(run.stale) :]:
-        case = SubElement(SubElement(root, "testsuite", name="run"), "testcase", name=message)
-        SubElement(case, "failure", type="nothing-compared", message=message)
+    if run.compared_nothing:
+        suite = SubElement(root, "testsuite", name="run")
+        case = SubElement(suite, "testcase", name=NOTHING_COMPARED)
+        SubElement(case, "failure", type="nothing-compared", message=NOTHING_COMPARED)
     totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         for attribute, tag in totals.items():

@@ -10,6 +10,9 @@ from typing import Any
 
 from openreg._imports import when_imported
 
+_digests: dict[str, str] = {}  # By operator.
+_config: Any = None  # Inductor's, which is too slow to import for the purpose.
+
 
 def _describe(value: object) -> object:
     """The same in every process, and for a function that has only moved."""
@@ -23,10 +26,16 @@ def _describe(value: object) -> object:
     return type(value).__name__ if callable(value) else repr(value)
 
 
+def _add_to_keys(config: Any) -> None:
+    global _config  # noqa: PLW0603
+    _config = config
+    config.unsafe_marked_cacheable_functions.update(_digests)  # All its entries are in each key.
+
+
 def note_definition(name: str, *parts: object) -> None:
-    digest = hashlib.sha256(repr(_describe(parts)).encode()).hexdigest()
+    _digests[name] = hashlib.sha256(repr(_describe(parts)).encode()).hexdigest()
+    if _config is not None:
+        _add_to_keys(_config)
 
-    def add_to_keys(config: Any) -> None:
-        config.unsafe_marked_cacheable_functions[name] = digest  # All its entries are in each key.
 
-    when_imported("torch._inductor.config", add_to_keys)
+when_imported("torch._inductor.config", _add_to_keys)

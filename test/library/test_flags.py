@@ -142,3 +142,21 @@ def test_the_compile_cache_notices_a_changed_definition(run_python, tmp_path):
     env = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
     outputs = [run_python(program.replace("FACTOR", each), env).stdout for each in "233"]
     assert outputs == ["2.0 0\n", "3.0 0\n", "3.0 1\n"]
+
+
+def test_every_operator_enters_the_cache_key_whenever_it_is_defined(run_python):
+    run_python("""
+        import sys, torch, openreg.library
+
+        def same(x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+
+        finders = len(sys.meta_path)
+        for name in ("keys::a", "keys::b"):
+            openreg.library.custom_op(name)(same)
+        added = len(sys.meta_path) - finders
+        import torch._inductor.config as config
+        openreg.library.custom_op("keys::c")(same)
+        assert {"keys::a", "keys::b", "keys::c"} <= set(config.unsafe_marked_cacheable_functions)
+        assert added == 0  # Every later import would pass them.
+        """)
