@@ -23,7 +23,7 @@ set(OPENREG_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/openreg
     CACHE PATH "Where the extension module and _build.py are written")
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-include(cmake/Torch.cmake)
+include(tools/cmake/Torch.cmake)
 set(OPENREG_DRIVER openreg CACHE STRING "The folder of third_party/ that has the driver")
 # SIMULATOR ONLY BEGIN
 if(NOT OPENREG_DRIVER STREQUAL "openreg")
@@ -66,12 +66,12 @@ add_custom_command(
   OUTPUT ${device_rules}
   COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/generated
   COMMAND ${Python_EXECUTABLE} -m codegen.device_rules ${device_rules}
-  DEPENDS codegen/device_rules.py ${torch_init}
+  DEPENDS tools/codegen/device_rules.py ${torch_init}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 target_sources(_C PRIVATE ${device_rules})
 target_include_directories(_C PRIVATE ${PROJECT_BINARY_DIR})
 
-include(cmake/Kernels.cmake OPTIONAL)
+include(tools/cmake/Kernels.cmake OPTIONAL)
 
 file(CONFIGURE OUTPUT ${OPENREG_PACKAGE_DIR}/_build.py
      CONTENT "\"\"\"Written by the build.\"\"\"\n\nTORCH_VERSION = \"${TORCH_VERSION}\"\n")

@@ -63,4 +63,4 @@ format: build
 	$(SOURCES) '*.h' '*.cpp' | $(RUN) xargs clang-format -i
 
 clean:
-	rm -rf build dist openreg.egg-info openreg/_C.*.so openreg/_build.py _openreg_dormant/*.so
+	rm -rf build dist openreg.egg-info openreg/_C.*.so openreg/_build.py tools/openreg_tools/dormant/*.so

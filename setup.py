@@ -35,10 +35,10 @@ class BuildWithKit(build_py):
     def run(self) -> None:
         super().run()
         if not self.editable_mode:
-            sys.path.insert(0, str(ROOT))
-            from _openreg_kit import sources
+            sys.path.insert(0, str(ROOT / "tools"))
+            from openreg_tools.new import sources
 
-            sources.pack(Path(self.build_lib, "_openreg_kit"))
+            sources.pack(Path(self.build_lib, "openreg_tools", "new"))
 
 
 # SIMULATOR ONLY END

@@ -7,7 +7,8 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 import importlib
 from types import ModuleType
 
-import _openreg_dormant
+from openreg_tools import dormant
+
 from openreg import _backend
 
 __version__ = "0.1.0"
@@ -21,13 +22,14 @@ __all__ = [
     "sync_count",
 ]
 
-with _openreg_dormant.ending():
+with dormant.ending():
     _backend.load()
 
-from openreg import _C, _cuda_mode
-from openreg._checks.memory import inject_oom, no_leaks
-from openreg._checks.sanitizer import HazardError, sanitize
-from openreg._cuda_mode import as_cuda
+from openreg import _C
+from openreg._simulator import cuda_mode as _cuda_mode
+from openreg._simulator.cuda_mode import as_cuda
+from openreg._simulator.sanitizer.memory import inject_oom, no_leaks
+from openreg._simulator.sanitizer.sanitizer import HazardError, sanitize
 
 _cuda_mode.enter_if_inherited()
 

@@ -1,3 +1,3 @@
-from _openreg_entry_points.cli import main
+from openreg_tools.cli import main
 
 main()

@@ -19,12 +19,13 @@ def load() -> None:
     _check_torch_version()
     importlib.import_module("openreg._C")
 
-    from openreg import _device_module, _integrations
+    from openreg import _compat, _device_module, _integrations, _simulator
 
     # Before the name is taken, so that a second attempt fails for the same reason as the first.
     integrations = [
-        importlib.import_module(f"{_integrations.__name__}.{module.name}")
-        for module in pkgutil.iter_modules(_integrations.__path__)
+        importlib.import_module(f"{package.__name__}.{module.name}")
+        for package in (_compat, _integrations, _simulator)
+        for module in pkgutil.iter_modules(package.__path__)
     ]
     # LITERALINCLUDE START: register.
     backend_registration.rename_privateuse1_backend("openreg")
@@ -34,7 +35,7 @@ def load() -> None:
     _forget_the_last_accelerator()
     atexit.register(_drain)
     for integration in integrations:
-        integration.register()
+        getattr(integration, "register", lambda: None)()
 
 
 def _forget_the_last_accelerator() -> None:

@@ -7,7 +7,7 @@ import pytest
 
 import openreg  # SIMULATOR ONLY
 from openreg import _C  # SIMULATOR ONLY
-from openreg._checks.sanitizer import take_findings  # SIMULATOR ONLY
+from openreg._simulator.sanitizer.sanitizer import take_findings  # SIMULATOR ONLY
 from openreg._testing import fallback_mode
 
 
@@ -56,7 +56,7 @@ def sanitized():
 def install_backend(tmp_path):
     """Gives a `torch.backends` entry point, by default ours, to a child started in `folder`."""
 
-    def install(name="openreg", target="_openreg_entry_points.autoload:autoload", folder=tmp_path):
+    def install(name="openreg", target="openreg_tools.autoload:autoload", folder=tmp_path):
         record = folder / f"{name}-0.dist-info"
         record.mkdir()
         (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")

@@ -11,9 +11,9 @@
 #include <ATen/ops/view_native.h>
 #include <torch/library.h>
 
-#include "native/Copy.h"
-#include "native/Factory.h"
-#include "native/Resize.h"
+#include "native/minimal/Copy.h"
+#include "native/minimal/Factory.h"
+#include "native/minimal/Resize.h"
 
 namespace openreg {
 namespace {

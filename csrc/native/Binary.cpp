@@ -6,7 +6,7 @@
 #include "native/Grid.h"
 #include "native/Kernels.h"
 #include "native/Operators.h"
-#include "native/WindowTensor.h"
+#include "native/minimal/WindowTensor.h"
 
 namespace openreg::native {
 namespace {

@@ -11,9 +11,9 @@
 
 #include <cstring>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "native/Operators.h"
-#include "native/WindowTensor.h"
+#include "native/minimal/WindowTensor.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "native/Operators.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"

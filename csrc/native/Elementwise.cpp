@@ -8,7 +8,7 @@
 #include <array>
 #include <cstring>
 
-#include "native/Copy.h"
+#include "native/minimal/Copy.h"
 #include "native/Grid.h"
 
 namespace openreg::native {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "runtime/Window.h"
 
 namespace openreg::native {

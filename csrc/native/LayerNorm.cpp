@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "native/Kernels.h"
 
 namespace openreg::native {

@@ -2,7 +2,7 @@
 #include <ATen/WrapDimUtils.h>
 #include <ATen/ops/empty_like.h>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "native/Kernels.h"
 #include "native/Operators.h"
 

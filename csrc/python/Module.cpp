@@ -3,9 +3,9 @@
 #include <pybind11/native_enum.h>
 #include <torch/csrc/Event.h>
 
-#include "aten/Fallback.h"
+#include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"

@@ -1,4 +1,4 @@
-/// How the runtime hands work to a graph that is being captured. `csrc/graph/` is the other side,
+/// How the runtime hands work to a graph that is being captured. `csrc/simulator/graph/` is the other side,
 /// and has the rules. Without that folder, no stream ever captures.
 #pragma once
 

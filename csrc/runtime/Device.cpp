@@ -10,7 +10,7 @@
 #include "runtime/Capture.h"
 #include "runtime/Error.h"
 #include "runtime/HostSync.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 #include "runtime/Window.h"
 
 namespace openreg {

@@ -2,13 +2,13 @@
 // our devices, streams and events.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Capture.h"
 #include "runtime/Compat.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/HostSync.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 #include "runtime/Stream.h"
 
 namespace openreg {

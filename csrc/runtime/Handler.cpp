@@ -1,4 +1,4 @@
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 #include <pthread.h>
 

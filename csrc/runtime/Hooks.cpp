@@ -1,11 +1,11 @@
 // What ATen asks of an accelerator outside any operator.
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
-#include "runtime/HostAllocator.h"
+#include "runtime/allocator/HostAllocator.h"
 #include "runtime/Pointers.h"
 
 namespace openreg {

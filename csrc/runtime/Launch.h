@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 #include "runtime/Stream.h"
 
 namespace at {

@@ -9,7 +9,7 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Event.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 namespace {

@@ -4,7 +4,7 @@ from types import ModuleType
 
 import torch
 
-from openreg._imports import when_imported
+from openreg._compat.imports import when_imported
 
 
 def _add_formulas(counter: ModuleType) -> None:

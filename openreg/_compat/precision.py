@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from openreg._compat.imports import when_imported
+from openreg._compat.patching import replace
 from openreg._device_module import _utils
-from openreg._imports import when_imported
-from openreg._patching import replace
 
 
 def _lacks_float64(tensor: torch.Tensor | None) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from openreg import _C
+from openreg._compat.patching import replace
 from openreg._device_module import _utils
-from openreg._patching import replace
 
 
 def _was_replaced_needlessly(old: torch.Tensor, new: torch.Tensor) -> bool:

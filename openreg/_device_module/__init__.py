@@ -21,12 +21,6 @@ from openreg._device_module._devices import (
     set_device,
     synchronize,
 )
-from openreg._device_module._graphs import (  # SIMULATOR ONLY
-    Graph,  # SIMULATOR ONLY
-    graph,  # SIMULATOR ONLY
-    graph_pool_handle,  # SIMULATOR ONLY
-    is_current_stream_capturing,  # SIMULATOR ONLY
-)  # SIMULATOR ONLY
 from openreg._device_module._random import (
     get_rng_state,
     get_rng_state_all,
@@ -38,7 +32,6 @@ from openreg._device_module._random import (
     set_rng_state,
     set_rng_state_all,
 )
-from openreg._device_module._sharing import ipc_collect
 from openreg._device_module._streams import (
     Event,
     Stream,
@@ -65,6 +58,13 @@ from openreg._device_module.memory import (
     reset_peak_memory_stats,
     set_per_process_memory_fraction,
 )
+from openreg._integrations.sharing.storages import ipc_collect
+from openreg._simulator.graph import (  # SIMULATOR ONLY
+    Graph,  # SIMULATOR ONLY
+    graph,  # SIMULATOR ONLY
+    graph_pool_handle,  # SIMULATOR ONLY
+    is_current_stream_capturing,  # SIMULATOR ONLY
+)  # SIMULATOR ONLY
 
 __all__ = [
     "Event",

@@ -6,15 +6,15 @@ import torch
 from torch.types import Device
 
 from openreg import _C
-from openreg._device_module import _sharing
-from openreg._device_module._history import (  # noqa: F401  (torch.cuda.memory's names)
+from openreg._device_module._utils import resolve
+from openreg._integrations.memory_history.history import (  # noqa: F401  (torch.cuda.memory's names)
     _dump_snapshot,
     _record_memory_history,
     _snapshot,
     memory_snapshot,
 )
-from openreg._device_module._summary import format_summary
-from openreg._device_module._utils import resolve
+from openreg._integrations.memory_history.summary import format_summary
+from openreg._integrations.sharing import storages as _sharing
 
 __all__ = [
     "empty_cache",

@@ -3,7 +3,7 @@
 import logging
 
 from openreg._C import log
-from openreg._patching import replace
+from openreg._compat.patching import replace
 
 _logger = logging.getLogger("openreg")
 

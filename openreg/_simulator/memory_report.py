@@ -9,8 +9,8 @@ from pathlib import Path
 
 from openreg import _C
 from openreg._C import memory
-from openreg._device_module import _history
-from openreg._device_module._summary import format_size
+from openreg._integrations.memory_history import history as _history
+from openreg._integrations.memory_history.summary import format_size
 
 # The id of the program's first process, a colon, and the page's absolute path.
 REQUESTED = "_OPENREG_MEMORY_REPORT"

@@ -8,7 +8,7 @@ import os
 from types import ModuleType
 from typing import Any
 
-from openreg._imports import when_imported
+from openreg._compat.imports import when_imported
 
 
 def _use_no_hub_kernels(module: ModuleType) -> None:

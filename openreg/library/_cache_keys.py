@@ -8,7 +8,7 @@ import hashlib
 from types import CodeType
 from typing import Any
 
-from openreg._imports import when_imported
+from openreg._compat.imports import when_imported
 
 _digests: dict[str, str] = {}  # By operator.
 _config: Any = None  # Inductor's, which is too slow to import for the purpose.

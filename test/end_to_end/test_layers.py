@@ -1,7 +1,8 @@
 import re
 from pathlib import Path
 
-import _openreg_dormant
+from openreg_tools import dormant
+
 import openreg
 
 
@@ -13,5 +14,5 @@ def test_the_package_imports_nothing_from_the_layer_above():
 
 
 def test_the_dormant_layer_imports_nothing_of_the_others():
-    source = Path(_openreg_dormant.__file__).read_text("utf-8")
+    source = Path(openreg_tools.dormant.__file__).read_text("utf-8")
     assert not re.search(r"^ *(from|import) _?openreg(?!_dormant)", source, re.MULTILINE)

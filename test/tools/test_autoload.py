@@ -50,7 +50,7 @@ def test_loading_starts_no_thread_and_maps_no_device_memory(run):
     run(
         """
         import os, pathlib, torch
-        from _openreg_entry_points.autoload import autoload
+        from openreg_tools.autoload import autoload
 
         def has_device_memory():
             return "memfd:openreg" in pathlib.Path("/proc/self/maps").read_text()
@@ -68,7 +68,7 @@ def test_loading_starts_no_thread_and_maps_no_device_memory(run):
 
 def test_the_entry_points_import_neither_torch_nor_openreg(run):
     run("""
-        import sys, _openreg_entry_points.autoload
+        import sys, openreg_tools.autoload
         assert not {"torch", "openreg"} & set(sys.modules)
         """)
 
@@ -84,7 +84,7 @@ def test_when_switched_off_it_waits_for_an_explicit_import(run):
 def test_it_stands_aside_for_a_visible_gpu(run, visible, expected):
     result = run(
         """
-        from _openreg_entry_points import autoload
+        from openreg_tools import autoload
         autoload._GPU_DEVICE_FILES = (__file__,)
         import torch
         assert not torch.cuda.is_initialized()

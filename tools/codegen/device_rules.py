@@ -1,6 +1,6 @@
 """Where CUDA lets each argument of each operator be. See Note [Device rules].
 
-`python -m codegen.device_rules OUT` writes the table that csrc/aten/DeviceCheck.cpp includes.
+`python -m codegen.device_rules OUT` writes the table that csrc/aten/rules/DeviceCheck.cpp includes.
 """
 
 import functools

@@ -21,7 +21,7 @@ def generate(
     ops = native_ops.read(op_list)
     listed = [op.group for op in ops]
     unlisted = [op for op in native_ops.defined_in(kernels) if op.group not in listed]
-    banner = f"// Generated from {op_list.name} by codegen/kernels.py. Do not edit.\n"
+    banner = f"// Generated from {op_list.name} by tools/codegen/kernels.py. Do not edit.\n"
     _write_if_changed(header, banner + declarations.header([*ops, *unlisted]))
     for index, source in enumerate(sources):
         _write_if_changed(source, banner + wrappers.source(ops[index :: len(sources)]))

@@ -34,10 +34,10 @@ def source(ops: Sequence[NativeOp]) -> str:
         [
             "#include <torch/library.h>\n",  # First: the next headers are not self-contained.
             *sorted({f"#include <ATen/ops/{f.root_name}_ops.h>" for _, f in variants}),
-            '#include "aten/DeviceCheck.h"',
-            '#include "aten/DtypeFilter.h"',
-            '#include "aten/Fallback.h"',
-            '#include "aten/Structured.h"',
+            '#include "aten/rules/DeviceCheck.h"',
+            '#include "aten/wrappers/DtypeFilter.h"',
+            '#include "aten/fallback/Fallback.h"',
+            '#include "aten/wrappers/Structured.h"',
             '#include "native/Operators.h"',
             '#include "runtime/Device.h"\n',
             "namespace openreg {",

@@ -11,7 +11,7 @@ import warnings
 from importlib.metadata import entry_points  # SIMULATOR ONLY
 
 # SIMULATOR ONLY BEGIN
-import _openreg_dormant
+from openreg_tools import dormant
 
 # Set by `openreg run` and the pytest plugin, whose user has asked for openreg by name.
 REQUIRED = "_OPENREG_REQUIRED"
@@ -35,7 +35,7 @@ def autoload() -> None:
         # Hardware is there to be used, but a simulator must not take over a program unasked.
         if _is_left_to_the_program():
             if "openreg" not in sys.modules:  # Otherwise its import is what is importing torch.
-                _openreg_dormant.begin(wake)
+                dormant.begin(wake)
             outcome = DORMANT
             return
         # SIMULATOR ONLY END
@@ -69,7 +69,7 @@ def wake() -> None:
 
     if "openreg" not in sys.modules:
         if torch._C._get_privateuse1_backend_name() != "privateuseone":
-            _openreg_dormant.abandon()  # The other backend may even have our name.
+            dormant.abandon()  # The other backend may even have our name.
             return
         if reason := reason_to_stand_aside():
             raise RuntimeError(

@@ -1,4 +1,4 @@
-#include "native/Attention.h"
+#include "aten/composed/Attention.h"
 
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>

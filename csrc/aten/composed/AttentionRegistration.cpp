@@ -1,6 +1,6 @@
 // Attention. `scaled_dot_product_attention` asks a DispatchStub which backend to use, and calls
 // the overrideable operator if that is the answer.
-#include "native/Attention.h"
+#include "aten/composed/Attention.h"
 
 #include <ATen/native/transformers/attention.h>
 #include <torch/library.h>

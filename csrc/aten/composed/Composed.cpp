@@ -1,8 +1,8 @@
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 #include <ATen/native/Resize.h>
 
-#include "aten/DeviceCheck.h"
+#include "aten/rules/DeviceCheck.h"
 
 namespace openreg {
 namespace {

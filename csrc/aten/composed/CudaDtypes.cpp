@@ -1,4 +1,4 @@
-#include "aten/accelerator/CudaDtypes.h"
+#include "aten/composed/CudaDtypes.h"
 
 #include <ATen/ops/empty_like.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <span>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

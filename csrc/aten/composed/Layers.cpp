@@ -3,7 +3,7 @@
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/empty_like.h>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

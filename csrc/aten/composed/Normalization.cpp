@@ -3,7 +3,7 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/var_mean.h>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

@@ -4,7 +4,7 @@
 #include <ATen/ops/baddbmm.h>
 #include <ATen/ops/stack.h>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <array>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/ops/_grouped_mm.h>
 #include <ATen/ops/_scaled_mm_v2.h>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

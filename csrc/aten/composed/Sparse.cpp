@@ -3,7 +3,7 @@
 #include <ATen/ops/baddbmm.h>
 #include <ATen/ops/linalg_solve.h>
 
-#include "aten/accelerator/Composed.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

@@ -1,12 +1,12 @@
-#include "aten/StridedOutputs.h"
+#include "aten/composed/StridedOutputs.h"
 
 #include <c10/util/strides.h>
 
 #include <algorithm>
 #include <array>
 
-#include "aten/Layouts.h"
-#include "aten/accelerator/Composed.h"
+#include "aten/fallback/Layouts.h"
+#include "aten/composed/Composed.h"
 
 namespace openreg {
 namespace {

@@ -5,8 +5,8 @@
 #include <ATen/ops/quantize_per_tensor_ops.h>
 #include <torch/library.h>
 
-#include "aten/Fallback.h"
-#include "native/WindowTensor.h"
+#include "aten/fallback/Fallback.h"
+#include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/Launch.h"
 

@@ -1,8 +1,8 @@
 #include <c10/core/CPUAllocator.h>
 
-#include "aten/Staging.h"
-#include "native/Copy.h"
-#include "runtime/Allocator.h"
+#include "aten/fallback/Staging.h"
+#include "native/minimal/Copy.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 

@@ -1,8 +1,8 @@
-#include "aten/Executor.h"
+#include "aten/fallback/Executor.h"
 
 #include <array>
 
-#include "runtime/Redirect.h" // SIMULATOR ONLY
+#include "simulator/window/Redirect.h" // SIMULATOR ONLY
 
 namespace openreg {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "aten/FallbackPlan.h"
+#include "aten/fallback/FallbackPlan.h"
 #include "runtime/Stream.h"
 
 namespace openreg {

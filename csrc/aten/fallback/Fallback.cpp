@@ -1,14 +1,14 @@
-#include "aten/Fallback.h"
+#include "aten/fallback/Fallback.h"
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <chrono>
 
-#include "aten/Arguments.h"
-#include "aten/Executor.h"
-#include "aten/FallbackPlan.h"
-#include "aten/StandIns.h"
-#include "aten/StridedOutputs.h"
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/Executor.h"
+#include "aten/fallback/FallbackPlan.h"
+#include "aten/fallback/StandIns.h"
+#include "aten/composed/StridedOutputs.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"

@@ -1,4 +1,4 @@
-#include "aten/FallbackPlan.h"
+#include "aten/fallback/FallbackPlan.h"
 
 #include <c10/util/flat_hash_map.h>
 
@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
-#include "aten/Fallback.h"
-#include "aten/StridedOutputs.h"
+#include "aten/fallback/Fallback.h"
+#include "aten/composed/StridedOutputs.h"
 #include "runtime/Device.h"
 
 namespace openreg {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "aten/DeviceCheck.h"
-#include "aten/HiddenSyncs.h"
-#include "aten/accelerator/CudaDtypes.h"
+#include "aten/rules/DeviceCheck.h"
+#include "aten/rules/HiddenSyncs.h"
+#include "aten/composed/CudaDtypes.h"
 
 namespace openreg {
 

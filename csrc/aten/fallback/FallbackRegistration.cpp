@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "aten/Fallback.h"
+#include "aten/fallback/Fallback.h"
 
 namespace openreg {
 namespace {

@@ -1,4 +1,4 @@
-#include "aten/Layouts.h"
+#include "aten/fallback/Layouts.h"
 
 #include <ATen/NestedTensorImpl.h>
 #include <ATen/SparseCsrTensorImpl.h>

@@ -1,7 +1,7 @@
-#include "aten/StandIns.h"
+#include "aten/fallback/StandIns.h"
 
-#include "aten/Layouts.h"
-#include "native/Factory.h"
+#include "aten/fallback/Layouts.h"
+#include "native/minimal/Factory.h"
 #include "runtime/Device.h"
 
 namespace openreg {

@@ -4,7 +4,7 @@
 #include <c10/util/SmallVector.h>
 #include <c10/util/flat_hash_map.h>
 
-#include "aten/Staging.h"
+#include "aten/fallback/Staging.h"
 
 namespace openreg {
 

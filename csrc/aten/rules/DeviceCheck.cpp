@@ -1,4 +1,4 @@
-#include "aten/DeviceCheck.h"
+#include "aten/rules/DeviceCheck.h"
 
 #include <initializer_list>
 #include <utility>

@@ -3,7 +3,7 @@
 /// An operator's tensors must share one device. CUDA enforces that in three places: generated
 /// code, TensorIterator, and single kernels. Under the fallback the last two see only CPU tensors
 /// and cannot fire, so everything is checked here, and mixing is refused unless a rule allows it.
-/// `codegen/device_rules.py` derives the rules from PyTorch's operator definitions.
+/// `tools/codegen/device_rules.py` derives the rules from PyTorch's operator definitions.
 #pragma once
 
 #include <ATen/core/IListRef.h>

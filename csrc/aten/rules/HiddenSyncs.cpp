@@ -1,4 +1,4 @@
-#include "aten/HiddenSyncs.h"
+#include "aten/rules/HiddenSyncs.h"
 
 #include <algorithm>
 #include <array>

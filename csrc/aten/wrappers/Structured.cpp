@@ -1,8 +1,8 @@
-#include "aten/Structured.h"
+#include "aten/wrappers/Structured.h"
 
 #include <ATen/native/Resize.h>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 
 namespace openreg {
 namespace {

@@ -1,4 +1,4 @@
-#include "distributed/Agreement.h"
+#include "integrations/distributed/Agreement.h"
 
 #include <algorithm>
 #include <cstring>

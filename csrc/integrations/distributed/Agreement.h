@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "distributed/Transport.h"
+#include "integrations/distributed/Transport.h"
 
 namespace openreg::distributed {
 

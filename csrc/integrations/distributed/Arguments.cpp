@@ -1,8 +1,8 @@
-#include "distributed/Arguments.h"
+#include "integrations/distributed/Arguments.h"
 
 #include <ATen/native/Resize.h>
 
-#include "aten/Layouts.h"
+#include "aten/fallback/Layouts.h"
 
 namespace openreg::distributed {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "distributed/HostAccess.h"
+#include "integrations/distributed/HostAccess.h"
 
 namespace openreg::distributed {
 

@@ -1,7 +1,7 @@
 // What `openreg/_integrations/distributed/` needs from C++.
 #include <pybind11/chrono.h>
 
-#include "distributed/ProcessGroupOCCL.h"
+#include "integrations/distributed/ProcessGroupOCCL.h"
 #include "python/Bindings.h"
 
 namespace openreg {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <string_view>
 
-#include "distributed/Agreement.h"
-#include "distributed/HostAccess.h"
+#include "integrations/distributed/Agreement.h"
+#include "integrations/distributed/HostAccess.h"
 
 namespace openreg::distributed {
 

@@ -1,6 +1,6 @@
-#include "distributed/Calls.h"
+#include "integrations/distributed/Calls.h"
 
-#include "distributed/Arguments.h"
+#include "integrations/distributed/Arguments.h"
 
 namespace openreg::distributed {
 

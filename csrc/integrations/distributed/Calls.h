@@ -4,7 +4,7 @@
 /// tensors of a list are taken in the order of their indices.
 #pragma once
 
-#include "distributed/Call.h"
+#include "integrations/distributed/Call.h"
 
 namespace openreg::distributed {
 

@@ -1,4 +1,4 @@
-#include "distributed/Communicator.h"
+#include "integrations/distributed/Communicator.h"
 
 #include <algorithm>
 #include <set>

@@ -12,9 +12,9 @@
 #include <memory>
 #include <mutex>
 
-#include "distributed/Call.h"
-#include "distributed/Lane.h"
-#include "distributed/Work.h"
+#include "integrations/distributed/Call.h"
+#include "integrations/distributed/Lane.h"
+#include "integrations/distributed/Work.h"
 
 namespace openreg::distributed {
 

@@ -1,4 +1,4 @@
-#include "distributed/HostAccess.h"
+#include "integrations/distributed/HostAccess.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/from_blob.h>

@@ -1,4 +1,4 @@
-#include "distributed/Lane.h"
+#include "integrations/distributed/Lane.h"
 
 #include <mutex>
 #include <unordered_set>

@@ -6,8 +6,8 @@
 #include <deque>
 #include <numeric>
 
-#include "distributed/Arguments.h"
-#include "distributed/Calls.h"
+#include "integrations/distributed/Arguments.h"
+#include "integrations/distributed/Calls.h"
 
 namespace openreg::distributed {
 namespace {

@@ -1,4 +1,4 @@
-#include "distributed/Outcome.h"
+#include "integrations/distributed/Outcome.h"
 
 #include "runtime/Error.h"
 #include "runtime/Launch.h"

@@ -1,8 +1,8 @@
-#include "distributed/ProcessGroupOCCL.h"
+#include "integrations/distributed/ProcessGroupOCCL.h"
 
-#include "distributed/Arguments.h"
-#include "distributed/Calls.h"
-#include "distributed/Communicator.h"
+#include "integrations/distributed/Arguments.h"
+#include "integrations/distributed/Calls.h"
+#include "integrations/distributed/Communicator.h"
 #include "runtime/Device.h"
 
 namespace openreg::distributed {

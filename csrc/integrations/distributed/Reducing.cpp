@@ -1,7 +1,7 @@
 // The calls that combine values.
-#include "distributed/Arguments.h"
-#include "distributed/Calls.h"
-#include "distributed/Reduction.h"
+#include "integrations/distributed/Arguments.h"
+#include "integrations/distributed/Calls.h"
+#include "integrations/distributed/Reduction.h"
 
 namespace openreg::distributed {
 namespace {

@@ -1,4 +1,4 @@
-#include "distributed/Reduction.h"
+#include "integrations/distributed/Reduction.h"
 
 #include <ATen/ops/maximum.h>
 #include <ATen/ops/minimum.h>

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "distributed/HostAccess.h"
+#include "integrations/distributed/HostAccess.h"
 
 namespace openreg::distributed {
 

@@ -1,4 +1,4 @@
-#include "distributed/Transport.h"
+#include "integrations/distributed/Transport.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "distributed/Work.h"
+#include "integrations/distributed/Work.h"
 
 #include <c10/core/StreamGuard.h>
 #include <torch/csrc/autograd/engine.h>
@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 
 namespace openreg::distributed {

@@ -3,8 +3,8 @@
 #include <c10/core/Event.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
-#include "distributed/HostAccess.h"
-#include "distributed/Outcome.h"
+#include "integrations/distributed/HostAccess.h"
+#include "integrations/distributed/Outcome.h"
 
 namespace openreg::distributed {
 

@@ -1,7 +1,7 @@
-// What `openreg/_integrations/fallback_report.py` needs from C++.
+// What `openreg/_integrations/fallback_report/__init__.py` needs from C++.
 #include <pybind11/stl.h>
 
-#include "aten/Fallback.h"
+#include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
 
 namespace openreg {

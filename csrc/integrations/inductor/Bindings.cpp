@@ -2,9 +2,9 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "inductor/CompiledKernel.h"
+#include "integrations/inductor/CompiledKernel.h"
 #include "python/Bindings.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 namespace {

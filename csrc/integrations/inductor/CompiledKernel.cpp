@@ -1,4 +1,4 @@
-#include "inductor/CompiledKernel.h"
+#include "integrations/inductor/CompiledKernel.h"
 
 #include <ATen/record_function.h>
 #include <dlfcn.h>
@@ -10,8 +10,8 @@
 #include <mutex>
 #include <set>
 
-#include "aten/DeviceCheck.h"
-#include "native/Factory.h"
+#include "aten/rules/DeviceCheck.h"
+#include "native/minimal/Factory.h"
 #include "runtime/Device.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"

@@ -1,9 +1,9 @@
 // The allocator's state and history, as plain values for `torch.openreg.memory`.
 #include <pybind11/native_enum.h>
 
-#include "memory/History.h"
+#include "integrations/memory_history/History.h"
 #include "python/Bindings.h"
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg {
 namespace {

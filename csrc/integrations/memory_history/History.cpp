@@ -1,4 +1,4 @@
-#include "memory/History.h"
+#include "integrations/memory_history/History.h"
 
 #include <c10/util/ApproximateClock.h>
 
@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "runtime/Device.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 namespace openreg::memory {
 namespace {

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/MemoryEvent.h"
+#include "runtime/allocator/MemoryEvent.h"
 
 namespace openreg::memory {
 

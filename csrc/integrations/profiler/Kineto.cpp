@@ -13,7 +13,7 @@
 #include <set>
 #include <tuple>
 
-#include "profiler/Tracer.h"
+#include "integrations/profiler/Tracer.h"
 
 namespace openreg::profiler {
 namespace {

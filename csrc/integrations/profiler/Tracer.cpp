@@ -1,4 +1,4 @@
-#include "profiler/Tracer.h"
+#include "integrations/profiler/Tracer.h"
 
 #include <ATen/core/TensorBase.h>
 #include <c10/util/ApproximateClock.h>
@@ -9,7 +9,7 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Launch.h"
-#include "runtime/MemoryEvent.h"
+#include "runtime/allocator/MemoryEvent.h"
 
 namespace openreg::profiler {
 namespace {

@@ -1,5 +1,5 @@
 // Device memory for `torch.multiprocessing`.
-#include "sharing/Sharing.h"
+#include "integrations/sharing/Sharing.h"
 
 #include "python/Bindings.h"
 

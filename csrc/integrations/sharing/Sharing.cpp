@@ -1,4 +1,4 @@
-#include "sharing/Sharing.h"
+#include "integrations/sharing/Sharing.h"
 
 #include <c10/util/error.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Event.h"
 #include "runtime/Launch.h"
 

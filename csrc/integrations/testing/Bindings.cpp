@@ -2,8 +2,8 @@
 #include <pybind11/native_enum.h>
 
 #include "python/Bindings.h"
-#include "testing/Gate.h"
-#include "testing/LaunchLog.h"
+#include "integrations/testing/Gate.h"
+#include "integrations/testing/LaunchLog.h"
 
 namespace openreg {
 namespace {

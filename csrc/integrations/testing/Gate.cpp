@@ -1,4 +1,4 @@
-#include "testing/Gate.h"
+#include "integrations/testing/Gate.h"
 
 #include <atomic>
 

@@ -1,4 +1,4 @@
-#include "testing/LaunchLog.h"
+#include "integrations/testing/LaunchLog.h"
 
 #include <mutex>
 #include <optional>

@@ -1,4 +1,4 @@
-#include "native/Copy.h"
+#include "native/minimal/Copy.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
@@ -8,11 +8,11 @@
 #include <ATen/ops/copy_native.h>
 #include <ATen/ops/empty_like.h>
 
-#include "native/Factory.h"
-#include "native/WindowTensor.h"
+#include "native/minimal/Factory.h"
+#include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
-#include "runtime/HostAllocator.h"
+#include "runtime/allocator/HostAllocator.h"
 #include "runtime/HostSync.h"
 #include "runtime/Launch.h"
 

@@ -1,10 +1,10 @@
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/TensorFactories.h>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 
 namespace openreg::native {

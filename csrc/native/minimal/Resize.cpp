@@ -1,11 +1,11 @@
-#include "native/Resize.h"
+#include "native/minimal/Resize.h"
 
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 
 namespace openreg::native {

@@ -1,8 +1,8 @@
-#include "native/WindowTensor.h"
+#include "native/minimal/WindowTensor.h"
 
 #include <ATen/quantized/QTensorImpl.h>
 
-#include "native/Factory.h"
+#include "native/minimal/Factory.h"
 #include "runtime/Window.h"
 
 namespace openreg::native {

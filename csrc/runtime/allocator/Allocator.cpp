@@ -1,6 +1,6 @@
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 
-#include "runtime/Caches.h"
+#include "runtime/allocator/Caches.h"
 #include "runtime/Launch.h"
 
 namespace openreg {

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "runtime/MemoryEvent.h"
+#include "runtime/allocator/MemoryEvent.h"
 #include "runtime/Stream.h"
 
 namespace openreg {

@@ -1,9 +1,9 @@
-#include "runtime/BlockCache.h"
+#include "runtime/allocator/BlockCache.h"
 
 #include <algorithm>
 #include <set>
 
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 namespace {

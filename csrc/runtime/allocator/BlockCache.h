@@ -17,9 +17,9 @@
 #include <map>
 #include <vector>
 
-#include "runtime/BlockPool.h"
+#include "runtime/allocator/BlockPool.h"
 #include "runtime/Event.h"
-#include "runtime/MemoryEvent.h"
+#include "runtime/allocator/MemoryEvent.h"
 
 namespace openreg {
 

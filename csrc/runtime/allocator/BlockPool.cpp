@@ -1,4 +1,4 @@
-#include "runtime/BlockPool.h"
+#include "runtime/allocator/BlockPool.h"
 
 namespace openreg {
 namespace {

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/MemoryStats.h"
+#include "runtime/allocator/MemoryStats.h"
 
 namespace openreg {
 

@@ -1,8 +1,8 @@
-#include "runtime/Caches.h"
+#include "runtime/allocator/Caches.h"
 
 #include <c10/util/ScopeExit.h>
 
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
-#include "runtime/Allocator.h"
-#include "runtime/BlockCache.h"
-#include "runtime/IdlePages.h" // SIMULATOR ONLY
+#include "runtime/allocator/Allocator.h"
+#include "runtime/allocator/BlockCache.h"
+#include "simulator/window/IdlePages.h" // SIMULATOR ONLY
 
 namespace openreg {
 

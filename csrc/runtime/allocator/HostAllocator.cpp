@@ -1,11 +1,11 @@
-#include "runtime/HostAllocator.h"
+#include "runtime/allocator/HostAllocator.h"
 
 #include <ATen/core/CachingHostAllocator.h>
 
 #include <cstring>
 
 #include "runtime/Event.h"
-#include "runtime/Observer.h"
+#include "runtime/Handler.h"
 #include "runtime/Pointers.h"
 
 namespace openreg {

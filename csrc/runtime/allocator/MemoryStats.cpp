@@ -1,4 +1,4 @@
-#include "runtime/MemoryStats.h"
+#include "runtime/allocator/MemoryStats.h"
 
 namespace openreg {
 namespace {

@@ -1,11 +1,11 @@
-// What `openreg/_cuda_mode/` needs from C++.
+// What `openreg/_simulator/cuda_mode/` needs from C++.
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 
 #include <optional>
 
-#include "cuda_mode/Builtins.h"
-#include "cuda_mode/Dispatch.h"
+#include "simulator/cuda_mode/Builtins.h"
+#include "simulator/cuda_mode/Dispatch.h"
 #include "python/Bindings.h"
 
 namespace openreg {

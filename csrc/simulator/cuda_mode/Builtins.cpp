@@ -1,4 +1,4 @@
-#include "cuda_mode/Builtins.h"
+#include "simulator/cuda_mode/Builtins.h"
 
 #include <torch/csrc/Device.h>
 

@@ -1,4 +1,4 @@
-#include "cuda_mode/Dispatch.h"
+#include "simulator/cuda_mode/Dispatch.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 

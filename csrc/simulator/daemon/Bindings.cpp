@@ -1,12 +1,12 @@
 // The device process: its entry point, the host's view of Python, and its commands for tests.
-#include "daemon/Daemon.h"
+#include "simulator/daemon/Daemon.h"
 
 #include <pybind11/stl.h>
 
-#include "daemon/Frontend.h"
-#include "daemon/Process.h"
-#include "daemon/Protocol.h"
-#include "daemon/Server.h"
+#include "simulator/daemon/Frontend.h"
+#include "simulator/daemon/Process.h"
+#include "simulator/daemon/Protocol.h"
+#include "simulator/daemon/Server.h"
 #include "python/Bindings.h"
 
 namespace openreg {

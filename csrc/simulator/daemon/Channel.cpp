@@ -1,4 +1,4 @@
-#include "daemon/Channel.h"
+#include "simulator/daemon/Channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>

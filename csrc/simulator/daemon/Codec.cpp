@@ -1,5 +1,5 @@
 // Values. CodecLayouts.cpp has the tensors.
-#include "daemon/Codec.h"
+#include "simulator/daemon/Codec.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>

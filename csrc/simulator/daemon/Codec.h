@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "daemon/Message.h"
+#include "simulator/daemon/Message.h"
 
 namespace openreg::daemon {
 

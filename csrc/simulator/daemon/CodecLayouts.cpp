@@ -5,8 +5,8 @@
 #include <ATen/quantized/QTensorImpl.h>
 #include <ATen/quantized/Quantizer.h>
 
-#include "aten/Layouts.h"
-#include "daemon/Codec.h"
+#include "aten/fallback/Layouts.h"
+#include "simulator/daemon/Codec.h"
 
 namespace openreg::daemon {
 namespace {

@@ -1,19 +1,19 @@
-#include "daemon/Daemon.h"
+#include "simulator/daemon/Daemon.h"
 
 #include <ATen/EmptyTensor.h>
 
 #include <algorithm>
 #include <mutex>
 
-#include "daemon/Codec.h"
-#include "daemon/Forecast.h"
-#include "daemon/Frontend.h"
-#include "daemon/Process.h"
-#include "daemon/Protocol.h"
-#include "daemon/RemoteCall.h"
+#include "simulator/daemon/Codec.h"
+#include "simulator/daemon/Forecast.h"
+#include "simulator/daemon/Frontend.h"
+#include "simulator/daemon/Process.h"
+#include "simulator/daemon/Protocol.h"
+#include "simulator/daemon/RemoteCall.h"
 #include "runtime/Device.h"
-#include "runtime/Observer.h"
-#include "runtime/Redirect.h"
+#include "runtime/Handler.h"
+#include "simulator/window/Redirect.h"
 
 namespace openreg::daemon {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/Forecast.h"
+#include "simulator/daemon/Forecast.h"
 
 #include <c10/core/Allocator.h>
 #include <c10/util/strides.h>
@@ -7,11 +7,11 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "aten/Arguments.h"
-#include "aten/Layouts.h"
-#include "daemon/Codec.h"
-#include "daemon/Frontend.h"
-#include "daemon/TorchState.h"
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/Layouts.h"
+#include "simulator/daemon/Codec.h"
+#include "simulator/daemon/Frontend.h"
+#include "simulator/daemon/TorchState.h"
 #include "runtime/QuietWarnings.h"
 
 namespace openreg::daemon {

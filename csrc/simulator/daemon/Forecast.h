@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "aten/Executor.h"
+#include "aten/fallback/Executor.h"
 
 namespace openreg::daemon {
 

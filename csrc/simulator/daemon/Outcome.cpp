@@ -1,4 +1,4 @@
-#include "daemon/Outcome.h"
+#include "simulator/daemon/Outcome.h"
 
 #include <array>
 #include <stdexcept>

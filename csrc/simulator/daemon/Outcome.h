@@ -3,7 +3,7 @@
 
 #include <c10/util/FunctionRef.h>
 
-#include "daemon/Message.h"
+#include "simulator/daemon/Message.h"
 
 namespace openreg::daemon {
 

@@ -1,4 +1,4 @@
-#include "daemon/Process.h"
+#include "simulator/daemon/Process.h"
 
 #include <c10/util/ScopeExit.h>
 #include <c10/util/error.h>
@@ -11,9 +11,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "daemon/Channel.h"
-#include "daemon/Frontend.h"
-#include "daemon/Outcome.h"
+#include "simulator/daemon/Channel.h"
+#include "simulator/daemon/Frontend.h"
+#include "simulator/daemon/Outcome.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "daemon/Message.h"
+#include "simulator/daemon/Message.h"
 
 namespace openreg::daemon {
 

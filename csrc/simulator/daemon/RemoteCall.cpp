@@ -1,4 +1,4 @@
-#include "daemon/RemoteCall.h"
+#include "simulator/daemon/RemoteCall.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/CPUAllocator.h>
@@ -8,14 +8,14 @@
 #include <mutex>
 #include <set>
 
-#include "aten/Arguments.h"
-#include "aten/Layouts.h"
-#include "daemon/Codec.h"
-#include "daemon/Process.h"
-#include "daemon/Protocol.h"
-#include "daemon/TorchState.h"
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/Layouts.h"
+#include "simulator/daemon/Codec.h"
+#include "simulator/daemon/Process.h"
+#include "simulator/daemon/Protocol.h"
+#include "simulator/daemon/TorchState.h"
 #include "runtime/Pointers.h"
-#include "runtime/Redirect.h"
+#include "simulator/window/Redirect.h"
 #include "runtime/Window.h"
 
 namespace openreg::daemon {

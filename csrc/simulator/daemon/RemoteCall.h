@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aten/Executor.h"
+#include "aten/fallback/Executor.h"
 
 namespace openreg::daemon {
 

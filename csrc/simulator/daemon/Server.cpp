@@ -1,4 +1,4 @@
-#include "daemon/Server.h"
+#include "simulator/daemon/Server.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -12,11 +12,11 @@
 #include <span>
 #include <thread>
 
-#include "daemon/Channel.h"
-#include "daemon/Codec.h"
-#include "daemon/Outcome.h"
-#include "daemon/Protocol.h"
-#include "daemon/TorchState.h"
+#include "simulator/daemon/Channel.h"
+#include "simulator/daemon/Codec.h"
+#include "simulator/daemon/Outcome.h"
+#include "simulator/daemon/Protocol.h"
+#include "simulator/daemon/TorchState.h"
 
 namespace openreg::daemon {
 namespace {

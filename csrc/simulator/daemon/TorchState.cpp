@@ -1,4 +1,4 @@
-#include "daemon/TorchState.h"
+#include "simulator/daemon/TorchState.h"
 
 #include <ATen/Parallel.h>
 #include <c10/core/DefaultDtype.h>

@@ -1,7 +1,7 @@
-#include "graph/Arguments.h"
+#include "simulator/graph/Arguments.h"
 
-#include "graph/Tensors.h"
-#include "native/WindowTensor.h"
+#include "simulator/graph/Tensors.h"
+#include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 
 namespace openreg::graph {

@@ -4,7 +4,7 @@
 #include <ATen/core/Generator.h>
 #include <c10/util/FunctionRef.h>
 
-#include "aten/Executor.h"
+#include "aten/fallback/Executor.h"
 
 namespace openreg::graph {
 

@@ -1,4 +1,4 @@
-#include "graph/Captures.h"
+#include "simulator/graph/Captures.h"
 
 #include <algorithm>
 #include <map>
@@ -6,8 +6,8 @@
 #include <thread>
 #include <unordered_map>
 
-#include "graph/FallbackCapture.h"
-#include "runtime/Allocator.h"
+#include "simulator/graph/FallbackCapture.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Capture.h"
 #include "runtime/Device.h"
 

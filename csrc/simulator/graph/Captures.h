@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/Node.h"
+#include "simulator/graph/Node.h"
 
 namespace openreg::graph {
 

@@ -1,16 +1,16 @@
-#include "graph/FallbackCapture.h"
+#include "simulator/graph/FallbackCapture.h"
 
 #include <c10/core/GradMode.h>
 
 #include <cstring>
 
-#include "aten/Fallback.h"
-#include "aten/Layouts.h"
-#include "aten/StandIns.h"
-#include "graph/Arguments.h"
-#include "graph/Tensors.h"
-#include "graph/Trial.h"
-#include "native/WindowTensor.h"
+#include "aten/fallback/Fallback.h"
+#include "aten/fallback/Layouts.h"
+#include "aten/fallback/StandIns.h"
+#include "simulator/graph/Arguments.h"
+#include "simulator/graph/Tensors.h"
+#include "simulator/graph/Trial.h"
+#include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"

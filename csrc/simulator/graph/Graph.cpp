@@ -9,8 +9,8 @@
 #include <mutex>
 #include <optional>
 
-#include "graph/Captures.h"
-#include "runtime/Allocator.h"
+#include "simulator/graph/Captures.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 
 namespace openreg::graph {

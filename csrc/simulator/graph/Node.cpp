@@ -1,11 +1,11 @@
-#include "graph/Node.h"
+#include "simulator/graph/Node.h"
 
 #include <ATen/core/Tensor.h>
 
 #include <algorithm>
 #include <deque>
 
-#include "runtime/HostAllocator.h"
+#include "runtime/allocator/HostAllocator.h"
 
 namespace openreg::graph {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "aten/Arguments.h"
+#include "aten/fallback/Arguments.h"
 
 namespace openreg::graph {
 

@@ -1,4 +1,4 @@
-#include "graph/Trial.h"
+#include "simulator/graph/Trial.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
@@ -7,12 +7,12 @@
 
 #include <cstring>
 
-#include "aten/StandIns.h"
-#include "graph/Arguments.h"
-#include "graph/Tensors.h"
-#include "native/Factory.h"
-#include "native/WindowTensor.h"
-#include "runtime/Allocator.h"
+#include "aten/fallback/StandIns.h"
+#include "simulator/graph/Arguments.h"
+#include "simulator/graph/Tensors.h"
+#include "native/minimal/Factory.h"
+#include "native/minimal/WindowTensor.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 
 namespace openreg::graph {

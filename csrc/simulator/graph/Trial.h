@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aten/FallbackPlan.h"
+#include "aten/fallback/FallbackPlan.h"
 
 namespace openreg::graph {
 

@@ -2,9 +2,9 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
-#include "aten/Fallback.h"
+#include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
-#include "python/library/PythonCall.h"
+#include "simulator/library/PythonCall.h"
 #include "runtime/QuietWarnings.h"
 
 namespace openreg {

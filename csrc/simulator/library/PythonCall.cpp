@@ -1,10 +1,10 @@
-#include "python/library/PythonCall.h"
+#include "simulator/library/PythonCall.h"
 
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
-#include "aten/Arguments.h"
+#include "aten/fallback/Arguments.h"
 
 namespace openreg {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
-#include "aten/Executor.h"
+#include "aten/fallback/Executor.h"
 
 namespace openreg {
 

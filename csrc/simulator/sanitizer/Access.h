@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
-#include "sanitizer/Clocks.h"
-#include "sanitizer/Region.h"
+#include "simulator/sanitizer/Clocks.h"
+#include "simulator/sanitizer/Region.h"
 
 namespace openreg::sanitizer {
 

@@ -6,9 +6,9 @@
 
 #include "python/Bindings.h"
 #include "runtime/Launch.h"
-#include "sanitizer/Frontend.h"
-#include "sanitizer/MemoryChecks.h"
-#include "sanitizer/Sanitizer.h"
+#include "simulator/sanitizer/Frontend.h"
+#include "simulator/sanitizer/MemoryChecks.h"
+#include "simulator/sanitizer/Sanitizer.h"
 
 namespace openreg {
 namespace {
@@ -75,7 +75,7 @@ std::string callSite() {
 }
 
 py::object toException(const Finding& finding) {
-  return py::module_::import("openreg._checks.sanitizer")
+  return py::module_::import("openreg._simulator.sanitizer.sanitizer")
       .attr("HazardError")(finding.message, finding.kind);
 }
 

@@ -1,8 +1,8 @@
-#include "sanitizer/Checker.h"
+#include "simulator/sanitizer/Checker.h"
 
 #include <algorithm>
 
-#include "sanitizer/Poison.h"
+#include "simulator/sanitizer/Poison.h"
 
 namespace openreg::sanitizer {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sanitizer/PinnedGuards.h"
-#include "sanitizer/Shadow.h"
+#include "simulator/sanitizer/PinnedGuards.h"
+#include "simulator/sanitizer/Shadow.h"
 
 namespace openreg::sanitizer {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "sanitizer/Access.h"
+#include "simulator/sanitizer/Access.h"
 
 namespace openreg::sanitizer {
 

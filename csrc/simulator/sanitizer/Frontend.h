@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "sanitizer/Report.h"
+#include "simulator/sanitizer/Report.h"
 
 namespace openreg::sanitizer {
 

@@ -1,4 +1,4 @@
-#include "sanitizer/History.h"
+#include "simulator/sanitizer/History.h"
 
 #include <algorithm>
 

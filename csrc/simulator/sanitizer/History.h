@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sanitizer/Access.h"
+#include "simulator/sanitizer/Access.h"
 
 namespace openreg::sanitizer {
 

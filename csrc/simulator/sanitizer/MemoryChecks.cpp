@@ -1,4 +1,4 @@
-#include "sanitizer/MemoryChecks.h"
+#include "simulator/sanitizer/MemoryChecks.h"
 
 #include <c10/core/CachingDeviceAllocator.h>
 
@@ -6,8 +6,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "runtime/Observer.h"
-#include "sanitizer/Frontend.h"
+#include "runtime/Handler.h"
+#include "simulator/sanitizer/Frontend.h"
 
 namespace openreg::sanitizer {
 namespace {

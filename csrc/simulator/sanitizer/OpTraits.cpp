@@ -1,4 +1,4 @@
-#include "sanitizer/OpTraits.h"
+#include "simulator/sanitizer/OpTraits.h"
 
 #include <initializer_list>
 #include <unordered_map>

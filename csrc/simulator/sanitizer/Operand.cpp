@@ -1,11 +1,11 @@
-#include "sanitizer/Operand.h"
+#include "simulator/sanitizer/Operand.h"
 
 #include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/SparseTensorImpl.h>
 
 #include <algorithm>
 
-#include "aten/Layouts.h"
+#include "aten/fallback/Layouts.h"
 #include "runtime/Pointers.h"
 
 namespace openreg::sanitizer {

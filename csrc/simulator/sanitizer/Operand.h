@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "sanitizer/Access.h"
-#include "sanitizer/OpTraits.h"
+#include "simulator/sanitizer/Access.h"
+#include "simulator/sanitizer/OpTraits.h"
 
 namespace openreg::sanitizer {
 

@@ -1,4 +1,4 @@
-#include "sanitizer/PinnedGuards.h"
+#include "simulator/sanitizer/PinnedGuards.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

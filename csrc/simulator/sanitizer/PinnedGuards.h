@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "sanitizer/Access.h"
+#include "simulator/sanitizer/Access.h"
 
 namespace openreg::sanitizer {
 

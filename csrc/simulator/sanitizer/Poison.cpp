@@ -1,4 +1,4 @@
-#include "sanitizer/Poison.h"
+#include "simulator/sanitizer/Poison.h"
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 
 #include <c10/core/ScalarType.h>
 
-#include "sanitizer/WrittenBytes.h"
+#include "simulator/sanitizer/WrittenBytes.h"
 
 namespace openreg::sanitizer {
 

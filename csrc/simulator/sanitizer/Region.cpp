@@ -1,4 +1,4 @@
-#include "sanitizer/Region.h"
+#include "simulator/sanitizer/Region.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,8 +1,8 @@
-#include "sanitizer/Report.h"
+#include "simulator/sanitizer/Report.h"
 
 #include <c10/util/StringUtil.h>
 
-#include "sanitizer/OpTraits.h"
+#include "simulator/sanitizer/OpTraits.h"
 
 namespace openreg::sanitizer {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "sanitizer/Access.h"
+#include "simulator/sanitizer/Access.h"
 
 namespace openreg::sanitizer {
 

@@ -1,5 +1,5 @@
 // Connects the checker to the runtime: locking, delivery of findings, and the process's exit.
-#include "sanitizer/Sanitizer.h"
+#include "simulator/sanitizer/Sanitizer.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -11,9 +11,9 @@
 
 #include "runtime/Device.h"
 #include "runtime/Strictness.h"
-#include "sanitizer/Checker.h"
-#include "sanitizer/Faults.h"
-#include "sanitizer/Frontend.h"
+#include "simulator/sanitizer/Checker.h"
+#include "simulator/window/Faults.h"
+#include "simulator/sanitizer/Frontend.h"
 
 namespace openreg::sanitizer {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "sanitizer/Report.h"
+#include "simulator/sanitizer/Report.h"
 
 namespace openreg::sanitizer {
 

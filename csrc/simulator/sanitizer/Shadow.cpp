@@ -1,4 +1,4 @@
-#include "sanitizer/Shadow.h"
+#include "simulator/sanitizer/Shadow.h"
 
 #include <algorithm>
 

@@ -4,11 +4,11 @@
 #include <map>
 #include <optional>
 
-#include "sanitizer/FreedMemory.h"
-#include "sanitizer/History.h"
-#include "sanitizer/Operand.h"
-#include "sanitizer/Report.h"
-#include "sanitizer/WrittenBytes.h"
+#include "simulator/sanitizer/FreedMemory.h"
+#include "simulator/sanitizer/History.h"
+#include "simulator/sanitizer/Operand.h"
+#include "simulator/sanitizer/Report.h"
+#include "simulator/sanitizer/WrittenBytes.h"
 
 namespace openreg::sanitizer {
 

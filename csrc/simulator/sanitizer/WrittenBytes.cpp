@@ -1,4 +1,4 @@
-#include "sanitizer/WrittenBytes.h"
+#include "simulator/sanitizer/WrittenBytes.h"
 
 #include <algorithm>
 #include <bit>

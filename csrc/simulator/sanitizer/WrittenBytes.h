@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "sanitizer/Region.h"
+#include "simulator/sanitizer/Region.h"
 
 namespace openreg::sanitizer {
 

@@ -1,4 +1,4 @@
-#include "sanitizer/Faults.h"
+#include "simulator/window/Faults.h"
 
 #include <ucontext.h>
 #include <unistd.h>
@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <mutex>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Window.h"
-#include "sanitizer/Frontend.h"
+#include "simulator/sanitizer/Frontend.h"
 
 namespace openreg::sanitizer {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/IdlePages.h"
+#include "simulator/window/IdlePages.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

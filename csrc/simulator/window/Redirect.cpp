@@ -1,10 +1,10 @@
-#include "runtime/Redirect.h"
+#include "simulator/window/Redirect.h"
 
 #include <c10/core/CPUAllocator.h>
 
 #include <utility>
 
-#include "runtime/Allocator.h"
+#include "runtime/allocator/Allocator.h"
 #include "runtime/Window.h"
 
 namespace openreg {

@@ -1,8 +1,8 @@
 #include <c10/core/CPUAllocator.h>
 
-#include "aten/Staging.h"
-#include "runtime/Allocator.h"
-#include "runtime/Redirect.h"
+#include "aten/fallback/Staging.h"
+#include "runtime/allocator/Allocator.h"
+#include "simulator/window/Redirect.h"
 #include "runtime/Window.h"
 
 namespace openreg {

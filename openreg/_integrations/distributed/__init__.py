@@ -1,4 +1,4 @@
-"""`occl`, the device's backend for `torch.distributed`. `csrc/distributed/` implements it."""
+"""`occl`, the device's backend for `torch.distributed`. `csrc/integrations/distributed/` implements it."""
 
 import atexit
 import sys

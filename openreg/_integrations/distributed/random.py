@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from openreg._imports import when_imported
+from openreg._compat.imports import when_imported
 
 _SEED_BYTES = 8  # A state begins with what `initial_seed()` reports.
 _PHILOX_BYTES = 16

@@ -7,8 +7,8 @@ import re
 import sys
 from pathlib import Path
 
-from openreg import _operators
 from openreg._C import fallback_report
+from openreg._integrations.fallback_report import operators as _operators
 
 # Holds the id of the program's first process, which reports even if nothing fell back.
 WANTED = "_OPENREG_FALLBACK_REPORT"

@@ -11,7 +11,7 @@ from typing import Any
 # `graph` imports `get_device_type` by name, and must keep the original.
 from torch._inductor import graph, ir, scheduler  # noqa: F401
 
-from openreg._patching import replace
+from openreg._compat.patching import replace
 
 _device_type = ir.get_device_type
 

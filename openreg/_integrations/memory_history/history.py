@@ -13,7 +13,7 @@ from openreg._C import memory
 
 _T = TypeVar("_T")
 
-# In the order of `Context` in csrc/memory/History.h.
+# In the order of `Context` in csrc/integrations/memory_history/History.h.
 _CONTEXTS = (None, "state", "alloc", "all")
 _ACTIONS = (*memory.Action.__members__, "snapshot")
 

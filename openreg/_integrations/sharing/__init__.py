@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch.utils.dlpack import DLDeviceType
 
-from openreg._device_module import _sharing, _utils
-from openreg._imports import when_imported
+from openreg._compat.imports import when_imported
+from openreg._device_module import _utils
+from openreg._integrations.sharing import storages as _sharing
 
 
 def register() -> None:

@@ -19,7 +19,7 @@ _users = 0
 
 def _install() -> None:
     # Imported here, so that `import torch` does not pay for a mode that is off.
-    from openreg._cuda_mode import (
+    from openreg._simulator.cuda_mode import (
         devices,
         dispatch,
         distributed,
@@ -31,7 +31,7 @@ def _install() -> None:
         tensors,
         tracing,
     )
-    from openreg._cuda_mode.patches import Patches
+    from openreg._simulator.cuda_mode.patches import Patches
 
     with Patches() as patches:
         for part in (

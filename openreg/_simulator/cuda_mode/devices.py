@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from openreg._cuda_mode.patches import Arguments, Patches
 from openreg._device_module import _utils
+from openreg._simulator.cuda_mode.patches import Arguments, Patches
 
 
 def to_openreg(value: object) -> object:

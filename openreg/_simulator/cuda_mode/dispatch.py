@@ -1,7 +1,7 @@
 """What operators do differently. See Note [CUDA mode in the dispatcher]."""
 
 from openreg._C import cuda_mode
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.patches import Patches
 
 _INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
 _HALVES = ["float16", "bfloat16"]

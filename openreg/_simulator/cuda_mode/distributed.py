@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.distributed import distributed_c10d
 
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.patches import Patches
 
 c10d: Any = distributed_c10d
 

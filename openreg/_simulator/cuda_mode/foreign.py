@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import torch
 
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.patches import Patches
 
 
 def _refuse(what: str) -> NoReturn:

@@ -10,8 +10,8 @@ from torch.types import Device
 
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
-from openreg._cuda_mode.patches import Patches
 from openreg._device_module._utils import resolve
+from openreg._simulator.cuda_mode.patches import Patches
 
 # Libraries compare this with 8.0 to learn whether bfloat16 and fused attention work.
 _CAPABILITY = (8, 0)

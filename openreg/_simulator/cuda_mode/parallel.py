@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.patches import Patches
 
 
 def _broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:

@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from openreg._C import cuda_mode
-from openreg._imports import when_imported
-from openreg._patching import require
+from openreg._compat.imports import when_imported
+from openreg._compat.patching import require
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Rewrite = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.multiprocessing import reductions
 
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.patches import Patches
 
 
 def install(patches: Patches) -> None:

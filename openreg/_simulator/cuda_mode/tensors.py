@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from openreg._cuda_mode.devices import to_openreg
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.devices import to_openreg
+from openreg._simulator.cuda_mode.patches import Patches
 
 _TYPE_NAMES = (
     "BFloat16",

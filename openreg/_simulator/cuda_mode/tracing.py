@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from openreg._C import cuda_mode
-from openreg._cuda_mode.devices import to_openreg
-from openreg._cuda_mode.patches import Patches
+from openreg._simulator.cuda_mode.devices import to_openreg
+from openreg._simulator.cuda_mode.patches import Patches
 
 
 def _change_fake_tensors(patches: Patches, module: ModuleType) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from openreg._imports import when_imported
-from openreg._patching import require
+from openreg._compat.imports import when_imported
+from openreg._compat.patching import require
 
 
 def _zero_placeholders(package: ModuleType) -> None:

@@ -5,9 +5,8 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils._pytree import tree_map_only
-
 from codegen import torch_schemas
+from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 

@@ -3,7 +3,7 @@ from collections import defaultdict
 import pytest
 import torch
 
-from openreg._checks.memory import release_garbage
+from openreg._simulator.sanitizer.memory import release_garbage
 
 
 def _memory():

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from _openreg_check.comparison import Rig
+from openreg_tools.check.comparison import Rig
+
 from openreg._testing import fallback_mode
 
 RIG = Rig(

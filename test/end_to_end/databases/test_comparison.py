@@ -2,10 +2,9 @@
 
 import pytest
 import torch
-
-from _openreg_check.arguments import copy_to, with_gaps
-from _openreg_check.comparison import EXACT, Call, Comparison, Leeway, Rig, assert_agrees
-from _openreg_check.results import Inapplicable
+from openreg_tools.check.arguments import copy_to, with_gaps
+from openreg_tools.check.comparison import EXACT, Call, Comparison, Leeway, Rig, assert_agrees
+from openreg_tools.check.results import Inapplicable
 
 from .rig import RIG
 

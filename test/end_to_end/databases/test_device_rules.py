@@ -9,11 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-
-from _openreg_check.comparison import Rig
-from _openreg_check.databases.allowed_mixing import ALLOWANCES
-from _openreg_check.databases.mixing import all_samples, one_sample_of_each_kind, sweep
-from _openreg_check.databases.sources import OPERATORS, find, foreach_op_db
+from openreg_tools.check.comparison import Rig
+from openreg_tools.check.databases.allowed_mixing import ALLOWANCES
+from openreg_tools.check.databases.mixing import all_samples, one_sample_of_each_kind, sweep
+from openreg_tools.check.databases.sources import OPERATORS, find, foreach_op_db
 
 from .rig import RIG
 

@@ -2,10 +2,9 @@
 
 import pytest
 import torch
-
-from _openreg_check.comparison import assert_agrees
-from _openreg_check.databases.operators import compare_foreach
-from _openreg_check.databases.sources import DTYPES, dtype_name, foreach_op_db, pick
+from openreg_tools.check.comparison import assert_agrees
+from openreg_tools.check.databases.operators import compare_foreach
+from openreg_tools.check.databases.sources import DTYPES, dtype_name, foreach_op_db, pick
 
 from .rig import RIG
 

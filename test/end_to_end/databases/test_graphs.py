@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, generate, pick
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from _openreg_check.databases.sources import OPERATORS, cpu_dtypes, generate, pick
 from openreg import _C
 
 # Their results hold whatever was in memory.

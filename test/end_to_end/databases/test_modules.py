@@ -2,16 +2,15 @@
 
 import pytest
 import torch
-
-from _openreg_check.comparison import assert_agrees
-from _openreg_check.databases.expectations import HALVES
-from _openreg_check.databases.modules import compare
-from _openreg_check.databases.sources import DTYPES, dtype_name, module_db
+from openreg_tools.check.comparison import assert_agrees
+from openreg_tools.check.databases.expectations import HALVES
+from openreg_tools.check.databases.modules import compare
+from openreg_tools.check.databases.sources import DTYPES, dtype_name, module_db
 
 from .rig import RIG
 
 # The CPU refuses these modules in half precision, and the device takes them, as CUDA does.
-# test/aten/test_cuda_dtypes.py checks their operators' values against a wider dtype.
+# test/aten/composed/test_cuda_dtypes.py checks their operators' values against a wider dtype.
 HALF_ON_THE_DEVICE_ONLY = (
     "nn.AvgPool3d",
     "nn.LPPool3d",

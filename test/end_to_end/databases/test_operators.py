@@ -2,12 +2,11 @@
 
 import pytest
 import torch
-
-from _openreg_check.arguments import CPU
-from _openreg_check.comparison import Comparison, assert_agrees, observe
-from _openreg_check.databases import expectations, forms
-from _openreg_check.databases.operators import compare
-from _openreg_check.databases.sources import (
+from openreg_tools.check.arguments import CPU
+from openreg_tools.check.comparison import Comparison, assert_agrees, observe
+from openreg_tools.check.databases import expectations, forms
+from openreg_tools.check.databases.operators import compare
+from openreg_tools.check.databases.sources import (
     OPERATORS,
     cpu_dtypes,
     dtype_name,

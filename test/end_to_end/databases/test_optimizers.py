@@ -2,10 +2,9 @@
 
 import pytest
 import torch
-
-from _openreg_check.comparison import assert_agrees
-from _openreg_check.databases.optimizers import compare, implementations
-from _openreg_check.databases.sources import dtype_name, optim_db
+from openreg_tools.check.comparison import assert_agrees
+from openreg_tools.check.databases.optimizers import compare, implementations
+from openreg_tools.check.databases.sources import dtype_name, optim_db
 
 from .rig import RIG
 

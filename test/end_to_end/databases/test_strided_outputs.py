@@ -8,12 +8,11 @@ import functools
 
 import pytest
 import torch
+from openreg_tools.check.comparison import with_backward
+from openreg_tools.check.databases import forms
+from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, pick, samples_of
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-
-from _openreg_check.comparison import with_backward
-from _openreg_check.databases import forms
-from _openreg_check.databases.sources import OPERATORS, cpu_dtypes, pick, samples_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Of deprecated samples.
 

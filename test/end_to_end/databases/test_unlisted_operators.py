@@ -2,9 +2,8 @@
 
 import pytest
 import torch
-
-from _openreg_check.arguments import CPU
-from _openreg_check.comparison import Call, assert_agrees, observe
+from openreg_tools.check.arguments import CPU
+from openreg_tools.check.comparison import Call, assert_agrees, observe
 
 from .rig import RIG
 

@@ -21,7 +21,7 @@ import torch.distributed.pipelining
 import torch.distributed.tensor.parallel
 
 import openreg  # SIMULATOR ONLY
-from openreg._checks.sanitizer import take_findings  # SIMULATOR ONLY
+from openreg._simulator.sanitizer.sanitizer import take_findings  # SIMULATOR ONLY
 
 load = functools.cache(runpy.run_path)
 

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 
 import openreg
-from openreg._checks.sanitizer import take_findings
+from openreg._simulator.sanitizer.sanitizer import take_findings
 from openreg._testing import hold
 
 DEVICE = "openreg"

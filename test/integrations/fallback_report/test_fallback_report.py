@@ -1,6 +1,7 @@
 import re
 
 from codegen import native_ops
+
 from openreg._integrations.fallback_report import format_report
 
 SCRIPT = """

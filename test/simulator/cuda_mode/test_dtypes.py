@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import openreg
-from openreg._cuda_mode.dispatch import _REFUSED
+from openreg._simulator.cuda_mode.dispatch import _REFUSED
 
 # Where OpInfo's answer is not a fact about CUDA's kernel for a dtype.
 DEPENDS_ON_THE_GPU = {torch.bfloat16: {"addbmm", "bmm", "matmul", "__rmatmul__", "bilinear"}}
@@ -51,7 +51,7 @@ def is_refused(op, dtype):
 @pytest.mark.full
 @pytest.mark.filterwarnings("ignore")
 def test_the_table_agrees_with_opinfo():
-    with openreg._cuda_mode.suspended():  # OpInfo asks the GPU for its version on import.
+    with openreg._simulator.cuda_mode.suspended():  # OpInfo asks the GPU for its version on import.
         from torch.testing._internal.common_methods_invocations import op_db
 
     wrong = []

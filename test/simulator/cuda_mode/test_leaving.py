@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import openreg
-from openreg._cuda_mode.patches import Patches
-from openreg._integrations import pipelining
+from openreg._simulator.cuda_mode.patches import Patches
+from openreg._simulator.sanitizer import pipelining
 
 
 def is_on():

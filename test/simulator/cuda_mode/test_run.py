@@ -4,8 +4,7 @@ import signal
 import sys
 
 import pytest
-
-from _openreg_entry_points import cli
+from openreg_tools import cli
 
 PROGRAM = """
 import json, os, signal, subprocess, sys

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "custom-operators.md"
+PAGE = Path(__file__).parents[3] / "docs" / "custom-operators.md"
 
 
 def test_the_manuals_examples_run(run_python):

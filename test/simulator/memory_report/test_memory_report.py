@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from openreg._integrations import memory_report
+from openreg._simulator import memory_report
 
 
 @pytest.fixture

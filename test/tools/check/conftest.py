@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-COMMAND = [sys.executable, "-c", "from _openreg_entry_points.cli import main; main()", "check"]
+COMMAND = [sys.executable, "-c", "from openreg_tools.cli import main; main()", "check"]
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +13,7 @@ def launch():
     """Starts Python or `openreg check` in a folder, with planted_faults.py on its path."""
 
     def launch(folder, *arguments, program=COMMAND, **env):
-        path = [Path(__file__).parent, Path(__file__).parents[2], os.environ.get("PYTHONPATH")]
+        path = [Path(__file__).parent, Path(__file__).parents[3], os.environ.get("PYTHONPATH")]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("OPENREG_")}
         return subprocess.Popen(
             [*program, *arguments],

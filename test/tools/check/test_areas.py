@@ -1,13 +1,12 @@
 """The suite's own cases on openreg, under both fallbacks and the sanitizer.
 
-test/databases/ has the sweeps, at a stricter standard, and test_command.py the ranks.
+test/end_to_end/databases/ has the sweeps, at a stricter standard, and test_command.py the ranks.
 """
 
 import pytest
 import torch
-
-from _openreg_check import registry
-from _openreg_check.names import AREAS
+from openreg_tools.check import registry
+from openreg_tools.check.names import AREAS
 
 CHECKS = registry.collect([area for area in AREAS if area != "distributed"], sweeps=False)
 

@@ -6,10 +6,9 @@ import symtable
 from pathlib import Path
 
 import pytest
-
-from _openreg_check import names, registry
-from _openreg_check.script import script_for
-from _openreg_check.target import Target
+from openreg_tools.check import names, registry
+from openreg_tools.check.script import script_for
+from openreg_tools.check.target import Target
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def test_quick_has_every_area(checks):
 
 
 def test_each_points_to_a_page_of_the_guide(checks):
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     assert [page for page in {check.guide for check in checks} if not (root / page).exists()] == []
 
 

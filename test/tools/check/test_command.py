@@ -9,11 +9,10 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-
-from _openreg_check import command, names, registry
-from _openreg_check.script import script_for
-from _openreg_check.target import Target
-from _openreg_entry_points import cli
+from openreg_tools import cli
+from openreg_tools.check import command, names, registry
+from openreg_tools.check.script import script_for
+from openreg_tools.check.target import Target
 
 ON_OPENREG = "--device", "openreg"
 FAULTY = *ON_OPENREG, "--import", "planted_faults"
@@ -94,7 +93,7 @@ def test_a_script_fails_with_the_fault_and_passes_without(faulty, run, tmp_path)
 
 
 BROKEN_SAMPLES = """
-from _openreg_check.databases import sources
+from openreg_tools.check.databases import sources
 sources.find("acos").op = lambda *args, **kwargs: 1 / 0
 sources.find("acos").inplace_variant = None
 """
@@ -142,10 +141,10 @@ def test_the_ranks_of_a_script_start_from_one_seed(run_python):
 
 CRASH_IF_PREPARED = """
 import os, sys
-from _openreg_check import registry
+from openreg_tools.check import registry
 
 def run(check, device):
-    assert "_openreg_check.databases.sources" in sys.modules
+    assert "openreg_tools.check.databases.sources" in sys.modules
     os.abort()
 
 registry.run = run

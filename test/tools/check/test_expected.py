@@ -1,9 +1,8 @@
 """The file of expected failures, and the patterns that it shares with `--only`."""
 
 import pytest
-
-from _openreg_check import expected, names
-from _openreg_check.results import Row, Status
+from openreg_tools.check import expected, names
+from openreg_tools.check.results import Row, Status
 
 ADD = names.Check("operators", "opinfo", ("add", "float64"), False, "fallback")
 

@@ -4,9 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
-from _openreg_check import names
+from openreg_tools.check import names
 
-GUIDE = Path(__file__).parents[2] / "docs" / "porting"
+GUIDE = Path(__file__).parents[3] / "docs" / "porting"
 
 
 def test_each_step_has_a_proof_and_each_area_proves_a_step():

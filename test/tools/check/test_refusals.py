@@ -2,8 +2,7 @@
 
 import pytest
 import torch
-
-from _openreg_check.areas.device_rules import BINARY, REFUSED, an_operand_elsewhere_is_refused
+from openreg_tools.check.areas.device_rules import BINARY, REFUSED, an_operand_elsewhere_is_refused
 
 MISMATCH = "^Expected all tensors to be on the same device"
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import openreg
-from openreg._operators import classify_all
+from openreg._integrations.fallback_report.operators import classify_all
 from openreg._testing import record_launches
 
 OPENREG = "-m", "openreg"
@@ -65,7 +65,7 @@ def test_the_help_lists_every_command_without_importing_torch(run_python):
         import sys
         sys.modules["torch"] = None  # Importing it now fails.
         sys.argv[1:] = ["--help"]
-        from _openreg_entry_points.cli import main
+        from openreg_tools.cli import main
         main()
         """)
     listed = {line.split()[0] for line in result.stdout.splitlines() if line.startswith("    ")}

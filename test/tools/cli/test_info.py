@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from openreg_tools.cli import info
 
 import openreg
-from _openreg_entry_points import info
 
 SCRIPT = """
 import sys
 sys.argv = ["openreg", "info"]
-from _openreg_entry_points.cli import main
+from openreg_tools.cli import main
 main()
 """
 
@@ -74,5 +74,5 @@ def test_it_works_without_torch(report):
 
 
 def test_it_lists_every_setting_that_the_library_reads():
-    source = (Path(__file__).parents[2] / "csrc/runtime/Settings.cpp").read_text()
+    source = (Path(__file__).parents[3] / "csrc/runtime/Settings.cpp").read_text()
     assert set(info.DEFAULTS) == set(re.findall(r"OPENREG_[A-Z_]+", source))

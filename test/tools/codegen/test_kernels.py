@@ -3,9 +3,8 @@ import os
 import sys
 
 import pytest
-from torchgen.gen import get_grouped_native_functions
-
 from codegen import declarations, kernels, native_ops, torch_schemas, wrappers
+from torchgen.gen import get_grouped_native_functions
 
 LIST = """\
 # A comment.

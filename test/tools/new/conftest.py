@@ -38,7 +38,7 @@ class Backend:
 
     def openreg(self, *arguments, **options):
         """Runs the `openreg` script. `python -m openreg` would try to load openreg's backend."""
-        script = "from _openreg_entry_points.cli import main; main()"
+        script = "from openreg_tools.cli import main; main()"
         return self.run("-c", script, *arguments, **options)
 
 

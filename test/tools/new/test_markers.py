@@ -1,6 +1,5 @@
 import pytest
-
-from _openreg_kit import markers
+from openreg_tools.new import markers
 
 M = "SIMULATOR ONLY"
 

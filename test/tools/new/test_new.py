@@ -7,10 +7,9 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 import yaml
+from openreg_tools.new import names, parts, project, sources
 
-from _openreg_kit import names, parts, project, sources
-
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def test_every_file_is_kept_or_left_out_on_purpose():
         pytest.skip("needs a checkout")
     tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
     undecided = [path for path in tracked if parts.is_kept(path) is None]
-    assert not undecided, "Add these, or their folders, to _openreg_kit/parts.py"
+    assert not undecided, "Add these, or their folders, to tools/openreg_tools/new/parts.py"
     listed = [*parts.KEPT, *(path for paths in parts.LEFT_OUT.values() for path in paths)]
     assert len(listed) == len(set(listed))
     assert [path for path in listed if not (ROOT / path).exists()] == []
@@ -174,7 +173,7 @@ def test_the_command_works_from_what_a_wheel_holds_without_the_backend(python, t
     assert set(sources.read()) <= set(in_sdist)
 
     # `site` has no compiled library, so its `openreg` cannot be imported.
-    command = ["-c", "from _openreg_entry_points.cli import main; main()", "new", "my_chip"]
+    command = ["-c", "from openreg_tools.cli import main; main()", "new", "my_chip"]
     first = python(*command, cwd=work, env={"PYTHONPATH": str(site)})
     assert re.fullmatch(r"Warning: .*init_device_mesh.*underscore\.\n", first.stderr)
     assert "my_chip/README.md" in first.stdout

@@ -93,7 +93,7 @@ def run_pytest(python, tmp_path):
     def run(files, *arguments):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        plugins = ["-p", "_openreg_entry_points.pytest_plugin", "-p", "xdist.plugin"]
+        plugins = ["-p", "openreg_tools.pytest_plugin", "-p", "xdist.plugin"]
         command = ["-m", "pytest", "--strict-markers", "-rA", *plugins, *arguments]
         env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         return python(*command, cwd=tmp_path, env=env, check=False, timeout=300)

@@ -11,13 +11,13 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from _openreg_check import expected, names
-from _openreg_check.process import WorkerError
-from _openreg_check.reports import as_html, as_json, as_junit, terminal
-from _openreg_check.results import Row, Run, Status, printable
-from _openreg_check.runner import Runner
-from _openreg_check.script import script_for
-from _openreg_check.target import Target
+from openreg_tools.check import expected, names
+from openreg_tools.check.process import WorkerError
+from openreg_tools.check.reports import as_html, as_json, as_junit, terminal
+from openreg_tools.check.results import Row, Run, Status, printable
+from openreg_tools.check.runner import Runner
+from openreg_tools.check.script import script_for
+from openreg_tools.check.target import Target
 
 _REPORTS = {"json": as_json.render, "junit": as_junit.render, "html": as_html.render}
 # Each costs a new worker, so a backend that cannot allocate would otherwise take hours.

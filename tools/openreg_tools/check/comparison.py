@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from _openreg_check.arguments import CPU, copy_to, is_plain, leaves, tensors_in, whole_storage
-from _openreg_check.results import Inapplicable, is_not_implemented
+from openreg_tools.check.arguments import CPU, copy_to, is_plain, leaves, tensors_in, whole_storage
+from openreg_tools.check.results import Inapplicable, is_not_implemented
 
 
 @dataclass

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from _openreg_check import names
-from _openreg_check.results import Row, Status, printable
+from openreg_tools.check import names
+from openreg_tools.check.results import Row, Status, printable
 
 _LINE = re.compile(
     r"""(?P<pattern>[^\s:#(\[]+(\[[^\]]*\])?)

@@ -24,7 +24,7 @@ AREAS = {
 
 
 def module_of(area: str) -> str:
-    return f"_openreg_check.areas.{area.replace('-', '_')}"
+    return f"openreg_tools.check.areas.{area.replace('-', '_')}"
 
 
 @dataclass(frozen=True)

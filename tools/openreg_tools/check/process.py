@@ -10,14 +10,14 @@ import time
 from multiprocessing import Pipe
 from typing import Any
 
-from _openreg_check.target import LOOPBACK, Target
-from _openreg_entry_points import autoload
+from openreg_tools import autoload
+from openreg_tools.check.target import LOOPBACK, Target
 
 # The working directory goes last, as it may hold the unbuilt sources of an installed backend.
 _START = """
 import sys
 sys.path.sort(key=lambda entry: entry == "")
-from _openreg_check.worker import main
+from openreg_tools.check.worker import main
 main()
 """
 _GRACE_SECONDS = 5  # For a worker past its limit to print its stack and end itself.

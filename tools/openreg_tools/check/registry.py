@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import torch
 
-from _openreg_check import names
-from _openreg_check.results import is_not_implemented
+from openreg_tools.check import names
+from openreg_tools.check.results import is_not_implemented
 
 Function = TypeVar("Function", bound=Callable[..., None])
 

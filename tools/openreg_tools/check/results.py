@@ -5,8 +5,8 @@ import enum
 import re
 from dataclasses import dataclass
 
-from _openreg_check.names import AREAS, Check
-from _openreg_check.target import Target
+from openreg_tools.check.names import AREAS, Check
+from openreg_tools.check.target import Target
 
 
 class Inapplicable(Exception):

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
-from _openreg_check.names import Check
-from _openreg_check.process import Process, WorkerDied, WorkerError
-from _openreg_check.results import Row, Status, printable
-from _openreg_check.target import Target
+from openreg_tools.check.names import Check
+from openreg_tools.check.process import Process, WorkerDied, WorkerError
+from openreg_tools.check.results import Row, Status, printable
+from openreg_tools.check.target import Target
 
 _SECONDS_TO_START = 300
 _SECONDS_FOR_OTHER_RANKS = 2  # After one has failed. They may be waiting for it.

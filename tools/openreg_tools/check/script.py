@@ -4,8 +4,8 @@ import ast
 import functools
 from pathlib import Path
 
-from _openreg_check.names import Check
-from _openreg_check.target import LOOPBACK, Target
+from openreg_tools.check.names import Check
+from openreg_tools.check.target import LOOPBACK, Target
 
 _ON_RANKS = """\
 def main(rank, folder):
@@ -71,7 +71,7 @@ def script_for(check: Check, target: Target) -> str:
         imports = [
             *imports,
             "import tempfile",
-            "from _openreg_check.support import as_rank, rank_count",
+            "from openreg_tools.check.support import as_rank, rank_count",
         ]
     imports = [f"import {module}" for module in ("torch", *target.modules)] + imports
     call = f"{check.function}({', '.join(['device', *map(repr, check.arguments)])})"

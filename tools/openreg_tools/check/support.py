@@ -12,8 +12,14 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from _openreg_check.comparison import Call, Rig, assert_agrees, is_about_placement, with_backward
-from _openreg_check.results import Inapplicable, is_not_implemented
+from openreg_tools.check.comparison import (
+    Call,
+    Rig,
+    assert_agrees,
+    is_about_placement,
+    with_backward,
+)
+from openreg_tools.check.results import Inapplicable, is_not_implemented
 
 MiB = 2**20
 

@@ -14,9 +14,9 @@ import warnings
 from multiprocessing.connection import Connection
 from typing import Any
 
-from _openreg_check.names import Check
-from _openreg_check.results import Inapplicable, Row, Status, is_not_implemented
-from _openreg_check.target import Target
+from openreg_tools.check.names import Check
+from openreg_tools.check.results import Inapplicable, Row, Status, is_not_implemented
+from openreg_tools.check.target import Target
 
 
 def _failure(check: Check, error: BaseException) -> Row:
@@ -58,13 +58,13 @@ class _Worker:
         return {"versions": versions, "device_count": count}
 
     def collect(self, patterns: list[str]) -> list[Check]:
-        from _openreg_check import registry
+        from openreg_tools.check import registry
 
         return registry.collect(patterns)
 
     def run(self, check: Check, rank: int, folder: str) -> tuple[Row, bool]:
         """The result, and whether this process is fit for another check."""
-        from _openreg_check import registry, support
+        from openreg_tools.check import registry, support
 
         place: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(self.device)
         if check.runs_on_ranks:

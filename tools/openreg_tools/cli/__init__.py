@@ -9,14 +9,14 @@ import importlib
 import signal
 import sys
 
-from _openreg_entry_points import info
+from openreg_tools.cli import info
 
 # By name, the summary and the module. Its `add_command(commands)` adds a parser that sets `run`.
 _COMMANDS = {
-    "run": ("run a Python program on openreg", "_openreg_entry_points.run"),
-    "ops": ("list every operator and how it runs", "_openreg_entry_points.ops"),
-    "check": ("test any PyTorch accelerator for conformance", "_openreg_check.command"),
-    "new": ("write a backend under your own name", "_openreg_kit.command"),
+    "run": ("run a Python program on openreg", "openreg_tools.cli.run"),
+    "ops": ("list every operator and how it runs", "openreg_tools.cli.ops"),
+    "check": ("test any PyTorch accelerator for conformance", "openreg_tools.check.command"),
+    "new": ("write a backend under your own name", "openreg_tools.new.command"),
     "info": ("print versions, devices, settings and what autoload did", info.__name__),
 }
 

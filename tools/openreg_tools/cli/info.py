@@ -8,7 +8,7 @@ import warnings
 from importlib import metadata
 from typing import Any
 
-from _openreg_entry_points import autoload
+from openreg_tools import autoload
 
 # Only for display: the library reads and checks the values.
 DEFAULTS = {

@@ -6,7 +6,7 @@ import json
 import sys
 from typing import Any
 
-from openreg import _operators
+from openreg._integrations.fallback_report import operators as _operators
 
 _KINDS_HELP = """\
 native       openreg has a kernel for it

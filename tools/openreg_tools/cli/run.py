@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from _openreg_entry_points.autoload import LIBRARY_SETTINGS, REQUIRED
-from openreg import _C, _cuda_mode
-from openreg._integrations import fallback_report, memory_report
+from openreg import _C
+from openreg._integrations import fallback_report
+from openreg._simulator import cuda_mode as _cuda_mode
+from openreg._simulator import memory_report
+from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
 
 def _report_path(name: str) -> Path:

@@ -2,4 +2,4 @@
 Python_add_library(_device_strings MODULE WITH_SOABI DeviceStrings.cpp)
 target_compile_options(_device_strings PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 set_target_properties(_device_strings PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                                                 ${OPENREG_PACKAGE_DIR}/../_openreg_dormant)
+                                                 ${OPENREG_PACKAGE_DIR}/../openreg_tools.dormant)

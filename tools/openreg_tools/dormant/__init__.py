@@ -72,7 +72,7 @@ def ending() -> Iterator[None]:
 
 
 def _watch_device_strings(wake: Wake) -> None:
-    from _openreg_dormant import _device_strings
+    from openreg_tools.dormant import _device_strings
 
     _watches.callback(_device_strings.stop)
     _device_strings.watch(wake)
@@ -106,7 +106,7 @@ class _DeviceModuleFinder:
 
 def _watch_device_module(torch: Any, wake: Wake) -> None:
     """There is no attribute to find, so code that walks over torch's does not wake the device."""
-    from _openreg_dormant import _device_strings
+    from openreg_tools.dormant import _device_strings
 
     look_up = torch.__getattr__
 

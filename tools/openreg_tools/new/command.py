@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from _openreg_kit import project
+from openreg_tools.new import project
 
 
 def _new(arguments: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from _openreg_kit import markers, names, sources
+from openreg_tools.new import markers, names, sources
 
 # In these, `@openreg@` is renamed, and `openreg` still means openreg.
 _TEMPLATES = {

@@ -3,7 +3,7 @@
 import zipfile
 from pathlib import Path
 
-from _openreg_kit import parts
+from openreg_tools.new import parts
 
 ARCHIVE = "sources.zip"
 

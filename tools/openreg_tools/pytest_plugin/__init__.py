@@ -31,7 +31,7 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     flags = {flag for flag in _FLAGS if getattr(options, f"openreg_{flag.replace('-', '_')}")}
     if flags and not config.pluginmanager.has_plugin(_CHECKS_PLUGIN):
         try:
-            from _openreg_entry_points.pytest_checks import Checks
+            from openreg_tools.pytest_plugin.checks import Checks
         except ImportError as error:
             raise pytest.UsageError(f"openreg cannot be loaded. {error}") from error
         config.pluginmanager.register(Checks(config, flags, set(_FLAGS)), _CHECKS_PLUGIN)

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import pytest
 
 import openreg
-from _openreg_entry_points.autoload import LIBRARY_SETTINGS, REQUIRED
-from openreg import _cuda_mode
-from openreg._checks.sanitizer import take_findings
+from openreg._simulator import cuda_mode as _cuda_mode
+from openreg._simulator.sanitizer.sanitizer import take_findings
+from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
 
 @dataclass

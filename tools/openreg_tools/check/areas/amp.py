@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from _openreg_check.registry import check
-from _openreg_check.support import dtype_named, equal, raises, second_device
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import dtype_named, equal, raises, second_device
 
 HALVES = ["float16", "bfloat16"]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from _openreg_check.comparison import Rig, assert_agrees
-from _openreg_check.registry import check
-from _openreg_check.support import dtype_named, equal, last_device, matches_cpu, second_device
+from openreg_tools.check.comparison import Rig, assert_agrees
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import dtype_named, equal, last_device, matches_cpu, second_device
 
 
 @check()
@@ -99,7 +99,7 @@ def a_custom_function_runs_its_backward(device: torch.device) -> None:
 
 
 def differentiable_operators() -> Iterator[tuple[str, str]]:
-    from _openreg_check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
+    from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
 
     for op in OPERATORS:
         for dtype in (torch.float32, torch.complex64):
@@ -110,7 +110,7 @@ def differentiable_operators() -> Iterator[tuple[str, str]]:
 
 @check(each=differentiable_operators, quick=lambda name, dtype: dtype == "float32", step="fallback")
 def opinfo(device: torch.device, name: str, dtype: str) -> None:
-    from _openreg_check.databases import operators, sources
+    from openreg_tools.check.databases import operators, sources
 
     op = sources.find(name)
     assert_agrees(operators.compare(Rig(device.type), op, dtype_named(dtype), 3, forward=False))

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from _openreg_check.registry import check
-from _openreg_check.support import equal, last_device, matches_cpu
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import equal, last_device, matches_cpu
 
 
 def compiled(function: Callable[..., Any], backend: str, **options: Any) -> Callable[..., Any]:

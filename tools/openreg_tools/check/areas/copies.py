@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from _openreg_check.registry import check
-from _openreg_check.support import dtype_named, equal, last_device, raises, second_device
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import dtype_named, equal, last_device, raises, second_device
 
 DTYPES = "bool uint8 uint16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import torch
 import torch.nn.functional as F
 
-from _openreg_check.comparison import Rig
-from _openreg_check.registry import check
-from _openreg_check.support import equal, raises, refuses_the_mixture, second_device
+from openreg_tools.check.comparison import Rig
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import equal, raises, refuses_the_mixture, second_device
 
 Binary = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -150,14 +150,14 @@ def adam_keeps_its_step_on_the_cpu(device: torch.device, implementation: str) ->
 
 
 def operators() -> Iterator[tuple[str]]:
-    from _openreg_check.databases.sources import OPERATORS, foreach_op_db
+    from openreg_tools.check.databases.sources import OPERATORS, foreach_op_db
 
     return ((op.full_name,) for op in (*OPERATORS, *foreach_op_db))
 
 
 @check(each=operators, quick=False)
 def opinfo(device: torch.device, name: str) -> None:
-    from _openreg_check.databases import mixing, sources
+    from openreg_tools.check.databases import mixing, sources
 
     op = sources.find(name)
     mixing.sweep(Rig(device.type), op, mixing.one_sample_of_each_kind(op))

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from _openreg_check.registry import check
-from _openreg_check.support import equal, last_device, raises, second_device
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import equal, last_device, raises, second_device
 
 
 @check()

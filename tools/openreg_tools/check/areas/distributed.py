@@ -5,9 +5,9 @@ import copy
 import torch
 import torch.distributed as dist
 
-from _openreg_check.registry import check
-from _openreg_check.results import Inapplicable
-from _openreg_check.support import dtype_named, equal
+from openreg_tools.check.registry import check
+from openreg_tools.check.results import Inapplicable
+from openreg_tools.check.support import dtype_named, equal
 
 
 def values_of(rank: int) -> torch.Tensor:

@@ -5,8 +5,8 @@ import itertools
 
 import torch
 
-from _openreg_check.registry import check
-from _openreg_check.support import MiB, equal, last_device, raises
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import MiB, equal, last_device, raises
 
 
 def allocate(size: int, device: torch.device) -> torch.Tensor:

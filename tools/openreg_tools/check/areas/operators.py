@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from _openreg_check.comparison import Rig, assert_agrees
-from _openreg_check.registry import check
-from _openreg_check.support import dtype_named, matches_cpu
+from openreg_tools.check.comparison import Rig, assert_agrees
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import dtype_named, matches_cpu
 
 WITH_OUT: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "abs": lambda x, out: torch.abs(x, out=out),
@@ -124,14 +124,14 @@ def a_model_trains_with_the_cpus_losses(device: torch.device, name: str) -> None
 
 
 def operators_and_dtypes() -> Iterator[tuple[str, str]]:
-    from _openreg_check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
+    from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
 
     return ((op.full_name, dtype_name(dtype)) for op in OPERATORS for dtype in cpu_dtypes(op))
 
 
 @check(each=operators_and_dtypes, quick=lambda name, dtype: dtype == "float32")
 def opinfo(device: torch.device, name: str, dtype: str) -> None:
-    from _openreg_check.databases import operators, sources
+    from openreg_tools.check.databases import operators, sources
 
     found = operators.compare(
         Rig(device.type),
@@ -144,33 +144,33 @@ def opinfo(device: torch.device, name: str, dtype: str) -> None:
 
 
 def foreach_operators() -> Iterator[tuple[str]]:
-    from _openreg_check.databases.sources import foreach_op_db
+    from openreg_tools.check.databases.sources import foreach_op_db
 
     return ((op.full_name,) for op in foreach_op_db)
 
 
 @check(each=foreach_operators, quick=False)
 def foreach(device: torch.device, name: str) -> None:
-    from _openreg_check.databases import operators, sources
+    from openreg_tools.check.databases import operators, sources
 
     assert_agrees(operators.compare_foreach(Rig(device.type), sources.find(name), torch.float32, 4))
 
 
 def all_modules() -> Iterator[tuple[str]]:
-    from _openreg_check.databases.sources import module_db
+    from openreg_tools.check.databases.sources import module_db
 
     return ((info.name,) for info in module_db)
 
 
 @check(each=all_modules, quick=False)
 def module(device: torch.device, name: str) -> None:
-    from _openreg_check.databases import modules, sources
+    from openreg_tools.check.databases import modules, sources
 
     assert_agrees(modules.compare(Rig(device.type), sources.find(name), torch.float32, 3))
 
 
 def optimizers_and_implementations() -> Iterator[tuple[str, str]]:
-    from _openreg_check.databases import optimizers, sources
+    from openreg_tools.check.databases import optimizers, sources
 
     return (
         (info.name, each) for info in sources.optim_db for each in optimizers.implementations(info)
@@ -179,7 +179,7 @@ def optimizers_and_implementations() -> Iterator[tuple[str, str]]:
 
 @check(each=optimizers_and_implementations, quick=False)
 def optimizer(device: torch.device, name: str, implementation: str) -> None:
-    from _openreg_check.databases import optimizers, sources
+    from openreg_tools.check.databases import optimizers, sources
 
     info = sources.find(name)
     assert_agrees(optimizers.compare(Rig(device.type), info, implementation, torch.float32, 3))

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from _openreg_check.registry import check
-from _openreg_check.support import MiB, equal
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import MiB, equal
 
 
 def profile_products(device: torch.device, count: int = 1, **options: Any) -> Any:

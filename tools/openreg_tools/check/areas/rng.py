@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from _openreg_check.registry import check
-from _openreg_check.support import equal, last_device, raises, second_device
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import equal, last_device, raises, second_device
 
 
 def draw(device: torch.device, generator: torch.Generator | None = None) -> list[float]:

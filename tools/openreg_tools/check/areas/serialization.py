@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from _openreg_check.registry import check
-from _openreg_check.support import dtype_named, equal, last_device, raises
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import dtype_named, equal, last_device, raises
 
 
 def save_and_load(value: Any, *, zipfile: bool = True, **options: Any) -> Any:

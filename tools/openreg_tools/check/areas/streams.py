@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from _openreg_check.registry import check
-from _openreg_check.support import MiB, backlog, equal, raises, second_device
+from openreg_tools.check.registry import check
+from openreg_tools.check.support import MiB, backlog, equal, raises, second_device
 
 
 def pinned(*values: int) -> torch.Tensor:

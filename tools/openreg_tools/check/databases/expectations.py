@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from _openreg_check.arguments import Placed, map_leaves
-from _openreg_check.comparison import Call, Leeway
+from openreg_tools.check.arguments import Placed, map_leaves
+from openreg_tools.check.comparison import Call, Leeway
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from _openreg_check.arguments import is_plain, leaves, map_tensors, tensors_in, with_gaps
-from _openreg_check.comparison import Call, with_backward
+from openreg_tools.check.arguments import is_plain, leaves, map_tensors, tensors_in, with_gaps
+from openreg_tools.check.comparison import Call, with_backward
 
 Form = tuple[str, Call]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from _openreg_check.arguments import CPU, Placed, map_tensors, tensors_in
-from _openreg_check.comparison import (
+from openreg_tools.check.arguments import CPU, Placed, map_tensors, tensors_in
+from openreg_tools.check.comparison import (
     Call,
     Comparison,
     Difference,
@@ -21,15 +21,15 @@ from _openreg_check.comparison import (
     is_about_placement,
     observe,
 )
-from _openreg_check.databases import expectations, forms
-from _openreg_check.databases.allowed_mixing import (
+from openreg_tools.check.databases import expectations, forms
+from openreg_tools.check.databases.allowed_mixing import (
     ALLOWANCES,
     CORE_REFUSALS,
     MISMATCH,
     Allowance,
     Stray,
 )
-from _openreg_check.databases.sources import cpu_dtypes, foreach_op_db, samples_of
+from openreg_tools.check.databases.sources import cpu_dtypes, foreach_op_db, samples_of
 
 
 def all_samples(op: Any) -> list[Any]:

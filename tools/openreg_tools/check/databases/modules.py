@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from _openreg_check.arguments import CPU, map_tensors, with_gaps
-from _openreg_check.comparison import Call, Comparison, Rig, gradients, seed
-from _openreg_check.databases.expectations import leeway_for, pin_options
-from _openreg_check.databases.sources import generate, pick
+from openreg_tools.check.arguments import CPU, map_tensors, with_gaps
+from openreg_tools.check.comparison import Call, Comparison, Rig, gradients, seed
+from openreg_tools.check.databases.expectations import leeway_for, pin_options
+from openreg_tools.check.databases.sources import generate, pick
 
 
 def _runner(module: torch.nn.Module, *, backward: bool) -> Callable[..., Any]:

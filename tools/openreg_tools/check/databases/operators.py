@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from _openreg_check.comparison import Comparison, Rig
-from _openreg_check.databases import expectations, forms
-from _openreg_check.databases.sources import generate, pick, samples_of
+from openreg_tools.check.comparison import Comparison, Rig
+from openreg_tools.check.databases import expectations, forms
+from openreg_tools.check.databases.sources import generate, pick, samples_of
 
 
 def compare(

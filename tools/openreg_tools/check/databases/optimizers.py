@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from _openreg_check.arguments import with_gaps
-from _openreg_check.comparison import Call, Comparison, Rig
-from _openreg_check.databases.sources import generate, pick
+from openreg_tools.check.arguments import with_gaps
+from openreg_tools.check.comparison import Call, Comparison, Rig
+from openreg_tools.check.databases.sources import generate, pick
 
 _STEPS = 3
 _SCALARS = ("step", "mu_product", "t")  # State that may be kept on the CPU.

@@ -6,8 +6,8 @@ The page is built as a tree, so no text from a backend or a user can become mark
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from _openreg_check.reports.terminal import describe, headline
-from _openreg_check.results import Row, Run, tally
+from openreg_tools.check.reports.terminal import describe, headline
+from openreg_tools.check.results import Row, Run, tally
 
 _STYLE = """
 :root { color-scheme: light dark; --good: #1a7f37; --bad: #cf222e; --line: #8884; }

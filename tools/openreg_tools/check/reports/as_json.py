@@ -2,7 +2,7 @@
 
 import json
 
-from _openreg_check.results import Run, tally
+from openreg_tools.check.results import Run, tally
 
 FORMAT_VERSION = 1  # It rises when a field is removed or changes its meaning.
 

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from _openreg_check.results import NOTHING_COMPARED, Row, Run
+from openreg_tools.check.results import NOTHING_COMPARED, Row, Run
 
 _TAGS = {
     "skipped": "skipped",

@@ -6,8 +6,8 @@ import sys
 import textwrap
 import time
 
-from _openreg_check.names import Check
-from _openreg_check.results import Row, Run, tally
+from openreg_tools.check.names import Check
+from openreg_tools.check.results import Row, Run, tally
 
 _MOST_LISTED = 30
 _MOST_SCRIPTS = 3

@@ -1,0 +1,1 @@
+"""Memory snapshots, histories and summaries."""

@@ -1,0 +1,1 @@
+"""What only a simulator offers. Each module or package is one optional part."""
