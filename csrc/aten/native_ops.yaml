@@ -1,5 +1,6 @@
 # The native kernels whose registrations are generated. An operator with no kernel falls back.
 # docs/kernels.md describes this format and how to add a kernel.
+# PORT(kernels): these are host code. Take each out of the list until you have rewritten it.
 
 # LITERALINCLUDE START: yaml.
 # One `impl` gives the functional, in-place and out= variants.

@@ -1,7 +1,8 @@
 // Matrix products: kernels that call a library. PyTorch lowers linear and matmul onto these.
 //
-// A vendor calls its BLAS here. Ours is the one inside torch, whose only portable entry points
-// take CPU tensors, so the kernels describe their matrices that way.
+// PORT(kernels): call your BLAS here.
+// Ours is the one inside torch, whose only portable entry points take CPU tensors, so the kernels
+// describe their matrices that way.
 #include <ATen/Dispatch.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
@@ -11,8 +12,8 @@
 
 #include <cstring>
 
-#include "native/minimal/Factory.h"
 #include "native/Operators.h"
+#include "native/minimal/Factory.h"
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"

@@ -1,11 +1,13 @@
 # Adds the native kernels to `_C`: their generated wrappers, and their vector code.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_sources(_C native ${sources})
 
 set(op_list ${PROJECT_SOURCE_DIR}/csrc/aten/native_ops.yaml)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(op_header ${generated}/native/Operators.h)
 # The generator fills as many files as are named here. Name more as the list grows.
 set(op_wrappers ${generated}/aten/Wrappers0.cpp ${generated}/aten/Wrappers1.cpp)
-file(GLOB generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/codegen/*.py)
+file(GLOB_RECURSE generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/codegen/*.py)
 file(GLOB_RECURSE definitions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/csrc/native/*.cpp)
 # Installers may keep old timestamps, so an upgrade of torchgen is noticed through this file.
 file(CONFIGURE OUTPUT ${generated}/torch_version.txt CONTENT "${TORCH_VERSION}")
@@ -13,11 +15,14 @@ add_custom_command(
   OUTPUT ${op_header} ${op_wrappers}
   COMMAND ${Python_EXECUTABLE} -m codegen.kernels ${op_list} ${op_header} ${op_wrappers}
           --kernels ${definitions}
-  DEPENDS ${op_list} ${definitions} ${generator} ${generated}/torch_version.txt
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DEPENDS ${op_list} ../aten/rules/rules.yaml ${definitions} ${generator}
+          ${generated}/torch_version.txt
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools
   COMMENT "Generating the native operators"
   VERBATIM)
-target_sources(_C PRIVATE ${op_header} ${op_wrappers})
+add_custom_target(wrappers DEPENDS ${op_header} ${op_wrappers})
+add_dependencies(_C wrappers)
+target_sources(_C PRIVATE ${op_wrappers})
 target_include_directories(_C PRIVATE ${generated})
 
 # Compiles `sources` for one instruction set. See Note [Instruction sets].
@@ -30,19 +35,19 @@ function(add_kernels isa sources)
   set(target openreg_kernels_${isa})
   add_library(${target} STATIC ${sources})
   # As one file, because parsing at::vec takes longer than compiling most kernels.
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON)
-  target_include_directories(${target} PRIVATE csrc)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON
+                                             UNITY_BUILD_BATCH_SIZE 0)
   target_compile_definitions(${target} PRIVATE OPENREG_ISA=${isa} CPU_CAPABILITY=${capability}
                                                CPU_CAPABILITY_${capability})
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi -Wno-missing-field-initializers)
+  target_compile_options(${target} PRIVATE -Wno-psabi)
   # torch's floating-point flags: they decide which products and sums round once, not twice.
   target_compile_options(${target} PRIVATE -O3 -ffp-contract=fast -fno-math-errno
                                            -fno-trapping-math ${ARGN})
-  target_link_libraries(${target} PRIVATE openreg_driver torch_installed)
+  target_link_libraries(${target} PRIVATE openreg_runtime)
   target_link_libraries(_C PRIVATE ${target})
 endfunction()
 
-file(GLOB kernels CONFIGURE_DEPENDS csrc/native/kernels/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 add_kernels(Default "${kernels}") # On AArch64 this is NEON.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   target_compile_definitions(_C PRIVATE OPENREG_HAVE_AVX)
@@ -51,6 +56,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     list(APPEND avx2 -mno-avx256-split-unaligned-load -mno-avx256-split-unaligned-store)
   endif()
   add_kernels(Avx2 "${kernels}" ${avx2})
-  add_kernels(Avx512 csrc/native/kernels/SoftMax.cpp ${avx2} -mavx512f -mavx512bw -mavx512vl
-              -mavx512dq -Wno-maybe-uninitialized) # GCC 12 warns in its own intrinsics.
 endif()

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "native/minimal/Factory.h"
 #include "native/Operators.h"
+#include "native/minimal/Factory.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"
 

@@ -8,8 +8,8 @@
 #include <array>
 #include <cstring>
 
-#include "native/minimal/Copy.h"
 #include "native/Grid.h"
+#include "native/minimal/Copy.h"
 
 namespace openreg::native {
 namespace {

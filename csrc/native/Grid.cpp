@@ -26,13 +26,6 @@ int64_t Grid::numel() const {
   return c10::multiply_integers(shape);
 }
 
-void Grid::narrow(size_t dim, int64_t begin, int64_t end) {
-  shape[dim] = end - begin;
-  for (size_t i = 0; i < data.size(); ++i) {
-    data[i] += begin * stride(dim, i);
-  }
-}
-
 void Grid::serial(Loop loop, int64_t begin, int64_t end) const {
   c10::SmallVector<char*, 4> block(data);
   if (shape.size() == 2 && end - begin == shape[0] * shape[1]) {

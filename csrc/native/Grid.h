@@ -28,9 +28,6 @@ struct Grid {
     return strides[(dim * data.size()) + operand];
   }
 
-  /// Keeps only the indices from `begin` to `end` of `dim`.
-  void narrow(size_t dim, int64_t begin, int64_t end);
-
   /// Visits the elements from `begin` to `end`, in order, on this thread.
   void serial(Loop loop, int64_t begin, int64_t end) const;
 

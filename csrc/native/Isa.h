@@ -6,14 +6,14 @@
 /// have no static initializers, because those would run on any host.
 ///
 /// The choice is torch's own, `ATEN_CPU_CAPABILITY` included, since the width of a vector decides
-/// how results round. Like torch, most kernels stay with AVX2 on a host that has AVX-512.
+/// how results round. Like most of torch's, they stay with AVX2 on a host that has AVX-512.
 #pragma once
 
 #include <cstdint>
 
 namespace openreg::native {
 
-enum class Isa : std::uint8_t { Default, Avx2, Avx512 };
+enum class Isa : std::uint8_t { Default, Avx2 };
 
 Isa hostIsa();
 
@@ -24,12 +24,9 @@ constexpr Isa kIsa = Isa::OPENREG_ISA;
 
 } // namespace openreg::native
 
-/// The specialization of `kernel` for this host. A wide kernel is compiled for AVX-512 too.
+/// The specialization of `kernel` for this host.
 #ifdef OPENREG_HAVE_AVX
-#define OPENREG_KERNEL(kernel) (hostIsa() >= Isa::Avx2 ? kernel<Isa::Avx2> : kernel<Isa::Default>)
-#define OPENREG_WIDE_KERNEL(kernel) \
-  (hostIsa() == Isa::Avx512 ? kernel<Isa::Avx512> : OPENREG_KERNEL(kernel))
+#define OPENREG_KERNEL(kernel) (hostIsa() == Isa::Avx2 ? kernel<Isa::Avx2> : kernel<Isa::Default>)
 #else
 #define OPENREG_KERNEL(kernel) kernel<Isa::Default>
-#define OPENREG_WIDE_KERNEL(kernel) kernel<Isa::Default>
 #endif

@@ -53,14 +53,6 @@ template <Isa>
 void uniformKernel(
     const at::TensorIteratorBase& iter, double from, double to, at::Generator engine);
 
-/// `iter` is a reduction over at least one element.
-template <Isa>
-void sumKernel(const at::TensorIteratorBase& iter);
-
-/// Both tensors are contiguous and have elements. A wide kernel.
-template <Isa>
-void softmaxKernel(const at::TensorBase& input, int64_t dim, const at::TensorBase& output);
-
 /// The arguments have passed `fitsLayerNorm`.
 template <Isa>
 void layerNormKernel(

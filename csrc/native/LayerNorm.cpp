@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "native/minimal/Factory.h"
 #include "native/Kernels.h"
+#include "native/minimal/Factory.h"
 
 namespace openreg::native {
 

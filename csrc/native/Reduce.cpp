@@ -1,12 +1,12 @@
-// Reductions. Their `meta` only shapes the outputs, so each `impl` builds an iterator.
+// Reductions. Their `meta` only shapes the outputs, so an `impl` builds its own iterator.
 #include <ATen/Dispatch.h>
 #include <ATen/NumericUtils.h>
-#include <ATen/native/ReduceOpsUtils.h>
+#include <ATen/ops/sum_cpu_dispatch.h>
 #include <c10/util/Load.h>
 
 #include "native/Grid.h"
-#include "native/Kernels.h"
 #include "native/Operators.h"
+#include "native/minimal/WindowTensor.h"
 
 namespace openreg::native {
 namespace {
@@ -56,12 +56,14 @@ TORCH_IMPL_FUNC(sum_IntList_out)
  bool keepdim,
  std::optional<at::ScalarType> /*dtype*/,
  const at::Tensor& out) {
-  const auto iter = at::meta::make_reduction(self, out, dims, keepdim, out.scalar_type());
-  if (iter.numel() == 0) {
-    out.zero_();
-  } else {
-    OPENREG_KERNEL(sumKernel)(iter);
-  }
+  // The order of the additions decides the last bit, so this launches the CPU's kernel.
+  launch(
+      {"aten::sum", {&self}, {&out}}, currentStream(),
+      [from = overWindow(self), to = writableOverWindow(out), keepdim,
+       dims = at::DimVector(dims.value_or(at::IntArrayRef()))]() mutable {
+        const BareDispatch bare;
+        at::cpu::sum_out(to, from, dims, keepdim, to.scalar_type());
+      });
 }
 
 /// Two outputs, and a precomputed argument: `meta` has already made `dim` non-negative.

@@ -1,10 +1,10 @@
-// Softmax: an operator whose kernel takes only contiguous tensors.
-#include <ATen/WrapDimUtils.h>
+// Softmax: an operator whose kernel, the CPU's, writes only to a contiguous tensor.
+#include <ATen/ops/_softmax_cpu_dispatch.h>
 #include <ATen/ops/empty_like.h>
 
-#include "native/minimal/Factory.h"
-#include "native/Kernels.h"
 #include "native/Operators.h"
+#include "native/minimal/WindowTensor.h"
+#include "runtime/Launch.h"
 
 namespace openreg::native {
 
@@ -16,12 +16,14 @@ TORCH_IMPL_FUNC(_softmax_out)
   if (self.numel() == 0) {
     return;
   }
-  checkedExtent(self);
-  checkedExtent(out);
   const at::Tensor result =
       out.is_contiguous() ? out : at::empty_like(out, at::MemoryFormat::Contiguous);
-  OPENREG_WIDE_KERNEL(softmaxKernel)(
-      self.contiguous(), at::maybe_wrap_dim(dim, self.dim()), result);
+  launch(
+      {"aten::_softmax", {&self}, {&result}}, currentStream(),
+      [from = overWindow(self), to = writableOverWindow(result), dim]() mutable {
+        const BareDispatch bare;
+        at::cpu::_softmax_out(to, from, dim, /*half_to_float=*/false);
+      });
   if (!result.is_same(out)) {
     out.copy_(result);
   }

@@ -1,5 +1,4 @@
-/// Each optional part binds itself as a submodule of `openreg._C`, so deleting its files removes
-/// it.
+/// Each optional part binds itself as a submodule of `openreg._C`, in its own `Bindings.cpp`.
 #pragma once
 
 #include <torch/csrc/Exceptions.h>

@@ -5,12 +5,12 @@
 
 #include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
-#include "runtime/allocator/Allocator.h"
 #include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"
 #include "runtime/Stream.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg {
 
@@ -24,6 +24,11 @@ auto& submodules() {
 void bindDevices(py::module_& m) {
   def(m, "init", lazyInit);
   def(m, "device_count", deviceCount);
+  def(m, "is_available", isAvailable);
+  def(m, "device_properties", [](c10::DeviceIndex device) {
+    const orDeviceProp p = deviceProperties(device);
+    return std::tuple(std::string(p.name), p.major, p.minor, p.totalMemory, p.multiProcessorCount);
+  });
   def(m, "current_device", [] { return resolveDevice(-1); });
   def(m, "resolve_device", resolveDevice);
   def(m, "set_device", setDevice);
@@ -71,12 +76,6 @@ void bindMemory(py::module_& m) {
   def(m, "set_memory_fraction", setMemoryFraction);
 }
 
-/// `tensor.data = data`, which core allows between sparse tensors only if their backends match.
-void setSparseData(const at::Tensor& tensor, const at::Tensor& data) {
-  tensor.unsafeGetTensorImpl()->_change_backend_component_keys(data.device());
-  tensor.set_data(data);
-}
-
 void bindFallback(py::module_& m) {
   py::native_enum<FallbackMode>(m, "FallbackMode", "enum.Enum")
       .value("allow", FallbackMode::Allow)
@@ -85,7 +84,7 @@ void bindFallback(py::module_& m) {
       .value("copy", FallbackMode::Copy)
       .finalize();
   def(m, "exchange_fallback_mode", exchangeFallbackMode);
-  def(m, "fallback_counts", fallbackCounts);
+  def(m, "fallback_costs", fallbackCosts);
 }
 
 } // namespace
@@ -104,7 +103,6 @@ PYBIND11_MODULE(_C, m) {
   openreg::bindEvents(m);
   openreg::bindMemory(m);
   openreg::bindFallback(m);
-  openreg::def(m, "set_sparse_data", openreg::setSparseData);
   for (const auto& [name, bind] : openreg::submodules()) {
     py::module_ submodule = m.def_submodule(name);
     bind(submodule);

@@ -5,12 +5,10 @@
 
 #include <atomic>
 #include <mutex>
-#include <vector>
 
-#include "runtime/Capture.h"
 #include "runtime/Error.h"
-#include "runtime/HostSync.h"
 #include "runtime/Handler.h"
+#include "runtime/HostSync.h"
 #include "runtime/Window.h"
 
 namespace openreg {
@@ -20,11 +18,6 @@ enum class State : std::uint8_t { Cold, Ready, Forked };
 
 std::atomic<State> state{State::Cold};
 Settings settingsInForce;
-
-std::vector<void (*)()>& initActions() {
-  static auto& actions = *new std::vector<void (*)()>();
-  return actions;
-}
 
 // LITERALINCLUDE START: driver-init.
 C10_NOINLINE void initialize() {
@@ -37,27 +30,30 @@ C10_NOINLINE void initialize() {
     return;
   }
   settingsInForce = readSettings();
-  check(orInit(deviceCount(), settingsInForce.memory));
-  check(orGetWindow(&detail::window));
+  notifyAll(&Handler::beforeStart);
+  int version = 0;
+  check(orDriverGetVersion(&version));
+  TORCH_CHECK(
+      version == orDriverVersion, "openreg needs version ", +orDriverVersion,
+      " of its driver, but found version ", version);
+  check(orInit());
+  orDeviceProp first{};
+  check(orGetDeviceProperties(&first, 0));
+  detail::windowOffset = first.kernelOffset;
   pthread_atfork(nullptr, nullptr, [] { state = State::Forked; });
+  notifyAll(&Handler::onStart);
   state = State::Ready;
-  for (const auto action : initActions()) {
-    action();
-  }
 }
 // LITERALINCLUDE END: driver-init.
 
 } // namespace
 
+ptrdiff_t detail::windowOffset = 0;
+
 void lazyInit() {
   if (C10_UNLIKELY(!isInitialized())) {
     initialize();
   }
-}
-
-bool afterInit(void (*action)()) {
-  initActions().push_back(action);
-  return true;
 }
 
 bool isInitialized() noexcept {
@@ -74,8 +70,23 @@ const Settings& settings() {
 }
 
 c10::DeviceIndex deviceCount() {
-  static const auto count = static_cast<c10::DeviceIndex>(readDeviceCount());
+  static const auto count = [] {
+    int found = 0;
+    check(orGetDeviceCount(&found));
+    return static_cast<c10::DeviceIndex>(found);
+  }();
   return count;
+}
+
+bool isAvailable() {
+  int count = 0;
+  return orGetDeviceCount(&count) == orErrorInvalidSetting || count > 0;
+}
+
+orDeviceProp deviceProperties(c10::DeviceIndex device) {
+  orDeviceProp properties{};
+  check(orGetDeviceProperties(&properties, resolveDevice(device)));
+  return properties;
 }
 
 c10::DeviceIndex currentDevice() {
@@ -111,13 +122,10 @@ c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
 
 void synchronizeDevice(c10::DeviceIndex device) {
   const DeviceGuard guard(resolveDevice(device));
-  if (Capturer* const active = capturer()) {
-    active->checkNotCapturing("synchronize", currentDevice());
-    active->checkHostMayWait("synchronize");
-  }
-  countSync();
+  notify(&Handler::beforeHostCall, "synchronize", currentDevice());
+  countSync("synchronize");
   check(orDeviceSynchronize());
-  notify(&Observer::onDeviceComplete, currentDevice());
+  notify(&Handler::onDeviceComplete, currentDevice());
 }
 
 void checkDtypeSupported(c10::ScalarType dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <c10/core/Device.h>
+#include <openreg.h>
 
 #include "runtime/Settings.h"
 
@@ -12,9 +13,6 @@ constexpr c10::DeviceType kOpenReg = c10::DeviceType::PrivateUse1;
 /// Reads the settings and starts the driver, once. Throws on a bad setting, after which it may
 /// be tried again, and in a child forked after it succeeded.
 void lazyInit();
-
-/// Has `lazyInit` call `action` once it has succeeded. For static initializers; returns true.
-bool afterInit(void (*action)());
 
 /// False in a forked child, where no device can be used.
 bool isInitialized() noexcept;
@@ -27,6 +25,11 @@ const Settings& settings();
 
 /// Does not initialize. The first answer is final, because autograd sizes its threads by it.
 c10::DeviceIndex deviceCount();
+
+/// Whether there is a device. A bad setting is an error at first use, not a move to the CPU.
+bool isAvailable();
+
+orDeviceProp deviceProperties(c10::DeviceIndex device);
 
 /// Belongs to the calling thread. Does not initialize.
 c10::DeviceIndex currentDevice();

@@ -12,13 +12,13 @@ std::string describe(orError_t error) {
     return "Cannot re-initialize openreg in forked subprocess. To use openreg with "
            "multiprocessing, you must use the 'spawn' start method";
   }
-  const std::string detail = orGetErrorDetail();
+  std::string detail = orGetErrorDetail();
+  if (error == orErrorInvalidSetting) {
+    return detail;
+  }
   return c10::str(
       "openreg error: ", orGetErrorString(error), " (", orGetErrorName(error), ")",
-      detail.empty() ? "" : ": ", detail,
-      error == orErrorAddressSpace
-          ? " Lower OPENREG_MEMORY or OPENREG_DEVICE_COUNT, or raise the limit."
-          : "");
+      detail.empty() ? "" : ": ", detail);
 }
 
 } // namespace

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/Capture.h"
 #include "runtime/Device.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 namespace {
@@ -73,10 +73,11 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
  private:
-  /// A graph's operators draw when it is replayed, and would never see the change.
+  /// Recorded operators draw when they are replayed, and would never see the change.
   void checkMayChange() const {
-    if (capturer() != nullptr) {
-      checkNotCapturing("Setting a generator's seed or state", currentStream(device().index()));
+    if (hasHandlers() && isInitialized()) {
+      const Stream stream = currentStream(device().index());
+      notifyAll(&Handler::beforeHostCall, "Setting a generator's seed or state", stream);
     }
   }
 

@@ -2,14 +2,13 @@
 // our devices, streams and events.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include "runtime/allocator/Allocator.h"
-#include "runtime/Capture.h"
 #include "runtime/Compat.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
-#include "runtime/HostSync.h"
 #include "runtime/Handler.h"
+#include "runtime/HostSync.h"
 #include "runtime/Stream.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg {
 namespace {
@@ -99,21 +98,20 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   // NOLINTNEXTLINE(modernize-use-override): only newer versions of torch declare it.
   uint64_t getStreamCaptureId(const c10::Stream& stream) const {
-    Capturer* const active = capturer();
-    return active == nullptr ? 0 : active->captureId(Stream(stream));
+    return hasHandlers() ? notifyAll(&Handler::captureId, Stream(stream)) : 0;
   }
 
   bool queryStream(const c10::Stream& stream) const override {
-    checkNotCapturing("Stream.query", Stream(stream));
+    notify(&Handler::beforeHostCall, "Stream.query", Stream(stream));
     const bool done = Stream(stream).query();
     if (done) {
-      notify(&Observer::onStreamComplete, Stream(stream));
+      notify(&Handler::onStreamComplete, Stream(stream));
     }
     return done;
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
-    checkNotCapturing("Stream.synchronize", Stream(stream));
+    notify(&Handler::beforeHostCall, "Stream.synchronize", Stream(stream));
     declareSync("Stream.synchronize");
     finishSync(Stream(stream));
   }
@@ -143,54 +141,40 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
           &created, compat::wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
       *event = created;
     }
-    if (Capturer* const active = capturer();
-        active != nullptr && active->recordEvent(handleOf(*event), target)) {
-      return;
+    if (!notify(&Handler::onEventRecord, handleOf(*event), target)) {
+      check(orEventRecord(handleOf(*event), target.handle()));
     }
-    check(orEventRecord(handleOf(*event), target.handle()));
-    notify(&Observer::onEventRecord, handleOf(*event), target);
   }
   // LITERALINCLUDE END: event-record.
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event != nullptr) {
-      if (Capturer* const active = capturer()) {
-        active->destroyEvent(handleOf(event));
-      }
-      notify(&Observer::onEventDestroy, handleOf(event));
+      notify(&Handler::onEventDestroy, handleOf(event));
       checkOrWarn(orEventDestroy(handleOf(event)));
     }
   }
 
   void block(void* event, const c10::Stream& stream) const override {
-    Capturer* const active = capturer();
-    if (event != nullptr &&
-        !(active != nullptr && active->waitEvent(handleOf(event), Stream(stream)))) {
+    if (event != nullptr && !notify(&Handler::onEventWait, handleOf(event), Stream(stream))) {
       check(orStreamWaitEvent(Stream(stream).handle(), handleOf(event)));
-      notify(&Observer::onEventWait, handleOf(event), Stream(stream));
     }
   }
 
   bool queryEvent(void* event) const override {
-    if (Capturer* const active = capturer()) {
-      active->checkNotCapturing("Event.query", handleOf(event));
-    }
+    notify(&Handler::beforeHostCall, "Event.query", handleOf(event));
     const bool done = event == nullptr || checkReady(orEventQuery(handleOf(event)));
     if (done) {
-      notify(&Observer::onEventComplete, handleOf(event));
+      notify(&Handler::onEventComplete, handleOf(event));
     }
     return done;
   }
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
-      if (Capturer* const active = capturer()) {
-        active->checkNotCapturing("Event.synchronize", handleOf(event));
-        active->checkHostMayWait("Event.synchronize");
-      }
-      countSync();
+      notify(&Handler::beforeHostCall, "Event.synchronize", handleOf(event));
+      countSync("Event.synchronize");
       check(orEventSynchronize(handleOf(event)));
-      notify(&Observer::onEventComplete, handleOf(event));
+      notify(&Handler::onEventComplete, handleOf(event));
     }
   }
 

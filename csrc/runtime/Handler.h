@@ -1,93 +1,149 @@
-/// Note [Observers]
+/// Note [Handlers]
 ///
-/// Tools watch the runtime through this one interface, so that the runtime knows none of them.
-/// With no observer attached, a notification costs one branch.
-///
-/// Notifications describe the program as CUDA would run it. Waits that only the simulator needs,
-/// such as the fallback's, are not reported.
+/// Whatever extends the runtime is a handler on one stack, so that the runtime knows none of them.
+/// Each kernel, copy, collective and fallback goes down the stack, and a handler may watch it, keep
+/// it for later or skip it. Handlers also hear of events, waits and allocations, as CUDA would run
+/// the program: a wait that only the fallback needs is not reported.
 #pragma once
 
 #include <c10/util/ArrayRef.h>
+#include <c10/util/FunctionRef.h>
 
-#include <array>
 #include <atomic>
+#include <variant>
+#include <vector>
 
 #include "runtime/Stream.h"
 
 namespace openreg {
 
-struct Launch;
+struct Task;
 struct MemoryEvent;
+struct HostCall;
+class Staging;
 
-/// Called on the acting thread, with none of the runtime's locks held. Only the functions marked
-/// so may throw.
-class Observer {
+/// Called on the acting thread, with none of the runtime's locks held. Only `onLaunch`, `execute`,
+/// and the functions whose names say "before" or "wait", may throw, which refuses the call.
+class Handler {
  public:
-  Observer() = default;
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
-  virtual ~Observer() = default;
+  /// From the top of the stack down. Within a tier, the handler attached first comes first.
+  enum class Tier : std::uint8_t {
+    Record, ///< Keeps work for later, so the tiers below see it when it runs.
+    Check, ///< May refuse it.
+    Watch,
+    User, ///< May do it differently, or not at all, as the program has asked.
+    Device, ///< The same, as part of the device.
+    Service, ///< Can rely on the last section alone, and so costs a launch nothing.
+  };
+  using Next = c10::function_ref<void()>;
+  using Subject = std::variant<Stream, orEvent_t, c10::DeviceIndex>;
 
-  /// Before work is submitted. May throw to refuse it.
-  virtual void onLaunch(const Launch& /*what*/, const Stream& /*stream*/) {}
-  /// Just before and just after accepted work enters its stream, or is done by this thread.
-  virtual void onLaunchBegin(const Launch& /*what*/, const Stream& /*stream*/) {}
-  virtual void onLaunchEnd(const Stream& /*stream*/) {}
-  /// After a fallback has finished, or a copy to or from the host has been submitted. May throw.
-  virtual void onSubmitted(const Launch& /*what*/, const Stream& /*stream*/) {}
-  /// Before a storage's bytes move to a new allocation. May throw.
-  virtual void onMove(void* /*to*/, const void* /*from*/, size_t /*size*/, const Stream& /*on*/) {}
+  explicit Handler(Tier tier) : tier(tier) {}
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  virtual ~Handler() = default;
 
-  virtual void onEventRecord(orEvent_t /*event*/, const Stream& /*stream*/) {}
-  virtual void onEventWait(orEvent_t /*event*/, const Stream& /*waiter*/) {}
+  /// `next()` passes the task down, and at the bottom submits it. Not calling it skips the task.
+  virtual void onLaunch(Task& /*task*/, Next next) {
+    next();
+  }
+
+  // Returning true keeps the call from the handlers below, and from the driver.
+  virtual bool onEventRecord(orEvent_t /*event*/, const Stream& /*stream*/) {
+    return false;
+  }
+  virtual bool onEventWait(orEvent_t /*event*/, const Stream& /*waiter*/) {
+    return false;
+  }
+  virtual bool onStreamWait(const Stream& /*source*/, const Stream& /*waiter*/) {
+    return false;
+  }
   virtual void onEventDestroy(orEvent_t /*event*/) {}
-  virtual void onStreamWait(const Stream& /*source*/, const Stream& /*waiter*/) {}
+  /// Not zero if the stream's work is being recorded instead of run.
+  virtual uint64_t captureId(const Stream& /*stream*/) {
+    return 0;
+  }
+  /// Whether the user wants mistakes reported that a GPU would let pass.
+  virtual bool isStrict() {
+    return false;
+  }
 
-  /// Before the host waits for a device. May throw to refuse it.
-  virtual void beforeSync() {}
-
+  /// Before `op`, which the host does at once, and which depends on how far `subject` has got.
+  virtual void beforeHostCall(std::string_view /*op*/, const Subject& /*subject*/) {}
+  /// Before the host waits for a device.
+  virtual void beforeSync(std::string_view /*op*/) {}
   // The host has learnt, by waiting or by asking, that work is complete.
   virtual void onEventComplete(orEvent_t /*event*/) {}
   virtual void onStreamComplete(const Stream& /*stream*/) {}
   virtual void onDeviceComplete(c10::DeviceIndex /*device*/) {}
 
-  /// Before device memory is given to a tensor. May throw to refuse it.
   virtual void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) {}
   virtual void onAllocate(void* /*pointer*/, size_t /*size*/, c10::DeviceIndex /*device*/) {}
   /// Before device or pinned memory is released. Its reuse will wait for the `recorded` streams.
   virtual void onFree(void* /*pointer*/, c10::ArrayRef<Stream> /*recorded*/) {}
   /// From now on another process may read and write this allocation, unseen.
   virtual void onShare(void* /*pointer*/) {}
-  /// A step of the caching allocator. The one call made under a lock, the allocator's: it must
-  /// use neither device memory nor Python.
+  /// The one call made under a lock, the allocator's. It must use neither device memory nor Python.
   virtual void onMemoryEvent(const MemoryEvent& /*event*/) {}
+
+  // What services hear too.
+
+  /// Around the driver's start. The first is for reading settings, and is repeated after a failure.
+  /// Neither may use a device.
+  virtual void beforeStart() {}
+  virtual void onStart() {}
+  /// Before the cache is emptied, and before an allocation fails. Returns whether it freed memory.
+  virtual bool reclaim() {
+    return false;
+  }
+  /// A block of a large pool, scratch space included, has been `taken` or given back.
+  virtual void onLargeBlock(const char* /*pointer*/, size_t /*size*/, bool /*taken*/) {}
+  /// A better way than copying for the fallback to reach device memory.
+  virtual const Staging* staging() {
+    return nullptr;
+  }
+  /// Returns true if it has computed a fallback call, in the CPU kernel's place.
+  virtual bool execute(const HostCall& /*call*/) {
+    return false;
+  }
+
+  const Tier tier;
 };
 
-/// `observer` must never be destroyed: another thread may call it just after it is detached.
-/// Attaching twice, or detaching a stranger, does nothing.
-void attach(Observer& observer);
-void detach(Observer& observer);
+/// `handler` must never be destroyed: another thread may call it just after it is detached. Each
+/// returns whether it changed the stack. Static initializers may call them.
+bool attach(Handler& handler);
+bool detach(Handler& handler);
+
+/// From the top down. Stays valid, and as it is, for the rest of the process.
+const std::vector<Handler*>& handlers();
 
 namespace detail {
-
-inline std::array<std::atomic<Observer*>, 12> observers;
-inline std::atomic<int> observerCount{0};
-
+extern std::atomic<bool> hasHandlers;
 } // namespace detail
 
-inline bool isObserved() {
-  return C10_UNLIKELY(detail::observerCount.load(std::memory_order_relaxed) != 0);
+/// Whether any but services are attached. If not, this one branch is all that a launch pays.
+inline bool hasHandlers() {
+  return C10_UNLIKELY(detail::hasHandlers.load(std::memory_order_relaxed));
 }
 
-template <typename Method, typename... Args>
-void notify(Method method, const Args&... args) {
-  if (isObserved()) {
-    for (const auto& slot : detail::observers) {
-      if (Observer* observer = slot.load(std::memory_order_acquire)) {
-        (observer->*method)(args...);
-      }
+/// Calls `method` of each handler until one gives an answer other than zero, and returns that.
+template <typename Result, typename... Parameters, typename... Args>
+Result notifyAll(Result (Handler::*method)(Parameters...), const Args&... args) {
+  for (Handler* handler : handlers()) {
+    if constexpr (std::is_void_v<Result>) {
+      (handler->*method)(args...);
+    } else if (const Result answer = (handler->*method)(args...)) {
+      return answer;
     }
   }
+  return Result();
+}
+
+/// The same, for what services need not hear.
+template <typename Result, typename... Parameters, typename... Args>
+Result notify(Result (Handler::*method)(Parameters...), const Args&... args) {
+  return hasHandlers() ? notifyAll(method, args...) : Result();
 }
 
 } // namespace openreg

@@ -1,12 +1,12 @@
 // What ATen asks of an accelerator outside any operator.
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/AutogradThreads.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
-#include "runtime/allocator/HostAllocator.h"
 #include "runtime/Pointers.h"
+#include "runtime/allocator/Allocator.h"
+#include "runtime/allocator/HostAllocator.h"
 
 namespace openreg {
 namespace {
@@ -17,7 +17,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   }
 
   bool isAvailable() const override {
-    return true;
+    return openreg::isAvailable();
   }
 
   void init() const override {

@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "runtime/Capture.h"
 #include "runtime/Launch.h"
 
 namespace openreg {
@@ -25,30 +24,28 @@ int64_t syncCount() {
   return count;
 }
 
-void countSync() {
-  notify(&Observer::beforeSync);
+void countSync(std::string_view op) {
+  notify(&Handler::beforeSync, op);
   count.fetch_add(1, std::memory_order_relaxed);
 }
 
 void declareSync(std::string_view op) {
-  if (HostWork::isRunning()) {
+  if (isInHostWork()) {
     return;
   }
-  if (Capturer* const active = capturer()) {
-    active->checkHostMayWait(op);
-  }
+  notify(&Handler::beforeSync, op);
   const SyncDebugMode mode = syncDebugMode();
   TORCH_CHECK(mode != SyncDebugMode::Error, "called a synchronizing openreg operation: ", op);
   if (mode == SyncDebugMode::Warn) {
     TORCH_WARN("called a synchronizing openreg operation: ", op);
   }
-  countSync();
+  count.fetch_add(1, std::memory_order_relaxed);
 }
 
 void finishSync(const Stream& stream) {
   stream.synchronize();
-  if (isObserved() && !HostWork::isRunning()) {
-    notify(&Observer::onStreamComplete, stream);
+  if (hasHandlers() && !isInHostWork()) {
+    notify(&Handler::onStreamComplete, stream);
   }
 }
 

@@ -18,13 +18,13 @@ void setSyncDebugMode(SyncDebugMode mode);
 int64_t syncCount();
 
 /// Call before an operator that will wait for a stream. Counts it, and warns or throws according
-/// to the debug mode. Throws if a graph's capture forbids it.
+/// to the debug mode. A handler may refuse it.
 void declareSync(std::string_view op);
 
 /// Counts a wait for a device or an event, which CUDA's debug mode lets pass.
-void countSync();
+void countSync(std::string_view op);
 
-/// `stream.synchronize()`, reported to observers.
+/// `stream.synchronize()`, reported to handlers.
 void finishSync(const Stream& stream);
 
 } // namespace openreg

@@ -2,9 +2,9 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/thread_name.h>
 
-#include "runtime/Capture.h"
 #include "runtime/Error.h"
 
 namespace openreg {
@@ -28,7 +28,7 @@ int followThreadCount() {
 }
 
 void runKernel(void* args) noexcept {
-  const std::unique_ptr<detail::Kernel> kernel(static_cast<detail::Kernel*>(args));
+  const std::unique_ptr<Kernel> kernel(static_cast<Kernel*>(args));
   try {
     if (kernel->threads != at::get_num_threads()) {
       at::init_num_threads();
@@ -41,91 +41,76 @@ void runKernel(void* args) noexcept {
   }
 }
 
-} // namespace
-
-bool isAutogradThread() {
-  thread_local const bool named = c10::getThreadName().starts_with("pt_autograd");
-  return named;
-}
-
-bool isCapturing(const Stream& stream) {
-  Capturer* const active = capturer();
-  return active != nullptr && active->captureId(stream) != 0;
-}
-
-void checkNotCapturing(std::string_view op, const Stream& stream) {
-  if (Capturer* const active = capturer()) {
-    active->checkNotCapturing(op, stream);
-  }
-}
-
-void LaunchScope::begin(const Launch& what, const Stream& stream) {
-  checkNotCapturing(what.op, stream);
-  if (!HostWork::isRunning()) {
-    notify(&Observer::onLaunch, what, stream);
-    hideOperators();
-    stream_ = stream;
-    notify(&Observer::onLaunchBegin, what, stream);
-  }
-}
-
-void LaunchScope::hideOperators() {
-  if (!hidesOperators_ && at::hasCallbacks() && at::isRecordFunctionEnabled()) {
-    hidesOperators_ = true;
-    at::enableRecordFunction(false);
-  }
-}
-
-void LaunchScope::end() {
-  if (stream_) {
-    notify(&Observer::onLaunchEnd, *stream_);
-  }
-  if (hidesOperators_) {
-    at::enableRecordFunction(true);
-  }
-}
-
-void detail::submit(
-    const Launch& what, const Stream& stream, std::unique_ptr<Kernel> kernel, unsigned flags) {
-  if (Capturer* const active = isObserved() ? capturer() : nullptr;
-      active != nullptr && flags == orLaunchDefault && active->captureId(stream) != 0) {
-    active->record(what, stream, std::move(kernel), /*onHost=*/false);
-    return;
-  }
-  const LaunchScope scope(what, stream);
-  kernel->threads = followThreadCount();
-  Kernel* const owned = kernel.release(); // By `runKernel`, unless the launch fails.
-  const orError_t result = orLaunchKernel(stream.handle(), runKernel, owned, flags);
+/// PORT(copy): if your device runs no host code, start its binaries here, with `orLaunchFunction`.
+void enqueue(Task& task) {
+  task.kernel->threads = followThreadCount();
+  Kernel* const owned = task.kernel.release(); // By `runKernel`, unless the launch fails.
+  const orError_t result = orLaunchKernel(
+      task.stream.handle(), runKernel, owned, task.isDeferred ? orLaunchDeferred : orLaunchDefault);
   if (result != orSuccess) {
-    kernel.reset(owned);
+    task.kernel.reset(owned);
     throwDriverError(result);
   }
 }
 
-void detail::runOnHost(const Launch& what, const Stream& stream, std::unique_ptr<Kernel> kernel) {
-  if (Capturer* const active = capturer(); active != nullptr && active->captureId(stream) != 0) {
-    active->record(what, stream, std::move(kernel), /*onHost=*/true);
+void passDown(Task& task, c10::ArrayRef<Handler*> rest, c10::function_ref<void()> bottom) {
+  if (!rest.empty()) {
+    rest.front()->onLaunch(task, [&] { passDown(task, rest.slice(1), bottom); });
     return;
   }
-  const HostWork work(what, stream);
-  kernel->run();
+  // torch's profiler has the task's own operator, and must not see those that the work calls.
+  const at::RecordFunctionGuard hidden(!at::hasCallbacks() && at::isRecordFunctionEnabled());
+  bottom();
 }
 
-HostWork::HostWork(const Launch& what, const Stream& stream) : scope_(what, stream) {
-  if (at::hasThreadLocalCallbacks()) { // A profiler of the host alone attaches no observer.
-    scope_.hideOperators();
+} // namespace
+
+void submit(Task task) {
+  const auto bottom = [&] {
+    if (task.copy) {
+      check(orMemcpyAsync(task.copy->to, task.copy->from, task.copy->size, task.stream.handle()));
+    } else {
+      enqueue(task);
+    }
+  };
+  if (task.onHost) {
+    Kernel& kernel = *task.kernel;
+    submitHostWork(std::move(task), [&] { kernel.run(); });
+  } else if (hasHandlers() && !isInHostWork()) {
+    passDown(task, handlers(), bottom);
+  } else {
+    bottom();
   }
-  followThreadCount();
-  stream.synchronize();
-  ++hostWorkDepth;
 }
 
-HostWork::~HostWork() {
-  --hostWorkDepth;
+void submitHostWork(Task task, c10::function_ref<void()> work) {
+  task.onHost = true;
+  const auto bottom = [&] {
+    followThreadCount();
+    task.stream.synchronize();
+    ++hostWorkDepth;
+    const auto leave = c10::make_scope_exit([] { --hostWorkDepth; });
+    work();
+    if (task.what.kind == LaunchKind::Fallback) {
+      task.what.reads = {};
+    }
+  };
+  if (hasHandlers() && !isInHostWork()) {
+    passDown(task, handlers(), bottom);
+  } else if (at::hasThreadLocalCallbacks()) { // A profiler of the host alone attaches no handler.
+    passDown(task, {}, bottom);
+  } else {
+    bottom();
+  }
 }
 
-bool HostWork::isRunning() {
+bool isInHostWork() {
   return hostWorkDepth != 0;
+}
+
+bool isAutogradThread() {
+  thread_local const bool named = c10::getThreadName().starts_with("pt_autograd");
+  return named;
 }
 
 } // namespace openreg

@@ -1,10 +1,9 @@
-/// The `OPENREG_*` environment variables.
+/// The backend's environment variables. The driver reads those that describe the devices.
 #pragma once
 
 #include <c10/core/ScalarType.h>
 
 #include <bitset>
-#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -15,26 +14,16 @@ enum class FallbackMode : std::uint8_t { Allow, Warn, Error, Copy };
 using DtypeSet = std::bitset<static_cast<size_t>(c10::ScalarType::NumOptions)>;
 
 struct Settings {
-  size_t memory = 0; ///< Capacity of each device, in bytes.
   FallbackMode fallback = FallbackMode::Allow;
   DtypeSet unsupportedDtypes;
-  bool sanitize = false; // SIMULATOR ONLY
-  bool daemon = false; ///< Whether fallback kernels run in another process. // SIMULATOR ONLY
 };
-
-// SIMULATOR ONLY BEGIN
-/// Each is set by its part as the library loads. A setting that asks for a missing one is refused.
-inline bool hasSanitizer = false;
-inline bool hasDaemon = false;
-// SIMULATOR ONLY END
 
 // Each of these throws, naming the variable and what it accepts, on a bad value.
 
 Settings readSettings();
 
-/// Apart from the rest, because torch counts devices in programs that use none.
-int readDeviceCount();
-
-FallbackMode parseFallbackMode(std::string_view text);
+/// The position of the variable's value among `choices`, whatever its case. Zero if it is unset.
+size_t readChoice(
+    const char* name, std::initializer_list<std::string_view> choices, std::string_view accepted);
 
 } // namespace openreg

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <mutex>
 
-#include "runtime/Capture.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Event.h"
@@ -74,10 +73,8 @@ void Stream::synchronize() const {
 }
 
 void Stream::wait(const Stream& other) const {
-  Capturer* const active = capturer();
-  if (other != *this && !(active != nullptr && active->waitStream(other, *this))) {
+  if (other != *this && !notify(&Handler::onStreamWait, other, *this)) {
     Event(other).block(*this);
-    notify(&Observer::onStreamWait, other, *this);
   }
 }
 

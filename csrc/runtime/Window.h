@@ -1,19 +1,17 @@
 /// Note [The window]
 ///
-/// A device pointer faults when host code reads it. Kernels find the same byte at a second
-/// address, in the window. Only a simulator has one. A driver without one reports an offset of
-/// zero, so `toWindow` gives its kernels the device pointer as it is.
+/// A device pointer faults when host code reads it. A simulated device's kernels are host code, and
+/// find the same byte at a second address, in the window. On hardware the two addresses are one.
 #pragma once
 
-#include <openreg.h>
-
+#include <cstddef>
 #include <cstdint>
 
 namespace openreg {
 namespace detail {
 
-/// Written once, by `lazyInit`.
-inline orWindow window{};
+/// The driver's `kernelOffset`. Written once, by `lazyInit`.
+extern ptrdiff_t windowOffset;
 
 template <typename T>
 T* shift(T* pointer, ptrdiff_t offset) {
@@ -23,20 +21,10 @@ T* shift(T* pointer, ptrdiff_t offset) {
 
 } // namespace detail
 
-/// Null stays null.
+/// The address at which a kernel finds this byte. Null stays null.
 template <typename T>
 T* toWindow(T* devicePointer) {
-  return detail::shift(devicePointer, detail::window.offset);
-}
-
-template <typename T>
-T* fromWindow(T* windowPointer) {
-  return detail::shift(windowPointer, -detail::window.offset);
-}
-
-inline bool inWindow(const void* pointer) {
-  return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(detail::window.base) <
-      detail::window.size;
+  return detail::shift(devicePointer, detail::windowOffset);
 }
 
 } // namespace openreg

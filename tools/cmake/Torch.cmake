@@ -27,7 +27,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_init})
 add_library(torch_installed INTERFACE)
 target_include_directories(torch_installed SYSTEM INTERFACE ${include_dirs})
 target_link_directories(torch_installed INTERFACE ${library_dirs})
-target_link_libraries(torch_installed INTERFACE c10 torch_cpu torch_python)
+target_link_libraries(torch_installed INTERFACE c10 torch_cpu)
 # Operator headers declare one operator each, and the version makes an upgrade rebuild everything:
 # installers may keep the headers' old timestamps.
 target_compile_definitions(

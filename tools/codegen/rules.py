@@ -1,57 +1,37 @@
-"""Where CUDA lets each argument of each operator be. See Note [Device rules].
+"""Turns csrc/aten/rules/rules.yaml, and torch's definitions, into C++. See Note [Rules].
 
-`python -m codegen.device_rules OUT` writes the table that csrc/aten/rules/DeviceCheck.cpp includes.
+`python -m codegen.rules OUT` writes the tables that csrc/aten/rules/Rules.cpp includes.
 """
 
 import functools
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
+import yaml
 from torchgen.model import DeviceCheckType, NativeFunction
 
 from codegen import torch_schemas
 
-# What the definitions do not tell, by operator (all its overloads and variants) and argument.
-# The rules are the enumerators of `DeviceRule`.
-EXCEPTIONS: dict[str, dict[str, str]] = {
-    # Pointwise, but only the weight, and the second factor, can be passed to the kernel by value.
-    "lerp": {"self": "Same", "end": "Same", "weight": "CpuScalar"},
-    "addcmul": {"tensor2": "CpuScalar"},
-    # Binary TensorIterator operators that lack the pointwise tag.
-    "floor_divide": {"self": "CpuScalar", "other": "CpuScalar"},
-    "rsub": {"self": "CpuScalar", "other": "CpuScalar"},
-    # A composite of binary operators, which runs on the CPU as a whole.
-    "ldexp": {"self": "CpuScalar", "other": "CpuScalar"},
-    # The kernel applies the weight with mul_.
-    "binary_cross_entropy": {"weight": "CpuScalar"},
-    # The kernel moves scalars to the device of the first operand that has one.
-    "where": {"condition": "MovedScalar", "self": "MovedScalar", "other": "MovedScalar"},
-    # The kernel reads the value with item(), but refuses to fill a CPU tensor.
-    "masked_fill": {"self": "Same", "mask": "Same", "value": "MovedScalar"},
-    # The kernels read the value with item().
-    "fill": {"value": "AnyScalar"},
-    "index_fill": {"value": "AnyScalar"},
-    # The kernels move indices, and a single value, to the indexed tensor. Only reading checks
-    # first that the indices are on its device or on the CPU.
-    "index": {"indices": "Cpu"},
-    "_index_put_impl": {"indices": "Anywhere", "values": "AnyScalar"},
-    # The kernel moves the probabilities to the result.
-    "bernoulli": {"self": "Anywhere", "p": "Anywhere"},
-    # A learning rate on the CPU is read with item().
-    "_fused_adagrad": {"lr": "Cpu"},
-    "_fused_adam": {"lr": "Cpu"},
-    "_fused_adamw": {"lr": "Cpu"},
-    "_fused_sgd": {"lr": "Cpu"},
-    # Copies.
-    "copy": {"src": "Anywhere"},
-    "copy_sparse_to_sparse": {"src": "Anywhere"},
-    # The device argument decides, and the quantization parameters are moved there.
-    "_empty_per_channel_affine_quantized": {"scales": "Anywhere", "zero_points": "Anywhere"},
-    # Only the shapes are read.
-    "is_same_size": {"other": "Anywhere"},
-    # The shapes of a nested tensor live on the CPU.
-    "_nested_from_padded": {"cpu_nested_shape_example": "Cpu"},
-}
+TABLE = Path(__file__).parents[2] / "csrc" / "aten" / "rules" / "rules.yaml"
+
+_RULE_FIELDS = ("sync", "takes", "adapter", "host_results", "updates_statistics")
+_FIELDS = {"ops", "why", "devices", "refuses", "unless", "level", *_RULE_FIELDS}
+
+
+@functools.cache
+def rows() -> list[dict[str, Any]]:
+    """Raises `ValueError` for a row that is not well formed."""
+    table: list[dict[str, Any]] = yaml.safe_load(TABLE.read_bytes())
+    for row in table:
+        unknown = {*row} - _FIELDS
+        unknown |= {*row.get("takes", ()), *row.get("refuses", ())} - {*torch_schemas.SCALAR_TYPES}
+        if unknown or not isinstance(row.get("ops"), list) or "why" not in row:
+            raise ValueError(f"{row} needs a list of `ops` and a `why`, and cannot have {unknown}")
+        if "level" in row and {*row} & {"devices", *_RULE_FIELDS}:
+            raise ValueError(f"{row} has a `level`, which only a refusal can")
+    return table
 
 
 def _inputs(f: NativeFunction) -> list[str]:
@@ -80,10 +60,11 @@ def rule_for(f: NativeFunction, argument_name: str) -> str:
     if argument.is_write:
         return "Same"
     derived = "CpuScalar" if _takes_cpu_scalars(f) else "Same"
-    return EXCEPTIONS.get(f.root_name, {}).get(argument_name, derived)
+    listed = (row.get("devices", {}) for row in rows() if f.root_name in row["ops"])
+    return next((each[argument_name] for each in listed if argument_name in each), derived)
 
 
-def rules() -> dict[tuple[str, str], str]:
+def device_rules() -> dict[tuple[str, str], str]:
     """Every rule other than `Same`, by operator and argument."""
     return {
         (f"aten::{f.func.name}", name): rule
@@ -93,10 +74,41 @@ def rules() -> dict[tuple[str, str], str]:
     }
 
 
-def main() -> None:
-    rows = (f'{{"{op}", "{name}", DeviceRule::{rule}}},\n' for (op, name), rule in rules().items())
-    Path(sys.argv[1]).write_text("".join(rows))
+def _dtypes(names: list[str]) -> str:
+    return f"setOf({', '.join(f'c10::ScalarType::{torch_schemas.SCALAR_TYPES[n]}' for n in names)})"
+
+
+def source() -> str:
+    tables: dict[str, list[str]] = {"DeviceRow": [], "Refusal": [], "Rule": []}
+    for (op, name), rule in device_rules().items():
+        tables["DeviceRow"].append(f'"{op}", "{name}", DeviceRule::{rule}')
+    merged: dict[str, dict[str, Any]] = {}
+    for row in rows():
+        for op in row["ops"]:
+            name = json.dumps(f"aten::{op}")
+            if "refuses" in row:
+                level = row.get("level", "device").title()
+                dtypes, unless = _dtypes(row["refuses"]), json.dumps(row.get("unless", ""))
+                tables["Refusal"].append(f"{name}, Level::{level}, {dtypes}, {unless}")
+            for field in {*row} & {*_RULE_FIELDS}:
+                if merged.setdefault(name, {}).setdefault(field, row[field]) != row[field]:
+                    raise ValueError(f"Two rows give {name} its `{field}`")
+    for name, row in merged.items():
+        flags = (json.dumps(row.get(field, False)) for field in _RULE_FIELDS[3:])
+        tables["Rule"].append(
+            f"{name}, SyncRule::{row.get('sync', 'Never')}, {_dtypes(row.get('takes', []))}, "
+            f"{json.dumps(row.get('adapter', ''))}, {', '.join(flags)}"
+        )
+    return "".join(
+        f"constexpr std::array<{kind}, {len(table)}> k{kind}s{{{{\n"
+        + "".join(f"{{{entry}}},\n" for entry in table)
+        + "}};\n"
+        for kind, table in tables.items()
+    )
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        Path(sys.argv[1]).write_text(source(), encoding="utf-8")
+    except (ValueError, yaml.YAMLError) as error:
+        sys.exit(f"{TABLE}: error: {error}")

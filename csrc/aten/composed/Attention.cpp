@@ -200,7 +200,7 @@ int64_t chooseAttention(
       !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
     reason = "it is disabled";
   }
-  if (dropout > 0 && isCapturing(currentStream(query.device().index()))) {
+  if (dropout > 0 && notify(&Handler::captureId, currentStream(query.device().index())) != 0) {
     reason = "a graph cannot capture its dropout, which reads the generator's state";
   }
   const bool mathEnabled = context.userEnabledMathSDP();

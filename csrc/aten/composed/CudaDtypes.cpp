@@ -1,12 +1,15 @@
-#include "aten/composed/CudaDtypes.h"
-
+// Dtypes that an operator's CUDA kernel takes and its CPU kernel does not: the `takes` and
+// `adapter` of rules.yaml. The fallback asks here first, so these operators need no registration of
+// their own, and a native kernel replaces any of them as it would replace another.
 #include <ATen/ops/empty_like.h>
 
 #include <algorithm>
-#include <array>
+#include <map>
 #include <span>
 
 #include "aten/composed/Composed.h"
+#include "aten/composed/StridedOutputs.h"
+#include "aten/fallback/FallbackPlan.h"
 
 namespace openreg {
 namespace {
@@ -63,15 +66,22 @@ void callWidened(const OperatorHandle& op, Stack* stack, ScalarType narrow, Scal
   }
 }
 
-/// Computes in `wide` when the first tensor has one of the `narrow` dtypes.
-template <ScalarType wide, ScalarType... narrow>
-bool widen(const OperatorHandle& op, Stack* stack) {
+ScalarType widerThan(ScalarType dtype) {
+  if (dtype == at::kBool) {
+    return at::kByte;
+  }
+  return c10::isIntegralType(dtype, /*includeBool=*/false) ? at::kDouble : at::kFloat;
+}
+
+/// Computes in a wider dtype when the first tensor's `isNarrow`.
+bool widen(const OperatorHandle& op, Stack* stack, c10::function_ref<bool(ScalarType)> isNarrow) {
   const std::span<IValue> values = argumentsOf(op, stack);
   const ScalarType dtype =
       std::ranges::find_if(values, &IValue::isTensor)->toTensor().scalar_type();
+  const ScalarType wide = widerThan(dtype);
   // A call that mixes the two is a mistake, which widening would hide.
-  if (((dtype != narrow) && ...) ||
-      std::ranges::any_of(values, [](const IValue& value) { return hasDtype(value, wide); })) {
+  if (!isNarrow(dtype) ||
+      std::ranges::any_of(values, [&](const IValue& value) { return hasDtype(value, wide); })) {
     return false;
   }
   const ComposedScope scope(op, *stack);
@@ -118,24 +128,14 @@ bool complexNansum(const OperatorHandle& op, Stack* stack) {
   return true;
 }
 
-constexpr DtypeAdapter kHalfOnly = widen<at::kFloat, at::kHalf>;
-constexpr DtypeAdapter kBothHalves = widen<at::kFloat, at::kHalf, at::kBFloat16>;
-constexpr DtypeAdapter kBools = widen<at::kByte, at::kBool>;
-constexpr DtypeAdapter kIntegers =
-    widen<at::kDouble, at::kByte, at::kChar, at::kShort, at::kInt, at::kLong>;
-constexpr DtypeAdapter kFloat8s = widen<
-    at::kFloat,
-    at::kFloat8_e4m3fn,
-    at::kFloat8_e4m3fnuz,
-    at::kFloat8_e5m2,
-    at::kFloat8_e5m2fnuz>;
-
 /// The CPU multiplies dense and COO matrices of 16-bit floats itself, but not compressed ones.
 bool compressedHalves(const OperatorHandle& op, Stack* stack) {
   const auto isCompressed = [](const IValue& value) {
     return value.isTensor() && value.toTensor().key_set().has(c10::DispatchKey::SparseCsr);
   };
-  return std::ranges::any_of(argumentsOf(op, stack), isCompressed) && kBothHalves(op, stack);
+  return std::ranges::any_of(argumentsOf(op, stack), isCompressed) &&
+      widen(op, stack,
+            [](ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; });
 }
 
 /// Each value's bin, or -1, worked out on the host. The last bin includes `high`.
@@ -166,52 +166,41 @@ bool integerHistogram(const OperatorHandle& op, Stack* stack) {
       values[3] = values[1];
     }
   }
-  return kIntegers(op, stack);
+  return widen(op, stack, [](ScalarType dtype) {
+    return c10::isIntegralType(dtype, /*includeBool=*/false);
+  });
 }
 
-struct Row {
-  std::string_view name; ///< Stands for every overload, and for the in-place variants.
-  DtypeAdapter adapter;
-};
-
-constexpr auto kRows = std::to_array<Row>({
-    {"aten::_log_softmax", softmax},
-    {"aten::_log_softmax_backward_data", softmaxBackward},
-    {"aten::_softmax", softmax},
-    {"aten::_softmax_backward_data", softmaxBackward},
-    {"aten::_upsample_bicubic2d_aa", kBothHalves},
-    {"aten::_upsample_bicubic2d_aa_backward", kBothHalves},
-    {"aten::_upsample_bilinear2d_aa", kBothHalves},
-    {"aten::_upsample_bilinear2d_aa_backward", kBothHalves},
-    {"aten::abs", kBools},
-    {"aten::addmm", compressedHalves},
-    {"aten::addmv", compressedHalves},
-    {"aten::avg_pool3d", kBothHalves},
-    {"aten::avg_pool3d_backward", kBothHalves},
-    {"aten::histc", integerHistogram},
-    {"aten::mm", compressedHalves},
-    {"aten::multi_margin_loss", kBothHalves},
-    {"aten::multi_margin_loss_backward", kBothHalves},
-    {"aten::multilabel_margin_loss_backward", kBothHalves},
-    {"aten::multilabel_margin_loss_forward", kBothHalves},
-    {"aten::nansum", complexNansum},
-    {"aten::polygamma", kHalfOnly},
-    {"aten::round", kHalfOnly},
-    {"aten::rrelu_with_noise", kHalfOnly},
-    {"aten::scatter", kFloat8s},
-    {"aten::sparse_sampled_addmm", kBothHalves},
-    {"aten::trace", kBools},
-});
+Adapter adapterForDtypes(const Rule& rule) {
+  static const auto& kNamed = *new std::map<std::string_view, Adapter>{
+      {"complexNansum", complexNansum},
+      {"compressedHalves", compressedHalves},
+      {"integerHistogram", integerHistogram},
+      {"softmax", softmax},
+      {"softmaxBackward", softmaxBackward}};
+  if (!rule.adapter.empty()) {
+    TORCH_CHECK(kNamed.contains(rule.adapter), "rules.yaml names no adapter: ", rule.adapter);
+    return kNamed.at(rule.adapter);
+  }
+  if (rule.takes.none()) {
+    return nullptr;
+  }
+  return [takes = rule.takes](const OperatorHandle& op, Stack* stack) {
+    return widen(op, stack, [&](ScalarType dtype) { return takes[static_cast<size_t>(dtype)]; });
+  };
+}
 
 } // namespace
 
-DtypeAdapter findDtypeAdapter(const c10::OperatorName& op) {
-  std::string_view name = op.name;
-  if (name.ends_with('_')) {
-    name.remove_suffix(1);
+Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule) {
+  Adapter forDtypes = adapterForDtypes(rule);
+  const std::optional<OperatorHandle> safer = findSaferOverload(op);
+  if (!safer) {
+    return forDtypes;
   }
-  const auto* row = std::ranges::find(kRows, name, &Row::name);
-  return row == kRows.end() ? nullptr : row->adapter;
+  return [forDtypes, safer](const OperatorHandle& op, Stack* stack) {
+    return (forDtypes && forDtypes(op, stack)) || writeThroughCopy(op, *safer, *stack);
+  };
 }
 
 } // namespace openreg

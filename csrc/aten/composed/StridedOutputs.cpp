@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "aten/fallback/Layouts.h"
 #include "aten/composed/Composed.h"
+#include "aten/fallback/Layouts.h"
 
 namespace openreg {
 namespace {

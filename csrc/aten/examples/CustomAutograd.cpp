@@ -1,6 +1,4 @@
-// Autograd for the device: two examples of a backend's own formula, and the rule for operators
-// that have none.
-#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
+// Two examples of a backend's own derivative.
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
@@ -57,12 +55,5 @@ TORCH_LIBRARY_IMPL(openreg, PrivateUse1, m) {
     return Aliasing::forward(nullptr, input);
   });
 }
-
-// LITERALINCLUDE START: autograd-fallback.
-// Replaces torch's default, which only warns and lets the gradient go missing.
-TORCH_LIBRARY_IMPL(_, AutogradPrivateUse1, m) {
-  m.fallback(torch::autograd::autogradNotImplementedFallback());
-}
-// LITERALINCLUDE END: autograd-fallback.
 
 } // namespace openreg

@@ -2,9 +2,9 @@
 
 #include "aten/fallback/Staging.h"
 #include "native/minimal/Copy.h"
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg {
 namespace {

@@ -8,7 +8,6 @@
 #include "aten/fallback/Executor.h"
 #include "aten/fallback/FallbackPlan.h"
 #include "aten/fallback/StandIns.h"
-#include "aten/composed/StridedOutputs.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
 #include "runtime/HostSync.h"
@@ -28,7 +27,6 @@ std::atomic<FallbackMode>& mode() {
 }
 
 std::atomic<bool> isMeasuring{false};
-std::atomic<Interceptor> currentInterceptor{nullptr};
 
 /// Where a call runs, and where its results go.
 struct Placement {
@@ -52,17 +50,7 @@ Placement place(const FallbackPlan& plan, c10::ArrayRef<IValue> arguments) {
   }
   return {
       resolveDevice(check.device()),
-      requested.has_value() || check.decidedByHost() || plan.returnsHostTensors};
-}
-
-const Staging& stagingFor([[maybe_unused]] const Placement& placement) {
-  // SIMULATOR ONLY BEGIN
-  // What stays on the host must not point into the window.
-  if (!placement.resultsOnHost && mode().load(std::memory_order_relaxed) != FallbackMode::Copy) {
-    return windowStaging();
-  }
-  // SIMULATOR ONLY END
-  return copyStaging();
+      requested.has_value() || check.decidedByHost() || plan.rule.hostResults};
 }
 
 void report(FallbackPlan& plan) {
@@ -85,11 +73,13 @@ class Call {
         base_(stack.size() - plan.argumentCount),
         placement_(placement),
         stream_(currentStream(placement.device)),
-        staging_(stagingFor(placement)),
+        // What stays on the host must not point into device memory.
+        staging_(placement.resultsOnHost ? copyStaging() : currentStaging()),
         standIns_(staging_) {}
 
-  void run(const c10::OperatorHandle& op, ExecutorRef executor) {
-    const bool syncs = syncsOnCuda(plan_.sync, torch::jit::last(stack_, plan_.argumentCount));
+  /// Handlers are offered the call itself only if it is the operator's CPU kernel that would run.
+  void run(const c10::OperatorHandle& op, ExecutorRef executor, bool isFallback) {
+    const bool syncs = syncsOnCuda(plan_.rule.sync, torch::jit::last(stack_, plan_.argumentCount));
     if (syncs) {
       declareSync(plan_.op);
     }
@@ -99,15 +89,16 @@ class Call {
     for (const at::Tensor& tensor : written_) {
       writes.push_back(&tensor);
     }
-    {
-      // LITERALINCLUDE START: fallback-steps.
-      const HostWork work({plan_.op, reads, writes, LaunchKind::Fallback}, stream_);
+    // LITERALINCLUDE START: fallback-steps.
+    Task task{{plan_.op, reads, writes, LaunchKind::Fallback}, stream_};
+    task.op = isFallback ? &op : nullptr;
+    task.stack = &stack_;
+    submitHostWork(std::move(task), [&] {
       translateArguments();
-      execute(op, executor);
+      compute(op, executor);
       translateResults();
-      // LITERALINCLUDE END: fallback-steps.
-    }
-    announceSubmitted({plan_.op, {}, writes, LaunchKind::Fallback}, stream_);
+    });
+    // LITERALINCLUDE END: fallback-steps.
     for (const Stream& other : otherStreams_) {
       other.wait(stream_);
     }
@@ -176,7 +167,7 @@ class Call {
     }
   }
 
-  void execute(const c10::OperatorHandle& op, ExecutorRef executor) {
+  void compute(const c10::OperatorHandle& op, ExecutorRef executor) {
     // The device's call has been through autograd and autocast. The operators that the CPU kernel
     // calls in turn must not go through them again.
     const c10::impl::ExcludeDispatchKeyGuard belowAutograd(
@@ -185,7 +176,7 @@ class Call {
     const DispatchKeySet keys = (keys_ & kBackendKeys) | DispatchKeySet(DispatchKey::CPU);
     executor(
         {plan_, op, plan_.isFactory ? keys.add(DispatchKey::BackendSelect) : keys, stack_,
-         placement_.device, staging_.sharesMemory() ? &stream_ : nullptr});
+         staging_.sharesMemory() ? &stream_ : nullptr});
   }
 
   void translateResults() {
@@ -219,31 +210,27 @@ class Call {
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   lazyInit();
   FallbackPlan& plan = planFor(op);
-  if (plan.dtypeAdapter != nullptr && plan.dtypeAdapter(op, stack)) {
-    return;
-  }
-  if (plan.saferOverload && writeThroughCopy(op, *plan.saferOverload, *stack)) {
+  if (plan.adapter && plan.adapter(op, stack)) {
     return;
   }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const DeviceGuard guard(placement.device);
-  if (const Interceptor intercept = currentInterceptor; intercept && intercept(plan, op, *stack)) {
-    return;
-  }
   report(plan);
   Call call(plan, *stack, placement);
   if (C10_LIKELY(!isMeasuring.load(std::memory_order_relaxed))) {
-    call.run(op, currentExecutor());
+    call.run(op, execute, /*isFallback=*/true);
     return;
   }
   const auto start = std::chrono::steady_clock::now();
-  call.run(op, currentExecutor());
+  call.run(op, execute, /*isFallback=*/true);
   plan.nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   plan.bytes += static_cast<int64_t>(call.traffic());
 }
 
-void setInterceptor(Interceptor interceptor) {
-  currentInterceptor = interceptor;
+const Staging& currentStaging() {
+  const bool copies = mode().load(std::memory_order_relaxed) == FallbackMode::Copy;
+  const Staging* const offered = copies ? nullptr : notifyAll(&Handler::staging);
+  return offered != nullptr ? *offered : copyStaging();
 }
 
 void measureFallbacks() {
@@ -255,11 +242,7 @@ void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef exe
   const FallbackPlan& plan = planFor(op);
   const Placement placement = place(plan, torch::jit::last(stack, plan.argumentCount));
   const DeviceGuard guard(placement.device);
-  Call(plan, stack, placement).run(op, executor);
-}
-
-void reportFallback(const c10::OperatorHandle& op) {
-  report(planFor(op));
+  Call(plan, stack, placement).run(op, executor, /*isFallback=*/false);
 }
 
 FallbackMode exchangeFallbackMode(FallbackMode next) {

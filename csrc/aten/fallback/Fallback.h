@@ -33,23 +33,11 @@ decltype(auto) callFallback(Arguments&&... arguments) {
       std::forward<Arguments>(arguments)...);
 }
 
-struct FallbackPlan;
 struct HostCall;
 using ExecutorRef = c10::function_ref<void(const HostCall&)>;
 
 /// The fallback's steps around a kernel that is not the CPU's. It does not count as falling back.
 void runOnHost(const c10::OperatorHandle& op, c10::Stack& stack, ExecutorRef executor);
-
-/// Is offered each call that has passed the device check, with its device current. It either
-/// replaces the arguments on `stack` with results and returns true, or leaves the call alone.
-using Interceptor =
-    bool (*)(const FallbackPlan& plan, const c10::OperatorHandle& op, c10::Stack& stack);
-
-/// Lets a higher layer take calls away from the fallback. Null removes it.
-void setInterceptor(Interceptor interceptor);
-
-/// Counts a call, and warns or throws as `OPENREG_FALLBACK` says. For an interceptor.
-void reportFallback(const c10::OperatorHandle& op);
 
 /// Registers `fallback` wherever core would otherwise decompose an operator that the CPU runs as
 /// one kernel. Call it once, after every native kernel has been registered.
@@ -58,10 +46,7 @@ void registerFallbacks();
 /// Overrides `OPENREG_FALLBACK`, and returns the mode that was in force.
 FallbackMode exchangeFallbackMode(FallbackMode mode);
 
-/// How often each operator has fallen back.
-std::vector<std::pair<std::string, int64_t>> fallbackCounts();
-
-/// Starts adding up `fallbackCosts`.
+/// Starts adding up the time and the bytes of `fallbackCosts`.
 void measureFallbacks();
 
 /// For each operator: its calls, their nanoseconds, and the bytes that copying would move.

@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "aten/fallback/Fallback.h"
-#include "aten/composed/StridedOutputs.h"
 #include "runtime/Device.h"
 
 namespace openreg {
@@ -33,15 +32,12 @@ std::optional<Kind> kindOf(const c10::TypePtr& type) {
   }
 }
 
-bool isWritten(const c10::FunctionSchema& schema, const c10::Argument& argument) {
+bool isWritten(const c10::Argument& argument, const Rule& rule) {
   if (const c10::AliasInfo* alias = argument.alias_info()) {
     return alias->isWrite() ||
         (!alias->containedTypes().empty() && alias->containedTypes().front().isWrite());
   }
-  // These update the running statistics without saying so in their schemas.
-  return argument.name().starts_with("running_") &&
-      (schema.name() == "aten::native_batch_norm" ||
-       schema.name() == "aten::batch_norm_update_stats");
+  return rule.updatesStatistics && argument.name().starts_with("running_");
 }
 
 void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
@@ -50,12 +46,8 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.argumentCount = schema.arguments().size();
   plan.isAten = plan.op.starts_with("aten::");
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
-  plan.dtypeAdapter = findDtypeAdapter(op.operator_name());
-  plan.saferOverload = findSaferOverload(op);
-  plan.sync = syncRule(op);
-  plan.returnsHostTensors = plan.op == "aten::_nested_tensor_size" ||
-      plan.op == "aten::_nested_tensor_strides" ||
-      plan.op == "aten::_nested_tensor_storage_offsets";
+  plan.rule = ruleFor(op);
+  plan.adapter = findAdapter(op, plan.rule);
   for (size_t position = 0; position < plan.argumentCount; ++position) {
     const c10::Argument& argument = schema.arguments()[position];
     if (argument.name() == "beta" &&
@@ -63,7 +55,7 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
       plan.arguments.front().factor = position; // That is `self`.
     }
     if (const auto kind = kindOf(argument.type())) {
-      const bool written = isWritten(schema, argument);
+      const bool written = isWritten(argument, plan.rule);
       plan.arguments.push_back(
           {.position = position,
            .name = argument.name(),
@@ -104,6 +96,10 @@ const auto listening =
 
 } // namespace
 
+[[gnu::weak]] Adapter findAdapter(const c10::OperatorHandle& /*op*/, const Rule& /*rule*/) {
+  return nullptr;
+}
+
 FallbackPlan& planFor(const c10::OperatorHandle& op) {
   const std::scoped_lock lock(plans().mutex);
   FallbackPlan*& plan = plans().byOperator[op];
@@ -126,14 +122,6 @@ std::map<std::string, std::array<int64_t, 3>> fallbackCosts() {
     }
   }
   return costs;
-}
-
-std::vector<std::pair<std::string, int64_t>> fallbackCounts() {
-  std::vector<std::pair<std::string, int64_t>> counts;
-  for (const auto& [op, costs] : fallbackCosts()) {
-    counts.emplace_back(op, costs[0]);
-  }
-  return counts;
 }
 
 } // namespace openreg

@@ -7,11 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "aten/rules/DeviceCheck.h"
-#include "aten/rules/HiddenSyncs.h"
-#include "aten/composed/CudaDtypes.h"
+#include "aten/rules/Rules.h"
 
 namespace openreg {
+
+/// May make the call on `stack` in some other way, and then returns true.
+using Adapter = std::function<bool(const c10::OperatorHandle& op, c10::Stack* stack)>;
+
+/// For a call that the CPU's kernel cannot serve as it stands. Finds none, unless the part
+/// `composed` is built, whose definition then replaces this weak one.
+Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule);
 
 struct FallbackPlan {
   enum class Kind : std::uint8_t { Tensors, Generator, Device, Storage };
@@ -37,10 +42,8 @@ struct FallbackPlan {
   size_t argumentCount = 0;
   bool isAten = false;
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
-  SyncRule sync = SyncRule::Never;
-  bool returnsHostTensors = false; ///< As it does on CUDA.
-  DtypeAdapter dtypeAdapter = nullptr;
-  std::optional<c10::OperatorHandle> saferOverload; ///< See StridedOutputs.h.
+  Rule rule;
+  Adapter adapter;
 
   std::atomic<int64_t> calls{0};
   std::atomic<int64_t> nanoseconds{0};

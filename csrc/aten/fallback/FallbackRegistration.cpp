@@ -5,6 +5,7 @@
 #include <array>
 
 #include "aten/fallback/Fallback.h"
+#include "aten/rules/Rules.h"
 
 namespace openreg {
 namespace {
@@ -95,6 +96,7 @@ void registerFallbacks() {
     }
   }
   // LITERALINCLUDE END: fallback-registration.
+  [[maybe_unused]] static const auto* const refusals = new Registrations(enforce(Level::Device));
 }
 
 } // namespace openreg

@@ -40,13 +40,10 @@ class Staging {
   virtual bool sharesMemory() const = 0;
 };
 
-// SIMULATOR ONLY BEGIN
-/// No copies: stand-ins lie over the window. Needs memory that the host can address.
-/// See Note [Adopting results].
-const Staging& windowStaging();
-// SIMULATOR ONLY END
-
 /// Copies out and back with the driver's memcpy. Works on any hardware.
 const Staging& copyStaging();
+
+/// What a handler offers, unless `OPENREG_FALLBACK` is `copy`. Otherwise `copyStaging()`.
+const Staging& currentStaging();
 
 } // namespace openreg

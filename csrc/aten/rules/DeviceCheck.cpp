@@ -1,26 +1,8 @@
 #include "aten/rules/DeviceCheck.h"
 
-#include <initializer_list>
 #include <utility>
 
 namespace openreg {
-
-DeviceRule deviceRule(std::string_view op, std::string_view argument) {
-  struct Row {
-    std::string_view op;
-    std::string_view argument;
-    DeviceRule rule;
-  };
-  static const std::initializer_list<Row> rows = {
-#include "generated/DeviceRules.inc"
-  };
-  for (const Row& row : rows) {
-    if (row.op == op && row.argument == argument) {
-      return row.rule;
-    }
-  }
-  return DeviceRule::Same;
-}
 
 bool DeviceCheck::isExempt(const at::Tensor& tensor, DeviceRule rule) {
   switch (rule) {

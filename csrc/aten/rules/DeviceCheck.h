@@ -3,7 +3,6 @@
 /// An operator's tensors must share one device. CUDA enforces that in three places: generated
 /// code, TensorIterator, and single kernels. Under the fallback the last two see only CPU tensors
 /// and cannot fire, so everything is checked here, and mixing is refused unless a rule allows it.
-/// `tools/codegen/device_rules.py` derives the rules from PyTorch's operator definitions.
 #pragma once
 
 #include <ATen/core/IListRef.h>
@@ -25,9 +24,6 @@ enum class DeviceRule : std::uint8_t {
   Cpu, ///< On the CPU.
   Anywhere,
 };
-
-/// `op` is spelled as in `aten::add.Tensor`.
-DeviceRule deviceRule(std::string_view op, std::string_view argument);
 
 /// Finds the device of one call from its arguments, and throws CUDA's mismatch error if they
 /// disagree. Undefined tensors and Python numbers have no device.

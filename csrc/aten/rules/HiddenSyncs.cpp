@@ -1,30 +1,11 @@
-#include "aten/rules/HiddenSyncs.h"
-
+// Which calls make the host wait on CUDA. Under the fallback all of them do, so only these count as
+// a wait, and only these order later work on other streams.
 #include <algorithm>
-#include <array>
-#include <string_view>
+
+#include "aten/rules/Rules.h"
 
 namespace openreg {
 namespace {
-
-/// By name, without the overload. These win over the tags.
-constexpr auto kRules = std::to_array<std::pair<std::string_view, SyncRule>>({
-    {"aten::index", SyncRule::Indexing},
-    {"aten::_index_put_impl_", SyncRule::Assigning},
-    {"aten::repeat_interleave", SyncRule::UnlessSized},
-    {"aten::masked_fill_", SyncRule::ReadsValue},
-    {"aten::index_fill_", SyncRule::ReadsValue},
-    // They read the solver's status.
-    {"aten::_linalg_eigh", SyncRule::Always},
-    {"aten::_linalg_svd", SyncRule::Always},
-    {"aten::cholesky", SyncRule::Always},
-    {"aten::linalg_eig", SyncRule::Always},
-    // They count the elements to keep.
-    {"aten::_coalesce", SyncRule::Always},
-    {"aten::_to_sparse", SyncRule::Always},
-    {"aten::_to_sparse_csc", SyncRule::Always},
-    {"aten::_to_sparse_csr", SyncRule::Always},
-});
 
 bool isMask(const at::Tensor& index) {
   return index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte;
@@ -48,17 +29,6 @@ bool indexingSyncs(SyncRule rule, c10::ArrayRef<c10::IValue> arguments) {
 }
 
 } // namespace
-
-SyncRule syncRule(const c10::OperatorHandle& op) {
-  for (const auto& [name, rule] : kRules) {
-    if (name == op.operator_name().name) {
-      return rule;
-    }
-  }
-  return op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output)
-      ? SyncRule::Always
-      : SyncRule::Never;
-}
 
 bool syncsOnCuda(SyncRule rule, c10::ArrayRef<c10::IValue> arguments) {
   switch (rule) {

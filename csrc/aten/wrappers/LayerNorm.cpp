@@ -5,8 +5,8 @@
 #include <ATen/ops/native_layer_norm_ops.h>
 #include <torch/library.h>
 
-#include "aten/rules/DeviceCheck.h"
 #include "aten/fallback/Fallback.h"
+#include "aten/rules/DeviceCheck.h"
 #include "runtime/Device.h"
 
 namespace openreg {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "integrations/distributed/Agreement.h"
+#include "integrations/distributed/Handshake.h"
 #include "integrations/distributed/HostAccess.h"
 
 namespace openreg::distributed {

@@ -13,13 +13,13 @@ struct Calls {
   int rank;
   int size;
 
-  // In Reducing.cpp.
+  // In ReduceCalls.cpp.
   Call allReduce(const at::Tensor& tensor, const c10d::ReduceOp& op) const;
   Call reduce(const at::Tensor& tensor, const c10d::ReduceOp& op, int64_t root) const;
   Call reduceScatter(const at::Tensor& out, const Tensors& in, const c10d::ReduceOp& op) const;
   Call reduceScatter(const at::Tensor& out, const at::Tensor& in, const c10d::ReduceOp& op) const;
 
-  // In Moving.cpp.
+  // In TransferCalls.cpp.
   Call broadcast(const at::Tensor& tensor, int64_t root) const;
   Call allGather(const Tensors& out, const at::Tensor& in) const;
   Call allGather(const at::Tensor& out, const at::Tensor& in) const;

@@ -1,4 +1,4 @@
-#include "integrations/distributed/Lane.h"
+#include "integrations/distributed/CommStream.h"
 
 #include <mutex>
 #include <unordered_set>
@@ -36,13 +36,13 @@ Leases& leases() {
 
 } // namespace
 
-Lane::~Lane() {
+CommStream::~CommStream() {
   if (stream_) {
     leases().giveBack(*stream_);
   }
 }
 
-Stream Lane::on(c10::DeviceIndex device) {
+Stream CommStream::on(c10::DeviceIndex device) {
   if (!stream_ || stream_->deviceIndex() != device) {
     const Stream next = leases().take(device);
     if (stream_) {

@@ -9,14 +9,14 @@ namespace openreg::distributed {
 /// A stream for calls that must run one after another.
 ///
 /// A call occupies its stream while it waits for other ranks, so whatever shared that stream could
-/// deadlock with it. A lane therefore takes a pool stream that no other lane has, while there is
+/// deadlock with it. Each therefore takes a pool stream that no other has, while there is
 /// one, from the urgent pool, which programs use less.
-class Lane {
+class CommStream {
  public:
-  Lane() = default;
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-  ~Lane();
+  CommStream() = default;
+  CommStream(const CommStream&) = delete;
+  CommStream& operator=(const CommStream&) = delete;
+  ~CommStream();
 
   /// Moving to another device keeps the order.
   Stream on(c10::DeviceIndex device);

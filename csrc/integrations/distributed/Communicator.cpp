@@ -5,7 +5,6 @@
 
 #include "runtime/Device.h"
 #include "runtime/Launch.h"
-#include "runtime/Strictness.h"
 
 namespace openreg::distributed {
 namespace {
@@ -50,7 +49,7 @@ struct CallKernel {
         algorithm({*transport, hostReads, hostWrites, timeout});
       });
       return std::nullopt;
-    } catch (const Disagreement& error) {
+    } catch (const CallMismatch& error) {
       return explain(error.what());
     } catch (const c10::Error& error) {
       return giveUp(error.what_without_backtrace());
@@ -106,7 +105,7 @@ c10::intrusive_ptr<c10d::Work> Communicator::run(
     C10_THROW_ERROR(
         DistBackendError, c10::str("occl: ", name_, " can no longer be used. ", *failure));
   }
-  const bool strict = strictChecks || c10d::debug_level() == c10d::DebugLevel::Detail;
+  const bool strict = notify(&Handler::isStrict) || c10d::debug_level() == c10d::DebugLevel::Detail;
   std::vector<Launched> launched;
   Tensors results;
   for (const Call& call : calls) {
@@ -129,15 +128,15 @@ c10::intrusive_ptr<c10d::Work> Communicator::run(
 
 Launched Communicator::launchCall(const Call& call, bool awaited, bool strict, Timeout timeout) {
   const Stream origin = currentStream(call.device);
-  checkNotCapturing(call.op, origin);
+  notify(&Handler::beforeHostCall, call.op, origin); // It is matched with its peers' at once.
   std::unique_lock lock(mutex_);
-  const Stream stream = lanes_[{call.route.kind, call.route.peer}].on(origin.deviceIndex());
+  const Stream stream = streams_[{call.route.kind, call.route.peer}].on(origin.deviceIndex());
   lastDevice_ = origin.deviceIndex();
   std::string where = c10::str("rank ", transport_->rank(), " of ", name_);
   if (call.route.kind == Route::Kind::Group) {
     where += c10::str(", in its collective number ", ++collectiveCount_);
   }
-  lock.unlock(); // An observer may need the GIL.
+  lock.unlock(); // A handler may need the GIL.
 
   auto outcome = std::make_shared<Outcome>(origin, awaited);
   CallKernel kernel{
@@ -152,9 +151,11 @@ Launched Communicator::launchCall(const Call& call, bool awaited, bool strict, T
       strict,
       timeout};
   stream.wait(origin);
-  launch(
-      {call.op, addressesOf(call.reads), addressesOf(call.writes)}, stream, std::move(kernel),
-      orLaunchDeferred);
+  submit(
+      {.what = {call.op, addressesOf(call.reads), addressesOf(call.writes), LaunchKind::Collective},
+       .stream = stream,
+       .kernel = makeKernel(std::move(kernel)),
+       .isDeferred = true});
   Launched launched{stream, c10::Event(kOpenReg), outcome, call.reads};
   launched.done.record(stream);
   launched.inUse.insert(launched.inUse.end(), call.writes.begin(), call.writes.end());

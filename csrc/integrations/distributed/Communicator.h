@@ -13,7 +13,7 @@
 #include <mutex>
 
 #include "integrations/distributed/Call.h"
-#include "integrations/distributed/Lane.h"
+#include "integrations/distributed/CommStream.h"
 #include "integrations/distributed/Work.h"
 
 namespace openreg::distributed {
@@ -56,7 +56,7 @@ class Communicator {
   const std::string name_;
 
   mutable std::mutex mutex_; ///< Guards all below.
-  std::map<std::pair<Route::Kind, int>, Lane> lanes_;
+  std::map<std::pair<Route::Kind, int>, CommStream> streams_;
   std::vector<std::shared_ptr<Outcome>> pending_;
   c10::DeviceIndex lastDevice_ = -1;
   uint64_t collectiveCount_ = 0;

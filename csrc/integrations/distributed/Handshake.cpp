@@ -1,4 +1,4 @@
-#include "integrations/distributed/Agreement.h"
+#include "integrations/distributed/Handshake.h"
 
 #include <algorithm>
 #include <cstring>
@@ -119,7 +119,7 @@ void meet(Transport& transport, Route route, const Signature& own, bool strict, 
     for (const auto& [rank, card] : cards) {
       dispute += c10::str("\n  rank ", rank, ": ", card.text());
     }
-    throw Disagreement(dispute);
+    throw CallMismatch(dispute);
   }
 }
 

@@ -38,11 +38,11 @@ struct Signature {
   std::vector<int64_t> receives;
 };
 
-struct Disagreement : std::runtime_error {
+struct CallMismatch : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws `Disagreement`, with each rank's call, unless they match.
+/// Throws `CallMismatch`, with each rank's call, unless they match.
 void meet(Transport& transport, Route route, const Signature& own, bool strict, Timeout timeout);
 
 } // namespace openreg::distributed

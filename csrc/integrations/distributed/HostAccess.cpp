@@ -7,9 +7,9 @@
 #include <map>
 #include <numeric>
 
-#include "runtime/Device.h" // SIMULATOR ONLY
+#include "aten/fallback/Staging.h"
 #include "runtime/Error.h"
-#include "runtime/Window.h" // SIMULATOR ONLY
+#include "runtime/Window.h"
 
 namespace openreg::distributed {
 namespace {
@@ -118,13 +118,11 @@ void withHostTensors(
     const std::vector<DeviceBuffer>& reads,
     const std::vector<DeviceBuffer>& writes,
     c10::function_ref<void(const Tensors&, const Tensors&)> action) {
-  // SIMULATOR ONLY BEGIN
-  if (settings().fallback != FallbackMode::Copy) {
+  if (currentStaging().sharesMemory()) {
     const auto inPlace = [](const DeviceBuffer& buffer) { return toWindow(buffer.data); };
     action(hostTensorsOf(reads, inPlace), hostTensorsOf(writes, inPlace));
     return;
   }
-  // SIMULATOR ONLY END
   const HostCopies copies(reads, writes);
   action(hostTensorsOf(reads, copies), hostTensorsOf(writes, copies));
   for (const DeviceBuffer& buffer : writes) {

@@ -1,5 +1,5 @@
-/// Moves CPU tensors between the ranks of a group, through Gloo. It stands where a vendor's
-/// communication library would.
+/// Moves CPU tensors between the ranks of a group, through Gloo.
+/// PORT(distributed): put your communication library behind this class, and pass it device memory.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>

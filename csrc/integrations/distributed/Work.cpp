@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg::distributed {
 

@@ -1,18 +1,12 @@
 // What `openreg/_integrations/fallback_report/__init__.py` needs from C++.
-#include <pybind11/stl.h>
-
-#include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
+#include "aten/fallback/Fallback.h"
 
 namespace openreg {
 namespace {
 
-void bindFallbackReport(py::module_& m) {
-  def(m, "start", measureFallbacks);
-  def(m, "costs", fallbackCosts);
-}
-
-const bool fallbackReportIsBound = addSubmodule("fallback_report", bindFallbackReport);
+const bool fallbackReportIsBound =
+    addSubmodule("fallback_report", [](py::module_& m) { def(m, "start", measureFallbacks); });
 
 } // namespace
 } // namespace openreg

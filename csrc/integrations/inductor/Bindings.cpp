@@ -37,7 +37,7 @@ void callKernel(
     arguments.push_back(toKernelArgument(value));
   }
   std::vector<inductor::Touch> touches;
-  if (isObserved()) {
+  if (hasHandlers()) {
     for (const py::handle fields : footprint) {
       touches.push_back(toTouch(fields.cast<py::tuple>()));
     }

@@ -2,7 +2,8 @@
 ///
 /// Inductor writes C++ for the device as it would for the CPU. What makes the result a device
 /// kernel is how it is started: through the launch point, in stream order, with the window's
-/// addresses. A port whose compiler emits its own binaries loads and launches them here.
+/// addresses.
+/// PORT(inductor): if your compiler emits its own binaries, load and launch them here.
 #pragma once
 
 #include <ATen/core/Tensor.h>

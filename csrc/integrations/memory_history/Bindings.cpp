@@ -3,7 +3,6 @@
 
 #include "integrations/memory_history/History.h"
 #include "python/Bindings.h"
-#include "runtime/allocator/Allocator.h"
 
 namespace openreg {
 namespace {
@@ -51,30 +50,35 @@ uintptr_t addressOf(const void* pointer) {
 }
 
 py::tuple memorySnapshot(bool withEntries) {
-  std::vector<SegmentState> states;
-  memory::History history;
+  std::vector<memory::SegmentInfo> states;
+  decltype(memory::history()) history;
   {
     const py::gil_scoped_release release;
-    states = segmentStates();
+    states = memory::segments();
     history = memory::history();
   }
   FrameLists frames;
   py::list segments;
-  for (const SegmentState& segment : states) {
+  for (const memory::SegmentInfo& segment : states) {
     py::list blocks;
-    for (const BlockState& block : segment.blocks) {
-      const auto stack = history.stacks.find(block.pointer);
+    size_t address = segment.address;
+    for (const auto& block : segment.blocks) {
+      const char* const active = block.allocated ? "active_allocated" : "active_pending_free";
+      auto stack = std::static_pointer_cast<torch::CapturedTraceback>(block.context_when_allocated);
       blocks.append(
           py::make_tuple(
-              addressOf(block.pointer), block.size, block.requested, block.use,
-              frames.listFor(stack == history.stacks.end() ? nullptr : stack->second)));
+              address, block.size, block.requested_size, block.active ? active : "inactive",
+              frames.listFor(stack)));
+      address += block.size;
     }
     segments.append(
-        py::make_tuple(segment.device, segment.stream, segment.pool, segment.small, blocks));
+        py::make_tuple(
+            segment.device, addressOf(segment.stream), segment.owner_private_pool_id,
+            !segment.is_large, blocks));
   }
   py::list entries;
   if (withEntries) {
-    for (const auto& [device, trace] : history.entries) {
+    for (const auto& [device, trace] : history) {
       for (const auto& [event, microseconds, stack] : trace) {
         entries.append(
             py::make_tuple(
@@ -90,20 +94,16 @@ py::tuple memorySnapshot(bool withEntries) {
 void bindMemoryTools(py::module_& m) {
   using Action = MemoryEvent::Action;
   py::native_enum<Action>(m, "Action", "enum.Enum")
-      .value("alloc", Action::Alloc)
-      .value("free_requested", Action::FreeRequested)
-      .value("free_completed", Action::FreeCompleted)
-      .value("segment_alloc", Action::SegmentAlloc)
-      .value("segment_free", Action::SegmentFree)
-      .value("oom", Action::OutOfMemory)
+      .value("alloc", Action::ALLOC)
+      .value("free_requested", Action::FREE_REQUESTED)
+      .value("free_completed", Action::FREE_COMPLETED)
+      .value("segment_alloc", Action::SEGMENT_ALLOC)
+      .value("segment_free", Action::SEGMENT_FREE)
+      .value("oom", Action::OOM)
       .finalize();
-  py::native_enum<BlockState::Use>(m, "Use", "enum.Enum")
-      .value("active_allocated", BlockState::Use::Allocated)
-      .value("active_pending_free", BlockState::Use::AwaitingFree)
-      .value("inactive", BlockState::Use::Free)
-      .finalize();
-  def(m, "start_history", [](size_t maxEntries, uint8_t context, bool cppFrames, uint8_t skipped) {
-    memory::startHistory({maxEntries, static_cast<memory::Context>(context), cppFrames, skipped});
+  def(m, "start_history", [](size_t maxEntries, uint8_t context, bool cppFrames, uint16_t skipped) {
+    memory::startHistory(
+        {maxEntries, static_cast<memory::RecordContext>(context), cppFrames, skipped});
   });
   def(m, "stop_history", memory::stopHistory);
   def(m, "clear_history", memory::clearHistory);

@@ -3,12 +3,15 @@
 #include <c10/util/ApproximateClock.h>
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 
 #include "runtime/Device.h"
 #include "runtime/Handler.h"
+#include "runtime/allocator/Caches.h"
 
 namespace openreg::memory {
 namespace {
@@ -20,14 +23,16 @@ using Action = MemoryEvent::Action;
 thread_local Traceback allocating;
 thread_local Traceback freeing;
 
-class Recorder final : public Observer {
+class Recorder final : public Handler {
  public:
+  Recorder() : Handler(Tier::Watch) {}
+
   void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) override {
-    allocating = gather(Context::LiveBlocks);
+    allocating = gather(RecordContext::STATE);
   }
 
   void onFree(void* /*pointer*/, c10::ArrayRef<Stream> /*recorded*/) override {
-    freeing = gather(Context::All);
+    freeing = gather(RecordContext::ALL);
   }
 
   void onMemoryEvent(const MemoryEvent& event) override {
@@ -37,21 +42,23 @@ class Recorder final : public Observer {
     }
     Traceback stack;
     switch (event.action) {
-      case Action::Alloc:
+      case Action::ALLOC:
         stack = stacks[event.pointer] = std::exchange(allocating, nullptr);
         break;
-      case Action::OutOfMemory:
+      case Action::OOM:
         stack = std::exchange(allocating, nullptr);
         break;
-      case Action::SegmentAlloc:
-      case Action::SegmentFree:
+      case Action::SEGMENT_ALLOC:
+      case Action::SEGMENT_FREE:
         stack = allocating;
         break;
-      case Action::FreeRequested:
+      case Action::FREE_REQUESTED:
         stack = std::exchange(freeing, nullptr);
         break;
-      case Action::FreeCompleted:
+      case Action::FREE_COMPLETED:
         stacks.erase(event.pointer);
+        break;
+      default:
         break;
     }
     peaks[event.device] = std::max(peaks[event.device], event.allocated);
@@ -59,7 +66,7 @@ class Recorder final : public Observer {
       std::deque<Entry>& trace = entries[event.device];
       trace.push_back(
           {event, c10::getTime() / 1000,
-           options->context >= Context::Allocations ? stack : nullptr});
+           options->context >= RecordContext::ALLOC ? stack : nullptr});
       while (trace.size() > options->maxEntries) {
         trace.pop_front();
       }
@@ -73,7 +80,7 @@ class Recorder final : public Observer {
   std::map<c10::DeviceIndex, size_t> peaks;
 
  private:
-  Traceback gather(Context needed) {
+  Traceback gather(RecordContext needed) {
     std::unique_lock lock(mutex);
     if (!options || options->context < needed) {
       return nullptr;
@@ -113,13 +120,40 @@ void clearHistory() {
   recorder().entries.clear();
 }
 
-History history() {
+std::map<c10::DeviceIndex, std::vector<Entry>> history() {
   const std::scoped_lock lock(recorder().mutex);
-  History copy{.stacks = recorder().stacks};
+  std::map<c10::DeviceIndex, std::vector<Entry>> copy;
   for (const auto& [device, trace] : recorder().entries) {
-    copy.entries[device].assign(trace.begin(), trace.end());
+    copy[device].assign(trace.begin(), trace.end());
   }
   return copy;
+}
+
+std::vector<SegmentInfo> segments() {
+  Recorder& recorded = recorder();
+  std::vector<SegmentInfo> all;
+  caches().forEachBlock([&](const Block& block) {
+    if (block.previous == nullptr) {
+      SegmentInfo& segment = all.emplace_back();
+      segment.device = block.cache().device();
+      segment.address = reinterpret_cast<size_t>(block.pointer);
+      segment.stream = std::bit_cast<void*>(block.pool->owner().stream);
+      segment.is_large = !block.pool->isSmall();
+      segment.owner_private_pool_id = block.pool->owner().id;
+    }
+    auto& info = all.back().blocks.emplace_back();
+    info.size = block.size;
+    if (block.counted) {
+      info.requested_size = block.requested;
+      info.active = true;
+      info.allocated = !block.retiring;
+      const std::scoped_lock lock(recorded.mutex);
+      if (const auto found = recorded.stacks.find(block.pointer); found != recorded.stacks.end()) {
+        info.context_when_allocated = found->second;
+      }
+    }
+  });
+  return all;
 }
 
 std::map<c10::DeviceIndex, size_t> recordedPeaks() {

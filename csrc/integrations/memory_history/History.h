@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/allocator/MemoryEvent.h"
@@ -16,14 +15,14 @@ namespace openreg::memory {
 
 using Traceback = std::shared_ptr<torch::CapturedTraceback>;
 
-/// What gets a stack. Each includes those before it.
-enum class Context : std::uint8_t { None, LiveBlocks, Allocations, All };
+using c10::CachingDeviceAllocator::RecordContext;
+using c10::CachingDeviceAllocator::SegmentInfo;
 
 struct HistoryOptions {
   size_t maxEntries; ///< For each device. The oldest go first.
-  Context context;
+  RecordContext context;
   bool cppFrames;
-  std::bitset<8> skipped; ///< By `MemoryEvent::Action`.
+  std::bitset<16> skipped; ///< By `MemoryEvent::Action`.
 };
 
 /// Keeps what has been recorded so far. Neither initializes.
@@ -37,12 +36,12 @@ struct Entry {
   Traceback stack;
 };
 
-struct History {
-  std::map<c10::DeviceIndex, std::vector<Entry>> entries;
-  std::unordered_map<void*, Traceback> stacks; ///< Of live blocks, by address.
-};
+/// By device.
+std::map<c10::DeviceIndex, std::vector<Entry>> history();
 
-History history();
+/// Of every device. A segment's `stream` holds the stream's id, and a block's context is a
+/// `Traceback` or null. Does not initialize.
+std::vector<SegmentInfo> segments();
 
 /// The most that each device had allocated at any recorded step. No reset affects it.
 std::map<c10::DeviceIndex, size_t> recordedPeaks();

@@ -2,6 +2,7 @@
 
 #include <ATen/core/TensorBase.h>
 #include <c10/util/ApproximateClock.h>
+#include <c10/util/ScopeExit.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -16,8 +17,6 @@ namespace {
 
 /// Counts the traces, so that a thread can drop what an earlier one left open.
 std::atomic<uint64_t> traceNumber{0};
-
-thread_local std::shared_ptr<Record> launching;
 
 /// Has `stream` write the time to `slot`, which lives in `record`.
 void stamp(
@@ -36,11 +35,12 @@ void stamp(
 }
 
 /// Copies get CUDA's names.
-void describe(const Launch& what, Record& record) {
+void describe(const Task& task, Record& record) {
+  const Launch& what = task.what;
   if (what.op == "aten::item") {
     record.isCopy = true;
     record.name = "Memcpy DtoH";
-    record.bytes = what.reads.front()->itemsize();
+    record.bytes = task.copy->size;
     return;
   }
   if (what.kind != LaunchKind::Copy) {
@@ -52,17 +52,21 @@ void describe(const Launch& what, Record& record) {
   };
   record.isCopy = true;
   record.name = c10::str("Memcpy ", side(what.reads), "to", side(what.writes));
-  record.bytes = what.writes.empty() ? 0 : what.writes.front()->nbytes();
+  const size_t untyped = task.copy ? task.copy->size : 0;
+  record.bytes = what.writes.empty() ? untyped : what.writes.front()->nbytes();
 }
 
-class Tracer final : public Observer {
+class Tracer final : public Handler {
  public:
-  void onLaunchBegin(const Launch& what, const Stream& stream) override {
+  Tracer() : Handler(Tier::Watch) {}
+
+  void onLaunch(Task& task, Next next) override {
+    const Stream& stream = task.stream;
     thread_local const int32_t thread = gettid();
     const Scopes& scopes = openScopes();
-    launching = std::make_shared<Record>();
+    const auto launching = std::make_shared<Record>();
     Record& record = *launching;
-    describe(what, record);
+    describe(task, record);
     record.device = stream.deviceIndex();
     record.stream = stream.unwrap().id();
     record.thread = thread;
@@ -74,28 +78,26 @@ class Tracer final : public Observer {
     }
     record.callBegin = c10::getTime();
     stamp(stream, launching, record.begin);
-    if (what.kind == LaunchKind::Fallback) {
+    if (task.what.kind == LaunchKind::Fallback) {
       record.callEnd = c10::getTime(); // So that its results count as its operator's own memory.
     }
-  }
-
-  void onLaunchEnd(const Stream& stream) override {
-    if (const std::shared_ptr<Record> record = std::exchange(launching, nullptr)) {
-      stamp(stream, record, record->end);
-      if (record->callEnd == 0) {
-        record->callEnd = c10::getTime();
+    const auto finish = c10::make_scope_exit([&] {
+      stamp(stream, launching, record.end);
+      if (record.callEnd == 0) {
+        record.callEnd = c10::getTime();
       }
-    }
+    });
+    next();
   }
 
   void onMemoryEvent(const MemoryEvent& event) override {
     const c10::Device device(kOpenReg, event.device);
     const auto size = static_cast<int64_t>(event.size);
-    if (event.action == MemoryEvent::Action::OutOfMemory) {
+    if (event.action == MemoryEvent::Action::OOM) {
       c10::reportOutOfMemoryToProfiler(size, event.allocated, event.reserved, device);
     } else if (
-        const bool taken = event.action == MemoryEvent::Action::Alloc;
-        taken || event.action == MemoryEvent::Action::FreeRequested) {
+        const bool taken = event.action == MemoryEvent::Action::ALLOC;
+        taken || event.action == MemoryEvent::Action::FREE_REQUESTED) {
       c10::reportMemoryUsageToProfiler(
           event.pointer, taken ? size : -size, event.allocated, event.reserved, device);
     }

@@ -7,9 +7,9 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Event.h"
 #include "runtime/Launch.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg::sharing {
 namespace {
@@ -51,7 +51,7 @@ void releaseLent(void* context) {
 /// As on CUDA, this waits for the work that may still use the memory.
 void releaseBorrowed(void* context) {
   const std::unique_ptr<Borrowed> borrowed(static_cast<Borrowed*>(context));
-  notify(&Observer::onFree, borrowed->pointer, c10::ArrayRef<Stream>());
+  notify(&Handler::onFree, borrowed->pointer, c10::ArrayRef<Stream>());
   checkOrWarn(orIpcCloseMemHandle(borrowed->pointer));
   close(borrowed->lease.file);
 }
@@ -64,17 +64,25 @@ orIpcMemHandle duplicate(orIpcMemHandle handle) {
   return handle;
 }
 
-[[maybe_unused]] const bool collectsUnderPressure = setReclaimer(collect);
+struct Collector final : Handler {
+  Collector() : Handler(Tier::Service) {}
+
+  bool reclaim() override {
+    return collect();
+  }
+};
+
+[[maybe_unused]] const bool collectsUnderPressure = attach(*new Collector());
 
 } // namespace
 
 orIpcMemHandle lend(const c10::Storage& storage) {
   const Stream stream = currentStream(storage.device().index());
-  checkNotCapturing("Sharing a tensor", stream);
+  notify(&Handler::beforeHostCall, "Sharing a tensor", stream);
   void* const pointer = storage.mutable_data(); // A copy-on-write storage makes its copy now.
   Event(stream).synchronize();
   collect();
-  notify(&Observer::onShare, pointer);
+  notify(&Handler::onShare, pointer);
 
   const std::scoped_lock lock(setAside().mutex);
   if (const auto* borrowed = storage.data_ptr().cast_context<Borrowed>(releaseBorrowed)) {

@@ -1,9 +1,9 @@
 // What `openreg/_testing.py` needs from C++.
 #include <pybind11/native_enum.h>
 
-#include "python/Bindings.h"
 #include "integrations/testing/Gate.h"
 #include "integrations/testing/LaunchLog.h"
+#include "python/Bindings.h"
 
 namespace openreg {
 namespace {
@@ -17,6 +17,7 @@ void bindTesting(py::module_& m) {
       .value("kernel", LaunchKind::Kernel)
       .value("copy", LaunchKind::Copy)
       .value("fallback", LaunchKind::Fallback)
+      .value("collective", LaunchKind::Collective)
       .finalize();
   def(m, "start_launch_log", testing::startLaunchLog);
   def(m, "stop_launch_log", testing::stopLaunchLog);

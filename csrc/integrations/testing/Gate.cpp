@@ -11,9 +11,11 @@ struct Gate::State {
 };
 
 Gate::Gate(const Stream& stream) : state_(std::make_shared<State>()) {
-  launch(
-      {.op = "openreg::hold"}, stream, [state = state_] { state->isOpen.wait(false); },
-      orLaunchDeferred);
+  submit(
+      {.what = {.op = "openreg::hold"},
+       .stream = stream,
+       .kernel = makeKernel([state = state_] { state->isOpen.wait(false); }),
+       .isDeferred = true});
 }
 
 Gate::~Gate() {

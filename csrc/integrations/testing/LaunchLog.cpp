@@ -8,27 +8,37 @@ namespace {
 
 std::mutex mutex;
 std::optional<std::vector<LaunchRecord>> records;
+bool isSkipping = false;
 
-struct Recorder final : Observer {
-  void onLaunch(const Launch& what, const Stream& stream) override {
-    const std::scoped_lock lock(mutex);
-    if (records) { // Another thread may have stopped the log since this one saw the observer.
-      records->emplace_back(what.op, what.kind, stream, what.reads.size(), what.writes.size());
+struct Recorder final : Handler {
+  Recorder() : Handler(Tier::Watch) {}
+
+  void onLaunch(Task& task, Next next) override {
+    const Launch& what = task.what;
+    std::unique_lock lock(mutex);
+    if (records) { // Another thread may have stopped the log since this one saw the handler.
+      records->emplace_back(what.op, what.kind, task.stream, what.reads.size(), what.writes.size());
+    }
+    const bool runs = !isSkipping || what.kind == LaunchKind::Fallback;
+    lock.unlock();
+    if (runs) {
+      next();
     }
   }
 };
 
-Observer& recorder() {
+Handler& recorder() {
   static auto& instance = *new Recorder();
   return instance;
 }
 
 } // namespace
 
-void startLaunchLog() {
+void startLaunchLog(bool skip) {
   const std::scoped_lock lock(mutex);
   TORCH_CHECK(!records, "Launches are being recorded already");
   records.emplace();
+  isSkipping = skip;
   attach(recorder());
 }
 

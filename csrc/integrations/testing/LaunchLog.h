@@ -13,7 +13,8 @@ namespace openreg::testing {
 using LaunchRecord = std::tuple<std::string, LaunchKind, c10::Stream, size_t, size_t>;
 
 /// Throws if a log is being kept already.
-void startLaunchLog();
+/// With `skip`, kernels and copies are listed but not run.
+void startLaunchLog(bool skip);
 
 std::vector<LaunchRecord> stopLaunchLog();
 

@@ -61,17 +61,17 @@ void launchUniform(
     grid.serial(loop, 0, grid.numel());
   };
   constexpr std::string_view kOp = "aten::uniform_";
-  // SIMULATOR ONLY BEGIN
-  if (const Stream stream = currentStream(); iter.numel() > 0 && isCapturing(stream)) {
-    // Each replay takes new numbers, so that step has to be in the graph too.
+  if (const Stream stream = currentStream();
+      iter.numel() > 0 && notify(&Handler::captureId, stream) != 0) {
+    // Each replay of recorded work takes new numbers, so that step has to be recorded too.
     const Operands operands(iter);
-    launchOnHost({kOp, {}, operands.writes}, stream, [=, grid = Grid(iter)]() mutable {
+    auto kernel = makeKernel([=, grid = Grid(iter)]() mutable {
       RandomBits bits = reserve(engine, words);
       draw(grid, bits);
     });
+    submit({{kOp, {}, operands.writes}, stream, std::move(kernel), {}, /*onHost=*/true});
     return;
   }
-  // SIMULATOR ONLY END
   launchOver(kOp, iter, [draw, bits = reserve(engine, words)](const Grid& grid) mutable {
     draw(grid, bits);
   });

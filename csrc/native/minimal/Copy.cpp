@@ -11,10 +11,9 @@
 #include "native/minimal/Factory.h"
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
-#include "runtime/Error.h"
-#include "runtime/allocator/HostAllocator.h"
 #include "runtime/HostSync.h"
 #include "runtime/Launch.h"
+#include "runtime/allocator/HostAllocator.h"
 
 namespace openreg::native {
 namespace {
@@ -29,7 +28,7 @@ bool sameBytes(const at::Tensor& dst, const at::Tensor& src) {
        (dst.is_non_overlapping_and_dense() && dst.strides() == src.strides()));
 }
 
-/// The kernel for strides, broadcasting and casts. It borrows the CPU's, so a port rewrites it.
+/// PORT(copy): the kernel for strides, broadcasting and casts borrows the CPU's. Write your own.
 void launchCopy(const at::Tensor& dst, const at::Tensor& src, const Stream& stream) {
   at::Tensor to = writableOverWindow(dst);
   at::Tensor from = overWindow(src);
@@ -61,28 +60,13 @@ void transfer(const at::Tensor& dst, const at::Tensor& src, bool nonBlocking) {
   checkedExtent(host);
   checkedExtent(device);
   const Stream stream = currentStream(device.device().index());
-  const at::TensorBase* const read = &src;
-  const at::TensorBase* const written = &dst;
-  const Launch what{kOp, read, written, LaunchKind::Copy};
-  void* const to = dst.mutable_data_ptr();
-  const void* const from = src.const_data_ptr();
-  const size_t size = dst.nbytes();
-  if (isCapturing(stream)) {
-    if (!nonBlocking || !isPinned(host.const_data_ptr())) {
-      checkNotCapturing(
-          "A copy to or from the host that blocks, or is not of pinned memory,", stream);
-    }
-    launch(what, stream, [=] { check(orMemcpy(to, from, size)); });
-    return;
-  }
   if (!nonBlocking) {
     declareSync(kOp);
   }
-  {
-    const LaunchScope scope(what, stream);
-    check(orMemcpyAsync(to, from, size, stream.handle()));
-  }
-  announceSubmitted(what, stream);
+  submit(
+      {.what = {kOp, {&src}, {&dst}, LaunchKind::Copy},
+       .stream = stream,
+       .copy = Memcpy{dst.mutable_data_ptr(), src.const_data_ptr(), dst.nbytes()}});
   if (!nonBlocking) {
     finishSync(stream);
   } else if (!recordHostUse(host.storage().data_ptr(), stream)) {
@@ -238,11 +222,10 @@ c10::Scalar readScalar(const at::Tensor& self) {
   const at::Tensor host = at::detail::empty_cpu({}, self.scalar_type());
   const Stream stream = currentStream(self.device().index());
   declareSync("aten::item");
-  {
-    const LaunchScope scope({"aten::item", {&self}, {}, LaunchKind::Kernel}, stream);
-    check(orMemcpyAsync(
-        host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize(), stream.handle()));
-  }
+  submit(
+      {.what = {"aten::item", {&self}},
+       .stream = stream,
+       .copy = Memcpy{host.mutable_data_ptr(), self.const_data_ptr(), self.itemsize()}});
   finishSync(stream);
   return at::native::_local_scalar_dense_cpu(host);
 }

@@ -4,8 +4,8 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/TensorFactories.h>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg::native {
 namespace {

@@ -5,8 +5,8 @@
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
+#include "runtime/allocator/Allocator.h"
 
 namespace openreg::native {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/allocator/Allocator.h"
 
-#include "runtime/allocator/Caches.h"
 #include "runtime/Launch.h"
+#include "runtime/allocator/Caches.h"
 
 namespace openreg {
 namespace {
@@ -13,9 +13,9 @@ class Allocator final : public c10::DeviceAllocator {
     const Stream stream = currentStream();
     void* pointer = nullptr;
     if (size != 0) {
-      notify(&Observer::beforeAllocate, size, stream.deviceIndex());
+      notify(&Handler::beforeAllocate, size, stream.deviceIndex());
       pointer = caches().allocate(size, stream, /*counted=*/true);
-      notify(&Observer::onAllocate, pointer, size, stream.deviceIndex());
+      notify(&Handler::onAllocate, pointer, size, stream.deviceIndex());
     }
     return {pointer, pointer, freeDeviceMemory, stream.device()};
   }
@@ -26,17 +26,10 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   void copy_data(void* dst, const void* src, size_t size) const override {
-    const Stream stream = currentStream();
-    if (isCapturing(stream)) {
-      launch({.op = "memcpy", .kind = LaunchKind::Copy}, stream, [=] {
-        check(orMemcpy(dst, src, size));
-      });
-      return;
-    }
-    if (!HostWork::isRunning()) {
-      notify(&Observer::onMove, dst, src, size, stream);
-    }
-    check(orMemcpyAsync(dst, src, size, stream.handle()));
+    submit(
+        {.what = {.op = "memcpy", .kind = LaunchKind::Copy},
+         .stream = currentStream(),
+         .copy = Memcpy{dst, src, size}});
   }
 
   bool initialized() override {
@@ -110,45 +103,6 @@ void setMemoryFraction(c10::DeviceIndex device, double fraction) {
       fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction, ". Allowed range: 0~1");
   caches().with(device, [&](BlockCache& cache) { cache.fraction = fraction; });
 }
-
-void retainPool(c10::DeviceIndex device, c10::MempoolId_t pool) {
-  caches().with(device, [&](BlockCache& cache) { cache.retainPool(pool); });
-}
-
-void releasePool(c10::DeviceIndex device, c10::MempoolId_t pool) {
-  caches().with(device, [&](BlockCache& cache) { cache.releasePool(pool); });
-}
-
-void routeToPool(const Stream& stream, c10::MempoolId_t pool) {
-  caches().with(stream.deviceIndex(), [&](BlockCache& cache) { cache.route(stream, pool); });
-}
-
-void stopRouting(const Stream& stream) {
-  caches().with(stream.deviceIndex(), [&](BlockCache& cache) { cache.unroute(stream); });
-}
-
-std::vector<SegmentState> segmentStates() {
-  return isInitialized() ? caches().segments() : std::vector<SegmentState>();
-}
-
-bool setReclaimer(bool (*reclaim)()) {
-  caches().reclaim = reclaim;
-  return true;
-}
-
-std::optional<Allocation> findAllocation(const void* address) {
-  return caches().find(address);
-}
-
-// SIMULATOR ONLY BEGIN
-void* allocateScratch(size_t size, const Stream& stream) {
-  return caches().allocate(size, stream, /*counted=*/false);
-}
-
-c10::DataPtr adoptScratch(void* pointer) {
-  return {pointer, pointer, freeDeviceMemory, {kOpenReg, caches().count(pointer)}};
-}
-// SIMULATOR ONLY END
 
 void freeDeviceMemory(void* pointer) noexcept { // NOLINT(*-exception-escape): a bad free is fatal.
   // A forked child shares the parent's memory, and may have inherited the lock held.

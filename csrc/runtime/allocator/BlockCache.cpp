@@ -29,10 +29,10 @@ size_t preferredSegmentSize(size_t size) {
 
 C10_ALWAYS_INLINE void BlockCache::report(
     Action action, const Block& block, size_t available) const {
-  if (isObserved()) {
-    const bool isSegment = action == Action::SegmentAlloc || action == Action::SegmentFree;
+  if (hasHandlers()) {
+    const bool isSegment = action == Action::SEGMENT_ALLOC || action == Action::SEGMENT_FREE;
     notify(
-        &Observer::onMemoryEvent,
+        &Handler::onMemoryEvent,
         MemoryEvent{
             action, device_, block.pointer, block.size, isSegment ? block.size : block.requested,
             block.pool->owner().stream, block.pool->owner().id, current(stats_.allocated_bytes),
@@ -41,7 +41,7 @@ C10_ALWAYS_INLINE void BlockCache::report(
 }
 
 Block* BlockCache::allocate(size_t size, const Stream& stream) {
-  if (size > settings().memory) {
+  if (size > capacity_) {
     throwOutOfMemory(poolFor(size, stream), size); // Before rounding can overflow.
   }
   if (!retiring_.empty()) {
@@ -64,20 +64,21 @@ void BlockCache::count(Block* block) {
   block->pool->add(stats_.active, 1);
   block->pool->add(stats_.active_bytes, block->size);
   block->pool->add(stats_.requested_bytes, block->requested);
-  report(Action::Alloc, *block);
+  report(Action::ALLOC, *block);
 }
 
 void BlockCache::free(Block* block) {
   if (block->counted) {
     block->pool->subtract(stats_.allocation, 1);
     block->pool->subtract(stats_.allocated_bytes, block->size);
-    report(Action::FreeRequested, *block);
+    report(Action::FREE_REQUESTED, *block);
   }
   const auto users = otherStreams_.empty() ? otherStreams_.end() : otherStreams_.find(block);
   if (users == otherStreams_.end()) {
     retire(block);
     return;
   }
+  block->retiring = true;
   retiring_.push_back({block, {users->second.begin(), users->second.end()}});
   otherStreams_.erase(users);
 }
@@ -117,7 +118,7 @@ void BlockCache::emptyCache() {
     segments_.erase(freed.pointer);
     freed.pool->removeSegment(segment);
     stats_.num_device_free++;
-    report(Action::SegmentFree, freed);
+    report(Action::SEGMENT_FREE, freed);
   }
   std::erase_if(privatePools_, [&](const auto& entry) {
     return entry.second.users == 0 && !kept.contains(entry.first);
@@ -140,43 +141,13 @@ void BlockCache::releasePool(c10::MempoolId_t pool) {
   privatePools_.at(pool).users--;
 }
 
-std::vector<SegmentState> BlockCache::segments() const {
-  std::set<const Block*> awaiting;
-  for (const Retiring& entry : retiring_) {
-    awaiting.insert(entry.block);
-  }
-  std::vector<SegmentState> all;
+void BlockCache::forEachBlock(c10::function_ref<void(const Block&)> visit) const {
   for (const auto& [pointer, first] : segments_) {
-    all.push_back(
-        {device_,
-         first->pool->owner().stream,
-         first->pool->owner().id,
-         first->pool->isSmall(),
-         {}});
     for (const Block* block = first; block != nullptr; block = block->next) {
-      BlockState state{block->pointer, block->size, 0, BlockState::Use::Free};
-      if (block->counted) {
-        state.requested = block->requested;
-        state.use =
-            awaiting.contains(block) ? BlockState::Use::AwaitingFree : BlockState::Use::Allocated;
-      }
-      all.back().blocks.push_back(state);
-    }
-  }
-  return all;
-}
-
-// SIMULATOR ONLY BEGIN
-void BlockCache::forEachIdleBlock(void (*visit)(const Block&)) const {
-  for (const auto& [key, pool] : pools_) {
-    const Stream stream(c10::Stream(c10::Stream::UNSAFE, {kOpenReg, device_}, key.first));
-    // Asking the stream itself would collect a kernel's failure.
-    if (Event(stream).query()) {
-      pool.forEachFree(visit);
+      visit(*block);
     }
   }
 }
-// SIMULATOR ONLY END
 
 BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const bool small = size <= kLargestSmallBlock;
@@ -210,7 +181,7 @@ Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
 }
 
 bool BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
-  const double allowed = fraction * static_cast<double>(settings().memory);
+  const double allowed = fraction * static_cast<double>(capacity_);
   if (static_cast<double>(current(stats_.reserved_bytes) + size) > allowed) {
     return false;
   }
@@ -224,7 +195,7 @@ bool BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
   Block* segment = pool.addSegment(static_cast<char*>(pointer), size);
   stats_.num_device_alloc++;
   segments_.emplace(segment->pointer, segment);
-  report(Action::SegmentAlloc, *segment);
+  report(Action::SEGMENT_ALLOC, *segment);
   return true;
 }
 
@@ -236,8 +207,7 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
   size_t capacity = 0;
   check(orMemGetInfo(&available, &capacity));
   report(
-      Action::OutOfMemory, {.pointer = nullptr, .size = size, .pool = &pool, .requested = size},
-      available);
+      Action::OOM, {.pointer = nullptr, .size = size, .pool = &pool, .requested = size}, available);
   const size_t allocated = current(stats_.allocated_bytes);
   const auto allowed = static_cast<size_t>(fraction * static_cast<double>(capacity));
   C10_THROW_ERROR(
@@ -259,7 +229,7 @@ void BlockCache::retire(Block* block) {
     block->pool->subtract(stats_.active_bytes, block->size);
     block->pool->subtract(stats_.requested_bytes, block->requested);
     block->counted = false;
-    report(Action::FreeCompleted, *block);
+    report(Action::FREE_COMPLETED, *block);
   }
   block->pool->put(block);
 }
@@ -271,6 +241,7 @@ void BlockCache::retireFinished(bool wait) {
     } else if (!std::ranges::all_of(entry.events, &Event::query)) {
       return false;
     }
+    entry.block->retiring = false;
     retire(entry.block);
     return true;
   });

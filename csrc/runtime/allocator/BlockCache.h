@@ -11,14 +11,15 @@
 /// freed. So a capture allocates from a private pool, whose blocks nothing else is given.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
 #include <c10/util/flat_hash_map.h>
 
 #include <list>
 #include <map>
 #include <vector>
 
-#include "runtime/allocator/BlockPool.h"
 #include "runtime/Event.h"
+#include "runtime/allocator/BlockPool.h"
 #include "runtime/allocator/MemoryEvent.h"
 
 namespace openreg {
@@ -26,7 +27,8 @@ namespace openreg {
 /// The memory of one device. Not thread-safe.
 class BlockCache {
  public:
-  explicit BlockCache(c10::DeviceIndex device) : device_(device) {}
+  explicit BlockCache(c10::DeviceIndex device)
+      : device_(device), capacity_(deviceProperties(device).totalMemory) {}
 
   /// The block starts out uncounted. Throws `OutOfMemoryError` once emptying the cache has failed
   /// to make room.
@@ -48,13 +50,8 @@ class BlockCache {
   void retainPool(c10::MempoolId_t pool);
   void releasePool(c10::MempoolId_t pool);
 
-  std::vector<SegmentState> segments() const;
-
-  // SIMULATOR ONLY BEGIN
-  /// Visits the free blocks whose contents nothing can still read: not those of a stream that has
-  /// work pending, nor those of a private pool.
-  void forEachIdleBlock(void (*visit)(const Block&)) const;
-  // SIMULATOR ONLY END
+  /// Free ones too, in order of address.
+  void forEachBlock(c10::function_ref<void(const Block&)> visit) const;
 
   c10::DeviceIndex device() const {
     return device_;
@@ -90,6 +87,7 @@ class BlockCache {
   void retireFinished(bool wait);
 
   c10::DeviceIndex device_;
+  size_t capacity_;
   Pools pools_;
   std::map<c10::MempoolId_t, PrivatePool> privatePools_;
   std::map<c10::StreamId, c10::MempoolId_t> routes_;

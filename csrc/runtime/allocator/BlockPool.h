@@ -24,9 +24,10 @@ struct Block {
   BlockPool* pool;
   Block* previous = nullptr; ///< The neighbours within the segment.
   Block* next = nullptr;
-  size_t requested : 62 = 0;
+  size_t requested : 61 = 0;
   bool free : 1 = true;
   bool counted : 1 = false; ///< In the statistics, which scratch space is not.
+  bool retiring : 1 = false; ///< Freed, but other streams may still be using it.
 
   bool isWholeSegment() const {
     return previous == nullptr && next == nullptr;
@@ -56,14 +57,6 @@ class BlockPool {
   Block* take(size_t size);
   /// Makes `block` available again, joined with its free neighbours, which may destroy it.
   void put(Block* block);
-
-  // SIMULATOR ONLY BEGIN
-  void forEachFree(void (*visit)(const Block&)) const {
-    for (const Entry& entry : free_) {
-      visit(*entry.block);
-    }
-  }
-  // SIMULATOR ONLY END
 
   /// Changes one of the cache's statistics on behalf of this pool.
   void add(StatArray& stat, size_t amount) const {

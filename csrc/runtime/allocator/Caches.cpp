@@ -24,46 +24,51 @@ void Caches::releasing(c10::DeviceIndex device, Action action) {
   const auto announce = c10::make_scope_exit([&] {
     if (cache.stats().num_device_free != before) {
       lock.unlock();
-      notify(&Observer::onDeviceComplete, device);
+      notify(&Handler::onDeviceComplete, device);
     }
   });
   action(cache);
 }
 
 void* Caches::allocate(size_t size, const Stream& stream, bool counted) {
-  void* pointer = nullptr;
-  while (pointer == nullptr) {
+  Block* block = nullptr;
+  while (block == nullptr) {
     try {
       releasing(stream.deviceIndex(), [&](BlockCache& cache) {
-        Block* block = cache.allocate(size, stream);
+        block = cache.allocate(size, stream);
         live_.emplace(block->pointer, block);
-        limitPages(*block); // SIMULATOR ONLY
         if (counted) {
           cache.count(block);
         }
-        pointer = block->pointer;
       });
     } catch (const c10::OutOfMemoryError&) {
-      if (!reclaim()) {
+      if (!notifyAll(&Handler::reclaim)) {
         throw;
       }
       with(stream.deviceIndex(), [](BlockCache& cache) { cache.stats().num_ooms--; });
     }
   }
-  return pointer;
+  if (!block->pool->isSmall()) {
+    notifyAll(&Handler::onLargeBlock, block->pointer, block->size, /*taken=*/true);
+  }
+  return block->pointer;
 }
 
 void Caches::free(void* pointer) {
-  if (isObserved()) {
+  if (hasHandlers()) {
     announceFree(pointer);
   }
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto found = live_.find(pointer);
   TORCH_INTERNAL_ASSERT(found != live_.end(), "invalid device pointer: ", pointer);
   Block* block = found->second;
   live_.erase(found);
-  pages_.put(block->pool->isSmall() ? 0 : block->size); // SIMULATOR ONLY
+  const size_t largeSize = block->pool->isSmall() ? 0 : block->size;
   block->cache().free(block);
+  lock.unlock();
+  if (largeSize != 0) {
+    notifyAll(&Handler::onLargeBlock, static_cast<char*>(pointer), largeSize, /*taken=*/false);
+  }
 }
 
 void Caches::announceFree(void* pointer) {
@@ -72,17 +77,7 @@ void Caches::announceFree(void* pointer) {
   if (block->counted) {
     const std::vector<Stream> recorded = block->cache().recordedStreams(block);
     lock.unlock();
-    notify(&Observer::onFree, pointer, c10::ArrayRef(recorded));
-  }
-}
-
-// SIMULATOR ONLY BEGIN
-void Caches::limitPages(const Block& taken) {
-  if (!taken.pool->isSmall() && pages_.take(taken.pointer, taken.size)) {
-    for (const auto& [device, cache] : caches_) {
-      cache.forEachIdleBlock([](const Block& idle) { discardPages(idle.pointer, idle.size); });
-    }
-    pages_.discarded();
+    notify(&Handler::onFree, pointer, c10::ArrayRef(recorded));
   }
 }
 
@@ -91,16 +86,15 @@ c10::DeviceIndex Caches::count(void* pointer) {
   Block* block = live_.at(pointer);
   const size_t size = block->requested;
   const c10::DeviceIndex device = block->cache().device();
-  if (isObserved()) {
+  if (hasHandlers()) {
     lock.unlock();
-    notify(&Observer::beforeAllocate, size, device);
-    notify(&Observer::onAllocate, pointer, size, device);
+    notify(&Handler::beforeAllocate, size, device);
+    notify(&Handler::onAllocate, pointer, size, device);
     lock.lock();
   }
   block->cache().count(block);
   return device;
 }
-// SIMULATOR ONLY END
 
 void Caches::recordStream(void* pointer, const Stream& stream) {
   const std::scoped_lock lock(mutex_);
@@ -110,29 +104,22 @@ void Caches::recordStream(void* pointer, const Stream& stream) {
 }
 
 void Caches::empty() {
-  reclaim();
+  notifyAll(&Handler::reclaim);
   for (c10::DeviceIndex device = 0; device < deviceCount(); ++device) {
     releasing(device, [](BlockCache& cache) { cache.emptyCache(); });
   }
 }
 
-std::vector<SegmentState> Caches::segments() {
+void Caches::forEachBlock(c10::function_ref<void(const Block&)> visit) {
   const std::scoped_lock lock(mutex_);
-  std::vector<SegmentState> all;
   for (const auto& [device, cache] : caches_) {
-    std::ranges::move(cache.segments(), std::back_inserter(all));
+    cache.forEachBlock(visit);
   }
-  return all;
 }
 
-std::optional<Allocation> Caches::find(const void* address) {
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [pointer, block] : live_) {
-    if (address >= pointer && address < block->pointer + block->size) {
-      return Allocation{pointer, block->requested};
-    }
-  }
-  return std::nullopt;
+Caches& caches() {
+  static auto& instance = *new Caches();
+  return instance;
 }
 
 } // namespace openreg

@@ -5,15 +5,13 @@
 
 #include <map>
 #include <mutex>
-#include <optional>
 
 #include "runtime/allocator/Allocator.h"
 #include "runtime/allocator/BlockCache.h"
-#include "simulator/window/IdlePages.h" // SIMULATOR ONLY
 
 namespace openreg {
 
-/// Knows each live block by its pointer, and tells observers what happens with no lock held.
+/// Knows each live block by its pointer, and tells handlers what happens with no lock held.
 /// One lock serves all devices, since a deleter is given the pointer and nothing else.
 class Caches {
  public:
@@ -23,17 +21,15 @@ class Caches {
   void* allocate(size_t size, const Stream& stream, bool counted);
   void free(void* pointer);
 
-  // SIMULATOR ONLY BEGIN
   /// Counts a live allocation that was not, and returns its device.
   c10::DeviceIndex count(void* pointer);
-  // SIMULATOR ONLY END
 
   /// Ignores memory from elsewhere, such as `from_blob`, which is its owner's to keep alive.
   void recordStream(void* pointer, const Stream& stream);
 
   void empty();
-  std::vector<SegmentState> segments();
-  std::optional<Allocation> find(const void* address);
+  /// Under the lock, device by device.
+  void forEachBlock(c10::function_ref<void(const Block&)> visit);
 
   /// Returns `action(cache)`, called under the lock.
   template <typename Action>
@@ -43,26 +39,18 @@ class Caches {
     return action(cacheOf(device));
   }
 
-  /// See `setReclaimer`.
-  bool (*reclaim)() = [] { return false; };
-
  private:
   BlockCache& cacheOf(c10::DeviceIndex device);
   template <typename Action>
   void releasing(c10::DeviceIndex device, Action action);
   void announceFree(void* pointer);
-  void limitPages(const Block& taken); // SIMULATOR ONLY
 
   std::mutex mutex_;
   std::map<c10::DeviceIndex, BlockCache> caches_;
   ska::flat_hash_map<void*, Block*> live_;
-  PageBudget pages_; // SIMULATOR ONLY
 };
 
 /// Leaked, because tensors may be freed after static destructors have run.
-inline Caches& caches() {
-  static auto& instance = *new Caches();
-  return instance;
-}
+Caches& caches();
 
 } // namespace openreg

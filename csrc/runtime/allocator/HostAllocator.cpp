@@ -65,7 +65,7 @@ PinnedAllocator& pinnedAllocator() {
 void release(void* block) {
   if (block != nullptr && !inBadFork()) {
     notify(
-        &Observer::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
+        &Handler::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
         c10::ArrayRef<Stream>());
     pinnedAllocator().free(block);
   }

@@ -1,19 +1,15 @@
 #include "simulator/daemon/Daemon.h"
 
-#include <ATen/EmptyTensor.h>
-
 #include <algorithm>
 #include <mutex>
 
+#include "runtime/Device.h"
+#include "runtime/Handler.h"
 #include "simulator/daemon/Codec.h"
-#include "simulator/daemon/Forecast.h"
 #include "simulator/daemon/Frontend.h"
 #include "simulator/daemon/Process.h"
 #include "simulator/daemon/Protocol.h"
 #include "simulator/daemon/RemoteCall.h"
-#include "runtime/Device.h"
-#include "runtime/Handler.h"
-#include "simulator/window/Redirect.h"
 
 namespace openreg::daemon {
 namespace {
@@ -56,31 +52,25 @@ bool canRunRemotely(const HostCall& call) {
       std::ranges::none_of(call.op.schema().returns(), isObject) && daemonHas(call);
 }
 
-void executeRemotely(const HostCall& call) {
-  if (!canRunRemotely(call)) {
-    executeInline(call);
-    return;
-  }
-  const Forecast forecast(call);
-  if (const Forecast::Shapes* shapes = forecast.results()) {
-    for (const auto& [sizes, strides, dtype] : *shapes) {
-      const RedirectGuard redirect(call.resultStream);
-      call.stack.emplace_back(at::Tensor(at::detail::empty_strided_cpu(sizes, strides, dtype)));
+struct Remote final : Handler {
+  Remote() : Handler(Tier::Device) {}
+
+  bool execute(const HostCall& call) override {
+    const bool isRemote = canRunRemotely(call);
+    if (isRemote) {
+      callRemote(call);
     }
-    callRemote(call, forecast.outForm(), call.stack);
-  } else {
-    callRemote(call, call.op, call.stack);
-    forecast.confirm(torch::jit::last(call.stack, call.op.schema().returns().size()));
+    return isRemote;
   }
-}
 
-/// Native kernels and copies run in this process, but a lost device must refuse them too.
-struct LossWatch final : Observer {
-  void onLaunch(const Launch& /*what*/, const Stream& /*stream*/) override {
+  // Native kernels and copies run in this process, but a lost device must refuse them too.
+
+  void onLaunch(Task& /*task*/, Next next) override {
     Process::get().checkAlive();
+    next();
   }
 
-  void beforeSync() override {
+  void beforeSync(std::string_view /*op*/) override {
     Process::get().checkAlive();
   }
 
@@ -89,15 +79,27 @@ struct LossWatch final : Observer {
   }
 };
 
-const bool followsSetting = hasDaemon = afterInit([] { exchangeEnabled(settings().daemon); });
+Remote& remote() {
+  static auto& instance = *new Remote();
+  return instance;
+}
+
+struct Starter final : Handler {
+  Starter() : Handler(Tier::Service) {}
+
+  void beforeStart() override {
+    const size_t choice = readChoice("OPENREG_EXECUTOR", {"inline", "daemon"}, "inline or daemon");
+    choice == 1 ? attach(remote()) : detach(remote());
+  }
+};
+
+[[maybe_unused]] const bool followsSetting = attach(*new Starter());
 
 } // namespace
 
 bool exchangeEnabled(bool enabled) {
   lazyInit();
-  static auto& watch = *new LossWatch();
-  enabled ? attach(watch) : detach(watch);
-  return exchangeExecutor(ExecutorOwner::Device, enabled ? executeRemotely : nullptr) != nullptr;
+  return enabled ? !attach(remote()) : detach(remote());
 }
 
 } // namespace openreg::daemon

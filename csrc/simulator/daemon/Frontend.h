@@ -1,8 +1,6 @@
 /// What the host's side needs from Python, which the bindings supply when they load.
 #pragma once
 
-#include <c10/util/FunctionRef.h>
-
 #include <string>
 #include <vector>
 
@@ -13,8 +11,6 @@ struct Frontend {
   std::vector<std::string> command;
   /// The files of the operator libraries that this process has loaded.
   std::vector<std::string> (*libraries)() = nullptr;
-  /// Whether `work`, which may call Python, ended without an error. An interrupt is passed on.
-  bool (*attempt)(c10::function_ref<void()> work) = nullptr;
 };
 
 inline Frontend frontend;

@@ -11,11 +11,11 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "runtime/Device.h"
 #include "simulator/daemon/Channel.h"
 #include "simulator/daemon/Frontend.h"
 #include "simulator/daemon/Outcome.h"
-#include "runtime/Device.h"
-#include "runtime/Error.h"
+#include "simulator/window/Mapping.h"
 
 namespace openreg::daemon {
 namespace {
@@ -34,10 +34,8 @@ std::vector<char*> daemonEnvironment() {
 }
 
 pid_t spawn(int socket) {
-  orWindow window{};
-  check(orGetWindow(&window));
   std::vector<std::string> words = frontend.command;
-  for (const int number : {socket, window.file, static_cast<int>(deviceCount()), getpid()}) {
+  for (const int number : {socket, window.file, getpid()}) {
     words.push_back(std::to_string(number));
   }
   std::vector<char*> arguments(words.size() + 1);

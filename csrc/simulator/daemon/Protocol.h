@@ -15,13 +15,8 @@ namespace openreg::daemon {
 
 /// Arguments, and after the arrow the answer.
 enum class Command : std::uint8_t {
-  DeviceCount, ///< -> count
-  GetDevice, ///< -> index
-  SetDevice, ///< index
-  ExchangeDevice, ///< index -> the previous index
-  Allocate, ///< buffer, size. The host names the buffer, so it need not wait to use it.
+  Send, ///< buffer, bytes. The host names the new buffer, so it need not wait to use it.
   Free, ///< first buffer, count. Frees those of the range that exist.
-  Send, ///< buffer, bytes
   Receive, ///< buffer -> bytes
   Store, ///< buffer, offset. Copies the buffer into device memory.
   Find, ///< libraries to load, operator -> whether the daemon has it

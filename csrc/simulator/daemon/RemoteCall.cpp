@@ -10,13 +10,13 @@
 
 #include "aten/fallback/Arguments.h"
 #include "aten/fallback/Layouts.h"
+#include "runtime/Pointers.h"
 #include "simulator/daemon/Codec.h"
 #include "simulator/daemon/Process.h"
 #include "simulator/daemon/Protocol.h"
 #include "simulator/daemon/TorchState.h"
-#include "runtime/Pointers.h"
+#include "simulator/window/Mapping.h"
 #include "simulator/window/Redirect.h"
-#include "runtime/Window.h"
 
 namespace openreg::daemon {
 namespace {
@@ -30,13 +30,12 @@ std::optional<uint64_t> sharedOffset(const c10::Storage& storage) {
   if (!inWindow(storage.data()) || attributesOf(fromWindow(storage.data())).imported != 0) {
     return std::nullopt;
   }
-  return static_cast<const char*>(storage.data()) - static_cast<const char*>(detail::window.base);
+  return static_cast<const char*>(storage.data()) - static_cast<const char*>(window.base);
 }
 
 class RemoteCall {
  public:
-  RemoteCall(const HostCall& call, const c10::OperatorHandle& op, c10::Stack& stack)
-      : call_(call), op_(op), stack_(stack) {}
+  explicit RemoteCall(const HostCall& call) : call_(call), op_(call.op), stack_(call.stack) {}
   RemoteCall(const RemoteCall&) = delete;
   RemoteCall& operator=(const RemoteCall&) = delete;
 
@@ -60,7 +59,7 @@ class RemoteCall {
       codec_.write(out, argument);
     }
     std::vector<size_t> changed;
-    for (const FallbackPlan::Argument& argument : planFor(op_).arguments) {
+    for (const FallbackPlan::Argument& argument : call_.plan.arguments) {
       if (argument.written) {
         forEachTensor(arguments[argument.position], [&](const at::Tensor& tensor) {
           changed.push_back(codec_.numberOf(tensor));
@@ -82,7 +81,6 @@ class RemoteCall {
     }
 
     Writer request;
-    request.put(Command::SetDevice, static_cast<int>(call_.device));
     std::vector<Memory> memories;
     for (const c10::Storage& storage : codec_.storages()) {
       // The storage of a zero tensor has a size, but no bytes.
@@ -90,7 +88,7 @@ class RemoteCall {
       const std::optional<uint64_t> offset = size == 0 ? 0 : sharedOffset(storage);
       memories.push_back({offset.value_or(next_), size, offset.has_value(), storage.resizable()});
       if (!offset) {
-        request.put(Command::Allocate, next_, size, Command::Send, next_);
+        request.put(Command::Send, next_);
         request.putText({static_cast<const char*>(storage.data()), size});
         ++next_;
       }
@@ -191,8 +189,8 @@ class RemoteCall {
 
 } // namespace
 
-void callRemote(const HostCall& call, const c10::OperatorHandle& op, c10::Stack& stack) {
-  RemoteCall(call, op, stack).run();
+void callRemote(const HostCall& call) {
+  RemoteCall(call).run();
 }
 
 } // namespace openreg::daemon

@@ -39,36 +39,20 @@ std::optional<c10::OperatorHandle> readOperator(Reader& in) {
 class Server {
  public:
   Server(const Startup& startup, LoadLibrary loadLibrary)
-      : deviceCount_(startup.deviceCount),
-        memory_(mapDeviceMemory(startup.memoryFile)),
-        loadLibrary_(loadLibrary) {}
+      : memory_(mapDeviceMemory(startup.memoryFile)), loadLibrary_(loadLibrary) {}
 
   void obey(Reader& in, Writer& out) {
     switch (in.get<Command>()) {
-      case Command::DeviceCount:
-        return out.put(deviceCount_);
-      case Command::GetDevice:
-        return out.put(device_);
-      case Command::ExchangeDevice:
-        out.put(device_);
-        [[fallthrough]];
-      case Command::SetDevice:
-        return setDevice(in.get<int>());
-      case Command::Allocate: {
+      case Command::Send: {
         c10::Storage& storage = buffers_[in.get<BufferId>()];
-        storage = {c10::Storage::use_byte_size_t(), in.get<int64_t>(), c10::GetCPUAllocator()};
+        const std::string_view bytes = in.getText();
+        storage = {c10::Storage::use_byte_size_t(), std::ssize(bytes), c10::GetCPUAllocator()};
+        std::ranges::copy(bytes, static_cast<char*>(storage.mutable_data()));
         return;
       }
       case Command::Free: {
         const auto first = in.get<BufferId>();
         buffers_.erase(buffers_.lower_bound(first), buffers_.lower_bound(first + in.get<size_t>()));
-        return;
-      }
-      case Command::Send: {
-        const std::span<char> target = buffer(in.get<BufferId>());
-        const std::string_view bytes = in.getText();
-        TORCH_CHECK_VALUE(bytes.size() == target.size(), "The data do not fit the buffer.");
-        std::ranges::copy(bytes, target.begin());
         return;
       }
       case Command::Receive: {
@@ -91,13 +75,6 @@ class Server {
   }
 
  private:
-  void setDevice(int device) {
-    TORCH_CHECK(
-        device >= 0 && device < deviceCount_, "Invalid device index ", device, ": there are ",
-        deviceCount_, " devices.");
-    device_ = device;
-  }
-
   std::span<char> buffer(BufferId id) {
     const auto found = buffers_.find(id);
     TORCH_CHECK_VALUE(found != buffers_.end(), "The device process has no buffer ", id, ".");
@@ -170,8 +147,6 @@ class Server {
     out.append(described);
   }
 
-  int deviceCount_;
-  int device_ = 0;
   std::span<char> memory_;
   std::map<BufferId, c10::Storage> buffers_;
   LoadLibrary loadLibrary_;

@@ -10,7 +10,6 @@ namespace openreg::daemon {
 struct Startup {
   int socket;
   int memoryFile;
-  int deviceCount;
   int host; ///< The process that it must not outlive.
 };
 

@@ -1,8 +1,7 @@
 #include "simulator/graph/Arguments.h"
 
-#include "simulator/graph/Tensors.h"
 #include "native/minimal/WindowTensor.h"
-#include "runtime/Device.h"
+#include "simulator/graph/Tensors.h"
 
 namespace openreg::graph {
 
@@ -40,7 +39,7 @@ void callKernel(
   const c10::DispatchKeySet keys(backend);
   executor(
       {plan, op, plan.isFactory ? keys.add(c10::DispatchKey::BackendSelect) : keys, stack,
-       currentDevice(), /*resultStream=*/nullptr});
+       /*resultStream=*/nullptr});
 }
 
 } // namespace openreg::graph

@@ -6,10 +6,10 @@
 #include <thread>
 #include <unordered_map>
 
+#include "runtime/Handler.h"
+#include "runtime/Pointers.h"
+#include "runtime/allocator/Caches.h"
 #include "simulator/graph/FallbackCapture.h"
-#include "runtime/allocator/Allocator.h"
-#include "runtime/Capture.h"
-#include "runtime/Device.h"
 
 namespace openreg::graph {
 namespace {
@@ -42,8 +42,10 @@ struct Capture {
   }
 };
 
-class Captures final : public Capturer {
+class Captures final : public Handler {
  public:
+  Captures() : Handler(Tier::Record) {}
+
   uint64_t begin(const Stream& stream, c10::MempoolId_t pool, at::GraphCaptureMode mode) {
     const std::scoped_lock lock(mutex_);
     TORCH_CHECK(find(stream) == nullptr, "The current stream is already capturing a graph.");
@@ -51,8 +53,7 @@ class Captures final : public Capturer {
     join(
         all_.emplace(id, Capture{id, stream, pool, mode, std::this_thread::get_id()}).first->second,
         stream);
-    setCapturer(this);
-    captureFallbacks(true);
+    attach(*this);
     return id;
   }
 
@@ -60,13 +61,12 @@ class Captures final : public Capturer {
     const std::scoped_lock lock(mutex_);
     auto entry = all_.extract(id);
     if (all_.empty()) {
-      captureFallbacks(false);
-      setCapturer(nullptr);
+      detach(*this);
     }
     Capture& capture = entry.mapped();
     Progress& reached = capture.streams.at(capture.origin);
     for (auto& [stream, progress] : capture.streams) {
-      stopRouting(stream);
+      caches().with(stream.deviceIndex(), [on = stream](BlockCache& cache) { cache.unroute(on); });
       if (reached[stream.handle()] < progress[stream.handle()] && capture.result.failure.empty()) {
         capture.result.failure = c10::str(
             "openreg error: capturing stream has unjoined work. It has to wait for stream ",
@@ -82,12 +82,31 @@ class Captures final : public Capturer {
     return capture == nullptr ? 0 : capture->id;
   }
 
-  void record(
-      const Launch& what,
-      const Stream& stream,
-      std::unique_ptr<detail::Kernel> kernel,
-      bool onHost) override {
-    Node node(what, std::move(kernel), onHost);
+  void onLaunch(Task& task, Next next) override {
+    const Launch& what = task.what;
+    const Stream& stream = task.stream;
+    if (captureId(stream) == 0) {
+      next();
+      return;
+    }
+    if (task.op != nullptr) {
+      captureFallback(task); // Which launches a kernel in its place.
+      return;
+    }
+    if (task.copy) {
+      const auto isPageable = [](const void* pointer) {
+        return attributesOf(pointer).type == orMemoryTypeUnregistered;
+      };
+      if (isPageable(task.copy->to) || isPageable(task.copy->from)) {
+        refuseCapture("A copy to or from the host that is not of pinned memory", stream);
+      }
+      task.kernel =
+          makeKernel([copy = *task.copy] { check(orMemcpy(copy.to, copy.from, copy.size)); });
+    }
+    if (!task.kernel || task.isDeferred) {
+      refuseCapture(what.op, stream);
+    }
+    Node node(what, std::move(task.kernel), task.onHost);
     const std::scoped_lock lock(mutex_);
     Capture* capture = find(stream);
     TORCH_CHECK(capture != nullptr, "Another thread ended the capture during ", what.op);
@@ -95,7 +114,7 @@ class Captures final : public Capturer {
     ++capture->streams.at(stream)[stream.handle()];
   }
 
-  bool recordEvent(orEvent_t event, const Stream& stream) override {
+  bool onEventRecord(orEvent_t event, const Stream& stream) override {
     const std::scoped_lock lock(mutex_);
     forget(event);
     Capture* capture = find(stream);
@@ -105,47 +124,31 @@ class Captures final : public Capturer {
     return capture != nullptr;
   }
 
-  bool waitEvent(orEvent_t event, const Stream& waiter) override {
+  bool onEventWait(orEvent_t event, const Stream& waiter) override {
     const std::scoped_lock lock(mutex_);
     Capture* source = find(event);
     return wait(source, source == nullptr ? Progress() : source->events.at(event), waiter);
   }
 
-  bool waitStream(const Stream& stream, const Stream& waiter) override {
+  bool onStreamWait(const Stream& stream, const Stream& waiter) override {
     const std::scoped_lock lock(mutex_);
     Capture* source = find(stream);
     return wait(source, source == nullptr ? Progress() : source->streams.at(stream), waiter);
   }
 
-  void destroyEvent(orEvent_t event) override {
+  void onEventDestroy(orEvent_t event) override {
     const std::scoped_lock lock(mutex_);
     forget(event);
   }
 
-  void checkNotCapturing(std::string_view op, const Stream& stream) override {
+  void beforeHostCall(std::string_view op, const Subject& subject) override {
     const std::scoped_lock lock(mutex_);
-    if (Capture* capture = find(stream)) {
+    if (Capture* capture = std::visit([&](const auto& each) { return find(each); }, subject)) {
       capture->refuse(op);
     }
   }
 
-  void checkNotCapturing(std::string_view op, orEvent_t event) override {
-    const std::scoped_lock lock(mutex_);
-    if (Capture* capture = find(event)) {
-      capture->refuse(op);
-    }
-  }
-
-  void checkNotCapturing(std::string_view op, c10::DeviceIndex device) override {
-    const std::scoped_lock lock(mutex_);
-    for (auto& [id, capture] : all_) {
-      if (capture.origin.deviceIndex() == device) {
-        capture.refuse(op);
-      }
-    }
-  }
-
-  void checkHostMayWait(std::string_view op) override {
+  void beforeSync(std::string_view op) override {
     const Stream current = currentStream();
     const std::scoped_lock lock(mutex_);
     for (auto& [id, capture] : all_) {
@@ -177,6 +180,12 @@ class Captures final : public Capturer {
     return found == all_.end() ? nullptr : &found->second;
   }
 
+  Capture* find(c10::DeviceIndex device) {
+    const auto found = std::ranges::find_if(
+        all_, [&](const auto& entry) { return entry.second.origin.deviceIndex() == device; });
+    return found == all_.end() ? nullptr : &found->second;
+  }
+
   void forget(orEvent_t event) {
     for (auto& [id, capture] : all_) {
       capture.events.erase(event);
@@ -185,7 +194,8 @@ class Captures final : public Capturer {
 
   static void join(Capture& capture, const Stream& stream) {
     capture.streams.try_emplace(stream);
-    routeToPool(stream, capture.pool);
+    caches().with(
+        stream.deviceIndex(), [&](BlockCache& cache) { cache.route(stream, capture.pool); });
   }
 
   bool wait(Capture* source, const Progress& awaited, const Stream& waiter) {
@@ -228,6 +238,14 @@ Captures& captures() {
 
 uint64_t beginCapture(const Stream& stream, c10::MempoolId_t pool, at::GraphCaptureMode mode) {
   return captures().begin(stream, pool, mode);
+}
+
+bool isCapturing(const Stream& stream) {
+  return notify(&Handler::captureId, stream) != 0;
+}
+
+void refuseCapture(std::string_view op, const Stream& stream) {
+  notify(&Handler::beforeHostCall, op, stream);
 }
 
 Captured endCapture(uint64_t id) {

@@ -19,6 +19,11 @@ namespace openreg::graph {
 /// Returns the capture's id. `pool` must stay retained until the capture ends.
 uint64_t beginCapture(const Stream& stream, c10::MempoolId_t pool, at::GraphCaptureMode mode);
 
+bool isCapturing(const Stream& stream);
+
+/// If `stream` is capturing, throws and spoils the capture. For `op`, which no graph can repeat.
+void refuseCapture(std::string_view op, const Stream& stream);
+
 struct Captured {
   std::vector<Node> nodes;
   std::string failure; ///< Why the nodes cannot be used. Empty if they can.

@@ -7,15 +7,15 @@
 #include "aten/fallback/Fallback.h"
 #include "aten/fallback/Layouts.h"
 #include "aten/fallback/StandIns.h"
-#include "simulator/graph/Arguments.h"
-#include "simulator/graph/Tensors.h"
-#include "simulator/graph/Trial.h"
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/Generator.h"
-#include "runtime/HostSync.h"
 #include "runtime/Launch.h"
 #include "runtime/Window.h"
+#include "simulator/graph/Arguments.h"
+#include "simulator/graph/Captures.h"
+#include "simulator/graph/ResultShapes.h"
+#include "simulator/graph/Tensors.h"
 
 namespace openreg::graph {
 namespace {
@@ -71,8 +71,7 @@ struct Replay {
     const c10::OperatorHandle handle = op ? *op
                                           : c10::Dispatcher::singleton().findSchemaOrThrow(
                                                 name.name.c_str(), name.overload_name.c_str());
-    callKernel(
-        currentExecutor(), op ? *plan : planFor(handle), handle, c10::DispatchKey::CPU, stack);
+    callKernel(execute, op ? *plan : planFor(handle), handle, c10::DispatchKey::CPU, stack);
     std::vector<at::Tensor> made = tensorsIn(stack);
     made.insert(made.end(), written.begin(), written.end());
     TORCH_CHECK(made.size() == targets.size(), name, " changed its number of results on replay");
@@ -110,12 +109,9 @@ struct Replay {
 /// Throws for a call that no graph can hold. Returns the arguments that it writes.
 std::vector<at::Tensor> checkCapturable(
     const FallbackPlan& plan, c10::ArrayRef<c10::IValue> arguments, const Stream& stream) {
-  if (syncsOnCuda(plan.sync, arguments)) {
-    declareSync(plan.op);
-  }
   const auto refuseIf = [&](bool condition, const char* circumstance) {
     if (condition) {
-      checkNotCapturing(c10::str(plan.op, ", with ", circumstance, ","), stream);
+      refuseCapture(c10::str(plan.op, ", with ", circumstance, ","), stream);
     }
   };
   DeviceCheck check(plan.op);
@@ -141,14 +137,15 @@ std::vector<at::Tensor> checkCapturable(
   return written;
 }
 
-bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c10::Stack& stack) {
-  const Stream stream = currentStream();
-  if (!isCapturing(stream)) {
-    return false;
-  }
+} // namespace
+
+void captureFallback(const Task& task) {
+  const c10::OperatorHandle& op = *task.op;
+  const FallbackPlan& plan = planFor(op);
+  const Stream& stream = task.stream;
+  c10::Stack& stack = *task.stack;
   const c10::Stack arguments = torch::jit::last(stack, plan.argumentCount).vec();
   const std::vector<at::Tensor> written = checkCapturable(plan, arguments, stream);
-  reportFallback(op);
   c10::Stack results = emptyResults(plan, op, arguments, written);
 
   WindowViews views;
@@ -167,7 +164,7 @@ bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c1
   std::vector<const at::TensorBase*> writes;
   for (const at::Tensor& tensor : outputs) {
     if (!isPlain(tensor)) {
-      checkNotCapturing(plan.op + ", with a sparse, nested or quantized result,", stream);
+      refuseCapture(plan.op + ", with a sparse, nested or quantized result,", stream);
     }
     replay.targets.push_back(views.another(tensor));
     writes.push_back(&tensor);
@@ -176,28 +173,13 @@ bool captureFallback(const FallbackPlan& plan, const c10::OperatorHandle& op, c1
     replay.written.push_back(views.of(tensor));
   }
 
-  std::vector<at::Tensor> inputs;
-  for (const FallbackPlan::Argument& argument : plan.arguments) {
-    if (argument.isReadIn(arguments)) {
-      std::ranges::move(tensorsIn(arguments[argument.position]), std::back_inserter(inputs));
-    }
-  }
-  std::vector<const at::TensorBase*> reads;
-  reads.reserve(inputs.size());
-  for (const at::Tensor& tensor : inputs) {
-    reads.push_back(&tensor);
-  }
-
-  launchOnHost({plan.op, reads, writes, LaunchKind::Fallback}, stream, std::move(replay));
+  submit(
+      {.what = {plan.op, task.what.reads, writes, LaunchKind::Fallback},
+       .stream = stream,
+       .kernel = makeKernel(std::move(replay)),
+       .onHost = true});
   torch::jit::drop(stack, plan.argumentCount);
   std::ranges::move(results, std::back_inserter(stack));
-  return true;
-}
-
-} // namespace
-
-void captureFallbacks(bool on) {
-  setInterceptor(on ? captureFallback : nullptr);
 }
 
 } // namespace openreg::graph

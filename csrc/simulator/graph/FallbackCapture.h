@@ -6,9 +6,12 @@
 /// through the window, and copies what it returns into them.
 #pragma once
 
+#include "runtime/Launch.h"
+
 namespace openreg::graph {
 
-/// Whether to take over the fallback's calls on capturing streams.
-void captureFallbacks(bool on);
+/// Records a fallback call on a capturing stream, and leaves its results, still empty, on its
+/// stack.
+void captureFallback(const Task& task);
 
 } // namespace openreg::graph

@@ -9,9 +9,9 @@
 #include <mutex>
 #include <optional>
 
-#include "simulator/graph/Captures.h"
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
+#include "runtime/allocator/Caches.h"
+#include "simulator/graph/Captures.h"
 
 namespace openreg::graph {
 namespace {
@@ -47,7 +47,7 @@ class Graph final : public at::GraphImplInterface {
         stream != defaultStream(),
         "openreg graphs must be captured on a non-default stream. They can be replayed on any.");
     pool_ = pool == c10::MempoolId_t() ? newPool() : pool;
-    retainPool(stream.deviceIndex(), pool_);
+    caches().with(stream.deviceIndex(), [&](BlockCache& cache) { cache.retainPool(pool_); });
     origin_ = stream;
     try {
       capture_ = beginCapture(stream, pool_, mode);
@@ -91,7 +91,7 @@ class Graph final : public at::GraphImplInterface {
     checkCaptured("replay");
     const DeviceGuard onDevice(resolveDevice(origin_->deviceIndex()));
     const Stream stream = currentStream();
-    checkNotCapturing("A replay", stream);
+    refuseCapture("A replay", stream);
     // Replays share their memory, so as on CUDA each follows the last.
     if (previous_ && !isCapturing(*previous_)) {
       stream.wait(*previous_);
@@ -100,9 +100,9 @@ class Graph final : public at::GraphImplInterface {
     for (const Node& node : nodes_) {
       node.holdHostMemory(stream);
     }
-    if (isObserved()) {
+    if (hasHandlers()) {
       for (const Node& node : nodes_) {
-        node.replayObserved(stream);
+        node.replayAlone(stream);
       }
       return;
     }
@@ -111,11 +111,7 @@ class Graph final : public at::GraphImplInterface {
         kernel->run();
       }
     };
-    if (onHost_) {
-      launchOnHost({kReplay}, stream, std::move(runAll));
-    } else {
-      launch({kReplay}, stream, std::move(runAll));
-    }
+    submit({{kReplay}, stream, makeKernel(std::move(runAll)), {}, onHost_});
   }
 
   void reset() override {
@@ -150,7 +146,7 @@ class Graph final : public at::GraphImplInterface {
   }
 
  private:
-  using Kernels = std::vector<std::shared_ptr<detail::Kernel>>;
+  using Kernels = std::vector<std::shared_ptr<Kernel>>;
 
   void checkCaptured(const char* call) const {
     TORCH_CHECK(kernels_, "Called ", call, "() without a preceding successful capture.");
@@ -162,7 +158,7 @@ class Graph final : public at::GraphImplInterface {
       endCapture(std::exchange(capture_, 0));
     }
     if (origin_) {
-      releasePool(origin_->deviceIndex(), pool_);
+      caches().with(origin_->deviceIndex(), [&](BlockCache& cache) { cache.releasePool(pool_); });
     }
     origin_.reset();
     previous_.reset();

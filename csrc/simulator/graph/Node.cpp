@@ -9,7 +9,7 @@
 
 namespace openreg::graph {
 
-Node::Node(const Launch& what, std::unique_ptr<detail::Kernel> kernel, bool onHost)
+Node::Node(const Launch& what, std::unique_ptr<Kernel> kernel, bool onHost)
     : op_(what.op), kind_(what.kind), kernel_(std::move(kernel)), onHost_(onHost) {
   const auto has = [](c10::ArrayRef<const at::TensorBase*> list, const at::TensorBase& tensor) {
     return std::ranges::any_of(list, [&](const auto* each) { return each->is_same(tensor); });
@@ -53,7 +53,7 @@ void Node::holdHostMemory(const Stream& stream) const {
   }
 }
 
-void Node::replayObserved(const Stream& stream) const {
+void Node::replayAlone(const Stream& stream) const {
   std::deque<at::Tensor> tensors;
   std::vector<const at::TensorBase*> reads;
   std::vector<const at::TensorBase*> writes;
@@ -81,18 +81,11 @@ void Node::replayObserved(const Stream& stream) const {
       }
     }
   }
-  const Launch what{op_, reads, writes, kind_, partial};
-  if (onHost_) {
-    const HostWork work(what, stream);
-    kernel_->run();
-  } else {
-    launch(what, stream, [kernel = kernel_] { kernel->run(); });
-  }
-  if (kind_ == LaunchKind::Fallback) {
-    announceSubmitted({op_, {}, writes, kind_}, stream);
-  } else if (pinned_) {
-    announceSubmitted(what, stream);
-  }
+  submit(
+      {.what = {op_, reads, writes, kind_, partial},
+       .stream = stream,
+       .kernel = makeKernel([kernel = kernel_] { kernel->run(); }),
+       .onHost = onHost_});
 }
 
 } // namespace openreg::graph

@@ -15,7 +15,7 @@ namespace openreg::graph {
 /// One captured launch. It keeps no device memory alive, so a capture can reuse what it frees.
 class Node {
  public:
-  Node(const Launch& what, std::unique_ptr<detail::Kernel> kernel, bool onHost);
+  Node(const Launch& what, std::unique_ptr<Kernel> kernel, bool onHost);
 
   const std::string& op() const {
     return op_;
@@ -26,16 +26,16 @@ class Node {
     return onHost_;
   }
 
-  const std::shared_ptr<detail::Kernel>& kernel() const {
+  const std::shared_ptr<Kernel>& kernel() const {
     return kernel_;
   }
 
   /// Call before each replay. Keeps the pinned memory of a copy valid for the work that follows.
   void holdHostMemory(const Stream& stream) const;
 
-  /// Launches this node alone, so that observers see it. An empty tensor keeps the place of each
+  /// Launches this node alone, so that handlers see it. An empty tensor keeps the place of each
   /// that no longer exists.
-  void replayObserved(const Stream& stream) const;
+  void replayAlone(const Stream& stream) const;
 
  private:
   struct Operand {
@@ -55,7 +55,7 @@ class Node {
   std::vector<Operand> operands_;
   c10::Storage pinned_; ///< Of a copy to or from the host.
   const void* pinnedData_ = nullptr;
-  std::shared_ptr<detail::Kernel> kernel_;
+  std::shared_ptr<Kernel> kernel_;
   bool onHost_;
 };
 

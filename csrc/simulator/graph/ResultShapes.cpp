@@ -1,4 +1,4 @@
-#include "simulator/graph/Trial.h"
+#include "simulator/graph/ResultShapes.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
@@ -8,12 +8,12 @@
 #include <cstring>
 
 #include "aten/fallback/StandIns.h"
-#include "simulator/graph/Arguments.h"
-#include "simulator/graph/Tensors.h"
 #include "native/minimal/Factory.h"
 #include "native/minimal/WindowTensor.h"
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
+#include "runtime/allocator/Allocator.h"
+#include "simulator/graph/Arguments.h"
+#include "simulator/graph/Tensors.h"
 
 namespace openreg::graph {
 namespace {
@@ -75,7 +75,7 @@ c10::Stack tryOnBlanks(
       [](const c10::IValue& /*generator*/) { return at::detail::createCPUGenerator(); });
   // A user's executor may know an operator that the CPU does not.
   const bool hasKernel = op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
-  callKernel(hasKernel ? executeInline : currentExecutor(), plan, op, c10::DispatchKey::CPU, stack);
+  callKernel(hasKernel ? executeInline : execute, plan, op, c10::DispatchKey::CPU, stack);
   standIns.followResizes();
   for (const at::Tensor& tensor : written) {
     standIns.writeBack(tensor);

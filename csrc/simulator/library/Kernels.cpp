@@ -4,8 +4,9 @@
 
 #include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
-#include "simulator/library/PythonCall.h"
+#include "runtime/Handler.h"
 #include "runtime/QuietWarnings.h"
+#include "simulator/library/PythonCall.h"
 
 namespace openreg {
 namespace {
@@ -59,28 +60,35 @@ py::object& fallbackFinder() {
   return finder;
 }
 
-void executeInPython(const HostCall& call) {
-  // A fallback that uses the device itself must not be asked to serve those calls too.
-  thread_local bool isInside = false;
-  if (!isInside) {
-    const py::gil_scoped_acquire gil;
-    if (const py::object finder = fallbackFinder(); !finder.is_none()) {
-      isInside = true;
-      const auto leave = c10::make_scope_exit([] { isInside = false; });
-      const c10::OperatorName& name = call.op.operator_name();
-      callPython(call, finder(name.name, name.overload_name));
-      return;
+struct PythonFallback final : Handler {
+  PythonFallback() : Handler(Tier::User) {}
+
+  bool execute(const HostCall& call) override {
+    // A fallback that uses the device itself must not be asked to serve those calls too.
+    thread_local bool isInside = false;
+    if (isInside) {
+      return false;
     }
+    const py::gil_scoped_acquire gil;
+    const py::object finder = fallbackFinder();
+    if (finder.is_none()) {
+      return false;
+    }
+    isInside = true;
+    const auto leave = c10::make_scope_exit([] { isInside = false; });
+    const c10::OperatorName& name = call.op.operator_name();
+    callPython(call, finder(name.name, name.overload_name));
+    return true;
   }
-  executeInline(call);
-}
+};
 
 void bindKernels(py::module_& m) {
   py::class_<KernelRegistration>(m, "KernelRegistration")
       .def(py::init<const std::string&, py::object>())
       .def("remove", &KernelRegistration::remove);
   m.def("set_fallback", [](py::object finder) {
-    exchangeExecutor(ExecutorOwner::User, finder.is_none() ? nullptr : executeInPython);
+    static auto& handler = *new PythonFallback();
+    finder.is_none() ? detach(handler) : attach(handler);
     fallbackFinder() = std::move(finder);
   });
 }

@@ -12,15 +12,20 @@ namespace {
 /// Memory is freed on any thread, under any lock and in the middle of garbage collection, where
 /// Python must not be called. So lines are queued, and written at the next launch or by the main
 /// thread between two bytecodes.
-class DebugLog final : public Observer {
+class DebugLog final : public Handler {
  public:
-  void onLaunch(const Launch& what, const Stream& stream) override {
+  DebugLog() : Handler(Tier::Watch) {}
+
+  void onLaunch(Task& task, Next next) override {
+    const Launch& what = task.what;
+    const Stream& stream = task.stream;
     const char* kind = what.kind == LaunchKind::Fallback ? "host kernel " : "kernel ";
     add(c10::str(kind, what.op, " on ", stream.device(), ", stream ", stream.unwrap().id()));
     if (Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr) {
       const py::gil_scoped_acquire gil;
       flush();
     }
+    next();
   }
 
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {

@@ -18,6 +18,7 @@ struct Work {
   std::string callSite;
   c10::Stream stream;
   Tick tick;
+  bool isCollective; ///< Also true of a send or a receive.
 };
 
 /// One launch's use of one tensor.

@@ -1,6 +1,5 @@
 // Binds the sanitizer and its kin, and gives them their view of Python.
 #include <pybind11/stl.h>
-#include <unistd.h>
 
 #include <string_view>
 
@@ -86,21 +85,8 @@ void raise(const Finding& finding) {
   throw py::error_already_set();
 }
 
-/// `faulthandler.dump_traceback`, found early: a fault may be handled on a small stack.
-PyObject* dumpTraceback = nullptr;
-
-void printStack() {
-  if (Py_IsInitialized() != 0) {
-    const py::gil_scoped_acquire gil;
-    // By descriptor, since `sys.stderr` may have been replaced.
-    Py_XDECREF(PyObject_CallFunction(dumpTraceback, "i", STDERR_FILENO));
-  }
-}
-
 void bindChecks(py::module_& m) {
-  sanitizer::frontend = {.callSite = callSite, .raise = raise, .printStack = printStack};
-  dumpTraceback =
-      py::object(py::module_::import("faulthandler").attr("dump_traceback")).release().ptr();
+  sanitizer::frontend = {.callSite = callSite, .raise = raise};
   const py::object modules = py::module_::import("sys").attr("modules");
   for (const char* package : {"torch", "numpy", "openreg"}) {
     if (modules.contains(package)) { // torch has imported NumPy, if it is installed.

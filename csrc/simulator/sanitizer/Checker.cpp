@@ -59,9 +59,10 @@ Operand bytesOf(
 } // namespace
 
 std::shared_ptr<const Work> Checker::newWork(
-    std::string_view op, const Stream& stream, std::string site) {
-  return std::make_shared<const Work>(
-      Work{std::string(op), std::move(site), stream, clocks.launchOn(stream)});
+    const Launch& what, const Stream& stream, std::string site) {
+  return std::make_shared<const Work>(Work{
+      std::string(what.op), std::move(site), stream, clocks.launchOn(stream),
+      what.kind == LaunchKind::Collective});
 }
 
 std::vector<Operand> Checker::locateOperands(
@@ -77,7 +78,7 @@ std::vector<Operand> Checker::locateOperands(
 std::optional<Finding> Checker::begin(
     const Launch& what, const Stream& stream, std::string callSite, Submission& submission) {
   const OpTraits traits = traitsOf(what);
-  submission = {.work = newWork(what.op, stream, std::move(callSite))};
+  submission = {.work = newWork(what, stream, std::move(callSite))};
   const std::vector<Operand> operands = locateOperands(what, traits, submission);
   if (auto finding = checkOrder(operands, stream)) {
     return finding;
@@ -140,7 +141,7 @@ std::optional<Finding> Checker::end(
 
 std::optional<Finding> Checker::move(
     char* to, char* from, int64_t size, const Stream& stream, std::string callSite) {
-  const auto work = newWork("a storage's resize or copy", stream, std::move(callSite));
+  const auto work = newWork({"a storage's resize or copy"}, stream, std::move(callSite));
   const std::vector<Operand> operands{
       bytesOf(shadow, from, size, /*writes=*/false, work),
       bytesOf(shadow, to, size, /*writes=*/true, work)};

@@ -32,7 +32,7 @@ class Checker {
   PinnedGuards guards;
 
  private:
-  std::shared_ptr<const Work> newWork(std::string_view op, const Stream& stream, std::string site);
+  std::shared_ptr<const Work> newWork(const Launch& what, const Stream& stream, std::string site);
   std::vector<Operand> locateOperands(
       const Launch& what, OpTraits traits, const Submission& submission);
   std::optional<Finding> checkOrder(const std::vector<Operand>& operands, const Stream& stream);

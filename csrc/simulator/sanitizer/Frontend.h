@@ -14,8 +14,6 @@ struct Frontend {
   std::string (*callSite)();
   /// Throws the exception for `finding`.
   void (*raise)(const Finding& finding);
-  /// Writes the program's stack to the standard error, in a process that is about to die.
-  void (*printStack)();
 };
 
 inline Frontend frontend{};

@@ -24,12 +24,12 @@ void keepLatest(std::vector<Access>& latest, const Access& access) {
 }
 
 const Access* History::findRace(const Access& access, const Clock& clock) const {
-  for (const Lane& lane : lanes_) {
-    if (!lane.writes && !access.writes) {
+  for (const Timeline& timeline : timelines_) {
+    if (!timeline.writes && !access.writes) {
       continue;
     }
-    for (auto earlier = lane.accesses.rbegin();
-         earlier != lane.accesses.rend() && !clock.covers(earlier->work->tick); ++earlier) {
+    for (auto earlier = timeline.accesses.rbegin();
+         earlier != timeline.accesses.rend() && !clock.covers(earlier->work->tick); ++earlier) {
       if (earlier->meets(access)) {
         return &*earlier;
       }
@@ -40,13 +40,13 @@ const Access* History::findRace(const Access& access, const Clock& clock) const 
 
 void History::add(Access access, const Clock& host) {
   const size_t stream = access.work->tick.stream;
-  auto lane = std::ranges::find_if(lanes_, [&](const Lane& each) {
+  auto timeline = std::ranges::find_if(timelines_, [&](const Timeline& each) {
     return each.stream == stream && each.writes == access.writes;
   });
-  if (lane == lanes_.end()) {
-    lane = lanes_.insert(lane, {stream, access.writes, {}});
+  if (timeline == timelines_.end()) {
+    timeline = timelines_.insert(timeline, {stream, access.writes, {}});
   }
-  std::vector<Access>& accesses = lane->accesses;
+  std::vector<Access>& accesses = timeline->accesses;
   // What races with an earlier access to the same bytes on this stream races with this one too.
   const auto recent = accesses.end() - static_cast<ptrdiff_t>(std::min(accesses.size(), kRecent));
   accesses.erase(
@@ -68,8 +68,8 @@ void History::add(Access access, const Clock& host) {
 
 std::vector<Access> History::latest() const {
   std::vector<Access> result;
-  for (const Lane& lane : lanes_) {
-    keepLatest(result, lane.accesses.back());
+  for (const Timeline& timeline : timelines_) {
+    keepLatest(result, timeline.accesses.back());
   }
   return result;
 }

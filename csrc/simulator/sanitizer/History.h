@@ -23,12 +23,12 @@ class History {
 
  private:
   /// The reads or the writes of one stream, oldest first.
-  struct Lane {
+  struct Timeline {
     size_t stream;
     bool writes;
     std::vector<Access> accesses;
   };
-  std::vector<Lane> lanes_;
+  std::vector<Timeline> timelines_;
 };
 
 } // namespace openreg::sanitizer

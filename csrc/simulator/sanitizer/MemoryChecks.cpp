@@ -12,7 +12,9 @@
 namespace openreg::sanitizer {
 namespace {
 
-struct OomInjector final : Observer {
+struct OomInjector final : Handler {
+  OomInjector() : Handler(Tier::Check) {}
+
   void beforeAllocate(size_t size, c10::DeviceIndex device) override {
     const std::scoped_lock lock(mutex);
     bool fails = false;
@@ -30,7 +32,9 @@ struct OomInjector final : Observer {
   int64_t nextToken = 0;
 };
 
-struct Tracker final : Observer {
+struct Tracker final : Handler {
+  Tracker() : Handler(Tier::Watch) {}
+
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {
     std::string site = frontend.callSite();
     const std::scoped_lock lock(mutex);

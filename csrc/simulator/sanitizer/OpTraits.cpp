@@ -38,7 +38,7 @@ Table makeTable() {
 
 OpTraits traitsOf(const Launch& what) {
   constexpr std::string_view kAten = "aten::";
-  if (isCollective(what.op)) { // Padding that nothing wrote is often sent along.
+  if (what.kind == LaunchKind::Collective) { // Padding that nothing wrote is often sent along.
     return {what.op.find("reduce") == std::string_view::npos ? Use::Moves : Use::Computes};
   }
   if (!what.op.starts_with(kAten)) {

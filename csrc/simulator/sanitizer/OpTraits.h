@@ -20,11 +20,6 @@ struct OpTraits {
   std::optional<size_t> selector; ///< Which of its reads is an index or a mask, and so not moved.
 };
 
-/// Also true of a send or a receive.
-inline bool isCollective(std::string_view op) {
-  return op.starts_with("occl::");
-}
-
 OpTraits traitsOf(const Launch& what);
 
 } // namespace openreg::sanitizer

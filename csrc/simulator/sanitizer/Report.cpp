@@ -43,7 +43,7 @@ std::string nowLine(const Access& access) {
 }
 
 std::string waitCall(const Access& earlier, const Access& now) {
-  if (isCollective(earlier.work->op)) {
+  if (earlier.work->isCollective) {
     return "wait() on the Work of " + earlier.work->op;
   }
   return c10::str(variableFor(now), ".wait_stream(", variableFor(earlier), ")");

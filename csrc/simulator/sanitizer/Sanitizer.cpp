@@ -10,10 +10,9 @@
 #include <mutex>
 
 #include "runtime/Device.h"
-#include "runtime/Strictness.h"
 #include "simulator/sanitizer/Checker.h"
-#include "simulator/window/Faults.h"
 #include "simulator/sanitizer/Frontend.h"
+#include "simulator/window/Faults.h"
 
 namespace openreg::sanitizer {
 namespace {
@@ -24,14 +23,15 @@ thread_local Submission submission;
 
 bool resolveFault(const char* address);
 
-class Sanitizer final : public Observer {
+class Sanitizer final : public Handler {
  public:
+  Sanitizer() : Handler(Tier::Check) {}
+
   void start() {
     const std::scoped_lock lock(mutex_);
     if (depth_++ == 0) {
       checker_ = std::make_unique<Checker>();
       attach(*this);
-      strictChecks = true;
     }
   }
 
@@ -42,7 +42,6 @@ class Sanitizer final : public Observer {
     std::optional<Finding> finding = popUnraised();
     if (--depth_ == 0) {
       detach(*this);
-      strictChecks = false;
       checker_.reset();
       unraised_.clear();
     }
@@ -87,54 +86,62 @@ class Sanitizer final : public Observer {
     return resolved || liftStaleGuard(address);
   }
 
-  void onLaunch(const Launch& what, const Stream& stream) override {
+  bool isStrict() override {
+    return true;
+  }
+
+  void onLaunch(Task& task, Next next) override {
+    const Launch& what = task.what;
+    const Stream& stream = task.stream;
+    std::string site = frontend.callSite();
+    if (task.copy && what.reads.empty()) { // A storage's bytes move to a new allocation.
+      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only a key.
+      char* const from = const_cast<char*>(static_cast<const char*>(task.copy->from));
+      char* const to = static_cast<char*>(task.copy->to);
+      const auto size = static_cast<int64_t>(task.copy->size);
+      check(
+          [&](Checker& checker) { return checker.move(to, from, size, stream, std::move(site)); });
+      next();
+      return;
+    }
     if (what.kind == LaunchKind::Fallback) {
       stream.synchronize(); // Poison is written from the host.
     }
     submission = {};
-    std::string site = frontend.callSite();
     check(
         [&](Checker& checker) { return checker.begin(what, stream, std::move(site), submission); });
-  }
-
-  void onSubmitted(const Launch& what, const Stream& stream) override {
+    next();
     Submission finished = std::exchange(submission, {});
-    if (!finished.work) {
+    if (!finished.work || (what.kind != LaunchKind::Fallback && finished.pinned.empty())) {
       return;
     }
     if (!finished.pinned.empty()) {
       stream.synchronize(); // The driver must be done with the pages before they are protected.
-      resolveFaultsWith(resolveFault);
+      faultResolver = resolveFault;
+      installFaultHandler();
     }
     std::optional<Finding> finding;
     with([&](Checker& checker) { finding = remember(checker.end(what, stream, finished)); });
     raise(finding);
   }
 
-  void onMove(void* to, const void* from, size_t size, const Stream& stream) override {
-    std::string site = frontend.callSite();
-    check([&](Checker& checker) {
-      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only a key.
-      char* source = const_cast<char*>(static_cast<const char*>(from));
-      return checker.move(
-          static_cast<char*>(to), source, static_cast<int64_t>(size), stream, std::move(site));
-    });
-  }
-
-  void onEventRecord(orEvent_t event, const Stream& stream) override {
+  bool onEventRecord(orEvent_t event, const Stream& stream) override {
     with([&](Checker& checker) { checker.clocks.events[event] = checker.clocks.of(stream); });
+    return false;
   }
 
-  void onEventWait(orEvent_t event, const Stream& waiter) override {
+  bool onEventWait(orEvent_t event, const Stream& waiter) override {
     with([&](Checker& checker) { checker.clocks.of(waiter).merge(checker.clocks.events[event]); });
+    return false;
   }
 
   void onEventDestroy(orEvent_t event) override {
     with([&](Checker& checker) { checker.clocks.events.erase(event); });
   }
 
-  void onStreamWait(const Stream& source, const Stream& waiter) override {
+  bool onStreamWait(const Stream& source, const Stream& waiter) override {
     with([&](Checker& checker) { checker.clocks.of(waiter).merge(checker.clocks.of(source)); });
+    return false;
   }
 
   void onEventComplete(orEvent_t event) override {
@@ -150,7 +157,7 @@ class Sanitizer final : public Observer {
   }
 
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex /*device*/) override {
-    const bool isResult = HostWork::isRunning() && submission.work;
+    const bool isResult = isInHostWork() && submission.work;
     std::string site = isResult ? submission.work->callSite : frontend.callSite();
     auto* base = static_cast<char*>(pointer);
     if (isResult) {
@@ -267,13 +274,25 @@ void failIfFindingsRemain(int status, void* /*unused*/) {
   }
 }
 
-[[maybe_unused]] const bool followsSetting = hasSanitizer = afterInit([] {
-  Sanitizer::handleForks(instance());
-  on_exit(failIfFindingsRemain, nullptr);
-  if (settings().sanitize) {
-    start();
+struct Starter final : Handler {
+  Starter() : Handler(Tier::Service) {}
+
+  void beforeStart() override {
+    isWanted = readChoice("OPENREG_SANITIZE", {"0", "1"}, "0 or 1") == 1;
   }
-});
+
+  void onStart() override {
+    Sanitizer::handleForks(instance());
+    on_exit(failIfFindingsRemain, nullptr);
+    if (isWanted) {
+      start();
+    }
+  }
+
+  bool isWanted = false;
+};
+
+[[maybe_unused]] const bool followsSetting = attach(*new Starter());
 
 } // namespace
 

@@ -9,15 +9,12 @@
 #include <cstdio>
 #include <mutex>
 
-#include "runtime/allocator/Allocator.h"
 #include "runtime/Device.h"
-#include "runtime/Window.h"
-#include "simulator/sanitizer/Frontend.h"
+#include "runtime/allocator/Caches.h"
+#include "simulator/window/Mapping.h"
 
-namespace openreg::sanitizer {
+namespace openreg {
 namespace {
-
-std::atomic<FaultResolver> currentResolver{nullptr};
 
 /// The handlers that ours has displaced, oldest first. One of them may hand a fault back to what it
 /// displaced, which is ours, so each nested call goes one further down.
@@ -60,16 +57,24 @@ void explain(const char* address) {
   if (attributes.device >= 0) {
     dprintf(STDERR_FILENO, " on openreg:%d", attributes.device);
   }
-  if (const auto allocation = isInitialized() ? findAllocation(address) : std::nullopt) {
+  std::optional<Block> live;
+  if (isInitialized()) {
+    caches().forEachBlock([&](const Block& block) {
+      if (!block.free && !block.retiring && address >= block.pointer &&
+          address < block.pointer + block.size) {
+        live = block;
+      }
+    });
+  }
+  if (live) {
     dprintf(
         STDERR_FILENO, ", %td bytes into an allocation of %zu bytes at %p.\n",
-        address - static_cast<const char*>(allocation->pointer), allocation->size,
-        allocation->pointer);
+        address - live->pointer, size_t{live->requested}, static_cast<void*>(live->pointer));
   } else {
     dprintf(STDERR_FILENO, ", which is in no live allocation.\n");
   }
   dprintf(STDERR_FILENO, "Only kernels can use device memory. Copy it with tensor.cpu() first.\n");
-  frontend.printStack();
+  printProgramStack();
   alarm(0);
 }
 
@@ -92,7 +97,7 @@ void passOn(int signal, siginfo_t* info, void* context) {
 
 void onFault(int signal, siginfo_t* info, void* context) {
   const char* address = addressOf(*info, *static_cast<ucontext_t*>(context));
-  const FaultResolver resolver = currentResolver;
+  const FaultResolver resolver = faultResolver;
   if (info->si_code == SEGV_ACCERR && resolver != nullptr && resolver(address)) {
     return;
   }
@@ -102,7 +107,9 @@ void onFault(int signal, siginfo_t* info, void* context) {
   passOn(signal, info, context);
 }
 
-void install() {
+} // namespace
+
+void installFaultHandler() {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   struct sigaction current{};
@@ -122,13 +129,4 @@ void install() {
   sigaction(SIGSEGV, &ours, nullptr);
 }
 
-[[maybe_unused]] const bool installs = afterInit(install);
-
-} // namespace
-
-void resolveFaultsWith(FaultResolver resolver) {
-  currentResolver = resolver;
-  install();
-}
-
-} // namespace openreg::sanitizer
+} // namespace openreg

@@ -2,13 +2,21 @@
 /// explains a fault on a device pointer, and passes on every fault that it does not resolve.
 #pragma once
 
-namespace openreg::sanitizer {
+#include <atomic>
+
+namespace openreg {
 
 /// Returns true if it has made `address` accessible.
 using FaultResolver = bool (*)(const char* address);
 
-/// Gives `resolver` the first look at each fault. Also puts our handler ahead of any installed
-/// since, because `faulthandler` treats every fault as fatal.
-void resolveFaultsWith(FaultResolver resolver);
+/// Gets the first look at each fault.
+inline std::atomic<FaultResolver> faultResolver{nullptr};
 
-} // namespace openreg::sanitizer
+/// Writes the program's stack to the standard error, in a process that is about to die.
+inline void (*printProgramStack)() = [] {};
+
+/// Puts our handler ahead of any installed since, because `faulthandler` treats every fault as
+/// fatal.
+void installFaultHandler();
+
+} // namespace openreg

@@ -6,7 +6,8 @@
 
 #include <algorithm>
 
-#include "runtime/Window.h"
+#include "runtime/allocator/Caches.h"
+#include "simulator/window/Mapping.h"
 
 namespace openreg {
 namespace {
@@ -18,7 +19,7 @@ size_t bytesIntoPage(const char* pointer) {
 /// Of all devices. Only pages that have been touched count.
 size_t residentBytes() {
   struct stat status{};
-  return fstat(detail::window.file, &status) == 0 ? status.st_blocks * size_t{S_BLKSIZE} : 0;
+  return fstat(window.file, &status) == 0 ? status.st_blocks * size_t{S_BLKSIZE} : 0;
 }
 
 /// Judges a block by the page in its middle.
@@ -30,32 +31,59 @@ bool isResident(const char* block, size_t size) {
   return (state & 1U) != 0;
 }
 
+/// Returns the block's whole pages to the host, now. They read as zeros afterwards.
+void discardPages(const Block& block) {
+  char* const first = toWindow(block.pointer) + getpagesize() - 1;
+  char* const last = toWindow(block.pointer) + block.size;
+  char* const begin = first - bytesIntoPage(first);
+  char* const end = last - bytesIntoPage(last);
+  if (begin < end) {
+    madvise(begin, end - begin, MADV_REMOVE); // Should that fail, the pages merely stay.
+  }
+}
+
+/// Spares the free blocks that something may still read: those of a stream that has work pending,
+/// and those of a private pool.
+void discardIdleBlocks() {
+  std::map<const BlockPool*, bool> isIdle;
+  caches().forEachBlock([&](const Block& block) {
+    const PoolOwner& owner = block.pool->owner();
+    if (!block.free || owner.id != c10::MempoolId_t()) {
+      return;
+    }
+    const auto [entry, added] = isIdle.try_emplace(block.pool);
+    if (added) {
+      const c10::Stream stream(
+          c10::Stream::UNSAFE, {kOpenReg, owner.cache->device()}, owner.stream);
+      // Asking the stream itself would collect a kernel's failure.
+      entry->second = Event(Stream(stream)).query();
+    }
+    if (entry->second) {
+      discardPages(block);
+    }
+  });
+}
+
 } // namespace
 
-bool PageBudget::take(const char* block, size_t size) {
-  inUse_ += size;
-  peak_ = std::max(peak_, inUse_);
+void limitIdlePages(const char* block, size_t size, bool taken) {
+  static std::mutex mutex;
+  static size_t inUse = 0;
+  static size_t peak = 0;
+  static size_t floor = 0; // What the last discarding could not give back.
+  const std::scoped_lock lock(mutex);
+  inUse = taken ? inUse + size : inUse - size;
+  peak = std::max(peak, inUse);
   // Reusing pages is what the cache is for, and adds nothing.
-  if (isResident(block, size)) {
-    return false;
+  if (!taken || isResident(block, size)) {
+    return;
   }
   // With less room, the gaps between an ordinary training step's blocks would be given back and
   // faulted in again at every step.
   constexpr size_t kLeastRoom = size_t{64} << 20U;
-  const size_t budget = std::max(peak_ + (peak_ / 2), std::max(peak_, floor_) + kLeastRoom);
-  return residentBytes() + size > budget;
-}
-
-void PageBudget::discarded() {
-  floor_ = residentBytes();
-}
-
-void discardPages(char* devicePointer, size_t size) {
-  char* const first = toWindow(devicePointer) + getpagesize() - 1;
-  char* const begin = first - bytesIntoPage(first);
-  char* const end = toWindow(devicePointer) + size - bytesIntoPage(toWindow(devicePointer) + size);
-  if (begin < end) {
-    madvise(begin, end - begin, MADV_REMOVE); // Should that fail, the pages merely stay.
+  if (residentBytes() + size > std::max(peak + (peak / 2), std::max(peak, floor) + kLeastRoom)) {
+    discardIdleBlocks();
+    floor = residentBytes();
   }
 }
 

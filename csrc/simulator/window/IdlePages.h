@@ -10,24 +10,7 @@
 
 namespace openreg {
 
-/// Decides when. It is told of the blocks of large pools only, on every device. Not thread-safe.
-class PageBudget {
- public:
-  /// Returns whether it is time to discard the pages of free blocks. Then call `discarded`.
-  bool take(const char* block, size_t size);
-  void discarded();
-
-  void put(size_t size) {
-    inUse_ -= size;
-  }
-
- private:
-  size_t inUse_ = 0;
-  size_t peak_ = 0;
-  size_t floor_ = 0; ///< What the last discarding could not give back.
-};
-
-/// Returns the whole pages among these bytes to the host, now. They read as zeros afterwards.
-void discardPages(char* devicePointer, size_t size);
+/// Tells it that a block of a large pool, on any device, has been `taken` or given back.
+void limitIdlePages(const char* block, size_t size, bool taken);
 
 } // namespace openreg

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "runtime/allocator/Allocator.h"
-#include "runtime/Window.h"
+#include "runtime/allocator/Caches.h"
+#include "simulator/window/Mapping.h"
 
 namespace openreg {
 namespace {
@@ -22,7 +22,7 @@ struct RedirectingAllocator final : c10::Allocator {
     if (target == nullptr || size == 0) {
       return original->allocate(size);
     }
-    void* pointer = toWindow(allocateScratch(size, *target));
+    void* pointer = toWindow(caches().allocate(size, *target, /*counted=*/false));
     c10::DataPtr data(pointer, pointer, freeRedirected, c10::kCPU);
     // The CPU kernel writes at once, not in stream order, and since it began another thread may
     // have queued work on this block and freed it.
@@ -76,7 +76,8 @@ bool isRedirected(const c10::DataPtr& data) {
 }
 
 c10::DataPtr adoptRedirected(c10::DataPtr& data) {
-  c10::DataPtr adopted = adoptScratch(fromWindow(data.get()));
+  void* const pointer = fromWindow(data.get());
+  c10::DataPtr adopted(pointer, pointer, freeDeviceMemory, {kOpenReg, caches().count(pointer)});
   static_cast<void>(data.release_context());
   data.clear();
   return adopted;

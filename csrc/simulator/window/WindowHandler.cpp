@@ -1,9 +1,15 @@
+// What the backend gains from a device whose memory the host can address.
 #include <c10/core/CPUAllocator.h>
 
+#include "aten/fallback/Executor.h"
 #include "aten/fallback/Staging.h"
+#include "runtime/Error.h"
+#include "runtime/Handler.h"
 #include "runtime/allocator/Allocator.h"
+#include "simulator/window/Faults.h"
+#include "simulator/window/IdlePages.h"
+#include "simulator/window/Mapping.h"
 #include "simulator/window/Redirect.h"
-#include "runtime/Window.h"
 
 namespace openreg {
 namespace {
@@ -12,6 +18,7 @@ void releaseStorage(void* storage) {
   c10::raw::intrusive_ptr::decref(static_cast<c10::StorageImpl*>(storage));
 }
 
+/// No copies: stand-ins lie over the window. See Note [Adopting results].
 struct WindowStaging final : Staging {
   /// It keeps `device` alive, in case a third party's kernel holds on to its argument.
   c10::Storage standIn(const c10::Storage& device) const override {
@@ -55,11 +62,33 @@ struct WindowStaging final : Staging {
   }
 };
 
+struct WindowHandler final : Handler {
+  WindowHandler() : Handler(Tier::Service) {}
+
+  void onStart() override {
+    check(orGetWindow(&window));
+    installFaultHandler();
+  }
+
+  void onLargeBlock(const char* pointer, size_t size, bool taken) override {
+    limitIdlePages(pointer, size, taken);
+  }
+
+  const Staging* staging() override {
+    return &overWindow;
+  }
+
+  bool execute(const HostCall& call) override {
+    // Another library's kernel may cache what it allocates, which must not be device memory.
+    const RedirectGuard redirect(call.plan.isAten ? call.resultStream : nullptr);
+    executeInline(call);
+    return true;
+  }
+
+  WindowStaging overWindow;
+};
+
+[[maybe_unused]] const bool windowIsAttached = attach(*new WindowHandler());
+
 } // namespace
-
-const Staging& windowStaging() {
-  static const auto& staging = *new WindowStaging();
-  return staging;
-}
-
 } // namespace openreg

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from codegen import declarations, native_ops, wrappers
+from codegen.kernels import declarations, native_ops, wrappers
 
 
 def generate(
@@ -21,7 +21,7 @@ def generate(
     ops = native_ops.read(op_list)
     listed = [op.group for op in ops]
     unlisted = [op for op in native_ops.defined_in(kernels) if op.group not in listed]
-    banner = f"// Generated from {op_list.name} by tools/codegen/kernels.py. Do not edit.\n"
+    banner = f"// Generated from {op_list.name} by tools/codegen/kernels/. Do not edit.\n"
     _write_if_changed(header, banner + declarations.header([*ops, *unlisted]))
     for index, source in enumerate(sources):
         _write_if_changed(source, banner + wrappers.source(ops[index :: len(sources)]))
@@ -45,7 +45,3 @@ def main() -> None:
         generate(args.op_list, args.header, args.sources, args.kernels)
     except native_ops.ListError as error:
         sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()

@@ -9,7 +9,7 @@ from torchgen.api.types import DispatcherSignature
 from torchgen.context import native_function_manager
 from torchgen.model import NativeFunction
 
-from codegen.native_ops import NativeOp
+from codegen.kernels.native_ops import NativeOp
 
 
 def class_name(op: NativeOp) -> str:

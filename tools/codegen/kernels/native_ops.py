@@ -15,29 +15,6 @@ from torchgen.model import NativeFunction, NativeFunctionsGroup
 
 from codegen import torch_schemas
 
-#: Python's name for a dtype, and its `c10::ScalarType` enumerator.
-_SCALAR_TYPES = {
-    "bool": "Bool",
-    "uint8": "Byte",
-    "uint16": "UInt16",
-    "uint32": "UInt32",
-    "uint64": "UInt64",
-    "int8": "Char",
-    "int16": "Short",
-    "int32": "Int",
-    "int64": "Long",
-    "float8_e4m3fn": "Float8_e4m3fn",
-    "float8_e4m3fnuz": "Float8_e4m3fnuz",
-    "float8_e5m2": "Float8_e5m2",
-    "float8_e5m2fnuz": "Float8_e5m2fnuz",
-    "float16": "Half",
-    "bfloat16": "BFloat16",
-    "float32": "Float",
-    "float64": "Double",
-    "complex32": "ComplexHalf",
-    "complex64": "ComplexFloat",
-    "complex128": "ComplexDouble",
-}
 _DTYPE_GROUPS = {
     "integer": ("uint8", "int8", "int16", "int32", "int64"),
     "floating": ("float16", "bfloat16", "float32", "float64"),
@@ -166,8 +143,12 @@ def _dtypes(options: yaml.Node | None) -> tuple[str, ...] | None:
     items = _sequence(node, "a list of dtypes, such as [float32, integer]")
     if not items:
         raise _LineError(node, "`dtypes` is empty; leave it out if the kernel takes any dtype")
-    names = [_choice(item, "dtype", [*_SCALAR_TYPES, *_DTYPE_GROUPS]) for item in items]
-    return tuple(_SCALAR_TYPES[d] for name in names for d in _DTYPE_GROUPS.get(name, (name,)))
+    names = [
+        _choice(item, "dtype", [*torch_schemas.SCALAR_TYPES, *_DTYPE_GROUPS]) for item in items
+    ]
+    return tuple(
+        torch_schemas.SCALAR_TYPES[d] for name in names for d in _DTYPE_GROUPS.get(name, (name,))
+    )
 
 
 def _mapping(node: yaml.Node | None, what: str, keys: Collection[str]) -> dict[str, yaml.Node]:

@@ -14,9 +14,9 @@ from torchgen.api.types import Binding, DispatcherSignature, Expr
 from torchgen.context import native_function_manager
 from torchgen.model import BaseTy, BaseType, NativeFunction, NativeFunctionsGroup, SchemaKind
 
-from codegen import declarations
-from codegen.device_rules import rule_for
-from codegen.native_ops import NativeOp
+from codegen.kernels import declarations
+from codegen.kernels.native_ops import NativeOp
+from codegen.rules import rule_for
 
 _TENSOR = BaseType(BaseTy.Tensor)
 _DTYPE = BaseType(BaseTy.ScalarType)

@@ -1,0 +1,1 @@
+add_sources(_C python Bindings.cpp Builtins.cpp Dispatch.cpp)

@@ -1,0 +1,1 @@
+add_sources(_C python Kernels.cpp Log.cpp PythonCall.cpp)

@@ -1,0 +1,3 @@
+add_sources(_C simulator Bindings.cpp Checker.cpp History.cpp MemoryChecks.cpp OpTraits.cpp
+  Operand.cpp PinnedGuards.cpp Poison.cpp Region.cpp Report.cpp Sanitizer.cpp Shadow.cpp
+  WrittenBytes.cpp)

@@ -1,0 +1,3 @@
+from codegen.kernels import main
+
+main()
