@@ -71,7 +71,7 @@ def script_for(check: Check, target: Target) -> str:
         imports = [
             *imports,
             "import tempfile",
-            "from openreg_tools.check.support import as_rank, rank_count",
+            "from openreg_tools.check.testing import as_rank, rank_count",
         ]
     imports = [f"import {module}" for module in ("torch", *target.modules)] + imports
     call = f"{check.function}({', '.join(['device', *map(repr, check.arguments)])})"

@@ -64,11 +64,11 @@ class _Worker:
 
     def run(self, check: Check, rank: int, folder: str) -> tuple[Row, bool]:
         """The result, and whether this process is fit for another check."""
-        from openreg_tools.check import registry, support
+        from openreg_tools.check import registry, testing
 
         place: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(self.device)
         if check.runs_on_ranks:
-            place = support.as_rank(self.device.type, rank, folder)
+            place = testing.as_rank(self.device.type, rank, folder)
         try:
             with place as device:
                 registry.run(check, device)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import dtype_named, equal, raises, second_device
+from openreg_tools.check.testing import dtype_named, equal, raises, second_device
 
 HALVES = ["float16", "bfloat16"]
 

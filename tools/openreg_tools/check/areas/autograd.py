@@ -8,7 +8,7 @@ import torch
 
 from openreg_tools.check.comparison import Rig, assert_agrees
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import dtype_named, equal, last_device, matches_cpu, second_device
+from openreg_tools.check.testing import dtype_named, equal, last_device, matches_cpu, second_device
 
 
 @check()

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import equal, last_device, matches_cpu
+from openreg_tools.check.testing import equal, last_device, matches_cpu
 
 
 def compiled(function: Callable[..., Any], backend: str, **options: Any) -> Callable[..., Any]:

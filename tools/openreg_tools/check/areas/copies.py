@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import dtype_named, equal, last_device, raises, second_device
+from openreg_tools.check.testing import dtype_named, equal, last_device, raises, second_device
 
 DTYPES = "bool uint8 uint16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from openreg_tools.check.comparison import Rig
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import equal, raises, refuses_the_mixture, second_device
+from openreg_tools.check.testing import equal, raises, refuses_the_mixture, second_device
 
 Binary = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 

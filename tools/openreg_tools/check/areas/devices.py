@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import equal, last_device, raises, second_device
+from openreg_tools.check.testing import equal, last_device, raises, second_device
 
 
 @check()

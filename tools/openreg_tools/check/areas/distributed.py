@@ -7,7 +7,7 @@ import torch.distributed as dist
 
 from openreg_tools.check.registry import check
 from openreg_tools.check.results import Inapplicable
-from openreg_tools.check.support import dtype_named, equal
+from openreg_tools.check.testing import dtype_named, equal
 
 
 def values_of(rank: int) -> torch.Tensor:

@@ -6,7 +6,7 @@ import itertools
 import torch
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import MiB, equal, last_device, raises
+from openreg_tools.check.testing import MiB, equal, last_device, raises
 
 
 def allocate(size: int, device: torch.device) -> torch.Tensor:

@@ -10,7 +10,7 @@ from torch import nn
 
 from openreg_tools.check.comparison import Rig, assert_agrees
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import dtype_named, matches_cpu
+from openreg_tools.check.testing import dtype_named, matches_cpu
 
 WITH_OUT: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "abs": lambda x, out: torch.abs(x, out=out),

@@ -9,7 +9,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import MiB, equal
+from openreg_tools.check.testing import MiB, equal
 
 
 def profile_products(device: torch.device, count: int = 1, **options: Any) -> Any:

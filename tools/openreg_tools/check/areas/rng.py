@@ -6,7 +6,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import equal, last_device, raises, second_device
+from openreg_tools.check.testing import equal, last_device, raises, second_device
 
 
 def draw(device: torch.device, generator: torch.Generator | None = None) -> list[float]:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import dtype_named, equal, last_device, raises
+from openreg_tools.check.testing import dtype_named, equal, last_device, raises
 
 
 def save_and_load(value: Any, *, zipfile: bool = True, **options: Any) -> Any:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.support import MiB, backlog, equal, raises, second_device
+from openreg_tools.check.testing import MiB, backlog, equal, raises, second_device
 
 
 def pinned(*values: int) -> torch.Tensor:
