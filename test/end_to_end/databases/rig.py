@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from openreg_tools.check.comparison import Rig
+from openreg_tools.check.comparison import Harness
 
 from openreg._testing import fallback_mode
 
-RIG = Rig(
+RIG = Harness(
     "openreg",
     exact=True,
     modes={f"with fallback {mode}": partial(fallback_mode, mode) for mode in ("allow", "copy")},

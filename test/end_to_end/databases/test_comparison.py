@@ -3,12 +3,19 @@
 import pytest
 import torch
 from openreg_tools.check.arguments import copy_to, with_gaps
-from openreg_tools.check.comparison import EXACT, Call, Comparison, Leeway, Rig, assert_agrees
+from openreg_tools.check.comparison import (
+    EXACT,
+    Call,
+    Comparison,
+    Harness,
+    Tolerance,
+    assert_agrees,
+)
 from openreg_tools.check.results import Inapplicable
 
 from .rig import RIG
 
-PORTABLE = Rig("openreg")
+PORTABLE = Harness("openreg")
 DEVICE = torch.device("openreg", 1)
 
 
@@ -90,7 +97,7 @@ def test_comparing_nothing_is_no_pass():
 
 
 def test_leeway_for_rounding_covers_only_rounding():
-    leeway = Leeway(epsilons=2)
+    leeway = Tolerance(epsilons=2)
     assert not differing(lambda x: x + 1, lambda x: (x + 1).nextafter(x), leeway)
     assert differing(lambda x: x + 1, lambda x: x + 1.001, leeway)
 

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from openreg_tools.check.comparison import Rig
+from openreg_tools.check.comparison import Harness
 from openreg_tools.check.databases.allowed_mixing import ALLOWANCES
 from openreg_tools.check.databases.mixing import all_samples, one_sample_of_each_kind, sweep
 from openreg_tools.check.databases.sources import OPERATORS, find, foreach_op_db
 
 from .rig import RIG
 
-RIGS = [RIG, Rig("cuda")] if torch.cuda.is_available() else [RIG]
+RIGS = [RIG, Harness("cuda")] if torch.cuda.is_available() else [RIG]
 
 each_rig = pytest.mark.parametrize("rig", RIGS, ids=lambda rig: rig.device_type)
 each_operator = pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def sweep_faulty(name, kernel):
 
     faulty = SimpleNamespace(**vars(op), full_name=name)
     faulty.op, faulty.inplace_variant, faulty.supports_out = call, None, False
-    sweep(Rig("openreg"), faulty, one_sample_of_each_kind(op))
+    sweep(Harness("openreg"), faulty, one_sample_of_each_kind(op))
 
 
 def failing_on_a_mixture(error):

@@ -3,8 +3,8 @@
 import pytest
 import torch
 from openreg_tools.check.comparison import assert_agrees
-from openreg_tools.check.databases.optimizers import compare, implementations
-from openreg_tools.check.databases.sources import dtype_name, optim_db
+from openreg_tools.check.databases.optimizers import compare
+from openreg_tools.check.databases.sources import dtype_name, implementations, optim_db
 
 from .rig import RIG
 

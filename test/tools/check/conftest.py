@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[3]
 COMMAND = [sys.executable, "-c", "from openreg_tools.cli import main; main()", "check"]
 
 
@@ -13,7 +14,7 @@ def launch():
     """Starts Python or `openreg check` in a folder, with planted_faults.py on its path."""
 
     def launch(folder, *arguments, program=COMMAND, **env):
-        path = [Path(__file__).parent, Path(__file__).parents[3], os.environ.get("PYTHONPATH")]
+        path = [Path(__file__).parent, ROOT, ROOT / "tools", os.environ.get("PYTHONPATH")]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("OPENREG_")}
         return subprocess.Popen(
             [*program, *arguments],

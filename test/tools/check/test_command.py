@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 from openreg_tools import cli
-from openreg_tools.check import command, names, registry
+from openreg_tools.check import names, registry, runner
 from openreg_tools.check.script import script_for
 from openreg_tools.check.target import Target
 
@@ -276,7 +276,7 @@ def test_bad_options_are_refused_before_anything_runs(main, capsys, arguments, m
 def test_an_area_that_keeps_crashing_is_given_up(main, monkeypatch, tmp_path):
     (tmp_path / "fatal.py").write_text("import os, torch; torch.Event = lambda *a, **k: os.abort()")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-    monkeypatch.setattr(command, "_MOST_DEATHS_IN_A_ROW", 1)
+    monkeypatch.setattr(runner, "_MOST_DEATHS_IN_A_ROW", 1)
     options = "--import", "fatal", "--only", "streams/an_event*", "--jobs", "1", "--json", "r.json"
     assert main(*ON_OPENREG, *options) == 1
     assert [row["status"] for row in rows_of(tmp_path).values()] == ["crashed", *["not-run"] * 3]

@@ -1,7 +1,7 @@
 """`openreg check`: the options, and the course of a run."""
 
 import argparse
-import collections
+import contextlib
 import functools
 import io
 import keyword
@@ -14,14 +14,11 @@ from typing import Any, NoReturn
 from openreg_tools.check import expected, names
 from openreg_tools.check.process import WorkerError
 from openreg_tools.check.reports import as_html, as_json, as_junit, terminal
-from openreg_tools.check.results import Row, Run, Status, printable
+from openreg_tools.check.results import Run, printable
 from openreg_tools.check.runner import Runner
-from openreg_tools.check.script import script_for
 from openreg_tools.check.target import Target
 
 _REPORTS = {"json": as_json.render, "junit": as_junit.render, "html": as_html.render}
-# Each costs a new worker, so a backend that cannot allocate would otherwise take hours.
-_MOST_DEATHS_IN_A_ROW = 20
 
 
 def _device_type(text: str) -> str:
@@ -119,30 +116,18 @@ def _select(checks: list[names.Check], arguments: argparse.Namespace) -> list[na
 def _run(arguments: argparse.Namespace, expectations: list[expected.Expectation]) -> Run:
     start = time.monotonic()
     target = Target(arguments.device, tuple(arguments.imports))
-    rows: dict[names.Check, Row] = {}
-    deaths: collections.Counter[str] = collections.Counter()
     print(f"Loading {target.device_type} ...", flush=True)
-    with Runner(target, arguments.jobs, arguments.timeout) as runner:
+    runner = Runner(target, arguments.jobs, arguments.timeout, expectations)
+    with contextlib.closing(runner):
         known = runner.collect(arguments.only or ["*"])
         checks = _select(known, arguments)
-        with terminal.Progress(checks) as progress:
-            for row in runner.run(checks):
-                area = row.check.area
-                row.expected = expected.reason_for(row, expectations)
-                if row.status.is_failure:
-                    row.script = script_for(row.check, target)
-                died = row.status in (Status.CRASHED, Status.TIMED_OUT) and row.fails_the_run
-                deaths[area] = deaths[area] + 1 if died else 0
-                if deaths[area] == _MOST_DEATHS_IN_A_ROW:
-                    runner.given_up.add(area)
-                rows[row.check] = row
-                progress.add(row)
+        rows = terminal.follow(checks, runner.run(checks))
     return Run(
         target,
-        **runner.facts,
+        **runner.backend,
         quick=arguments.quick,
         only=arguments.only,
-        rows=[rows[check] for check in checks],
+        rows=rows,
         stale=expected.stale(expectations, known, arguments.only),
         seconds=time.monotonic() - start,
     )

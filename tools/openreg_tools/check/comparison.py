@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -24,7 +24,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Leeway:
+class Tolerance:
     """How a call may differ from the CPU's. By default, in no bit but those of a NaN."""
 
     # Floating-point values may be off by this many epsilons, times the tensor's largest value.
@@ -36,27 +36,22 @@ class Leeway:
     arbitrary: bool = False  # If `portable`, the values are random, or one of several right ones.
 
 
-EXACT = Leeway()
+EXACT = Tolerance()
 
 
 @dataclass
 class Outcome:
-    facts: dict[str, Any] = field(default_factory=dict)  # Compared with `==`.
+    metadata: dict[str, Any] = field(default_factory=dict)  # Compared with `==`.
     values: dict[str, torch.Tensor] = field(default_factory=dict)  # On the CPU.
     result: Any = None
     error: str | None = None
     not_implemented: bool = False  # That is what the error says.
-    drew: bool = False  # It used the CPU's generator.
+    used_rng: bool = False  # It used the CPU's generator.
 
 
-@dataclass
-class Difference:
-    where: str
-    what: str
-    not_implemented: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.where}: {self.what}"
+class Difference(NamedTuple):
+    text: str
+    not_implemented: bool
 
 
 @dataclass
@@ -105,21 +100,21 @@ def with_backward(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _record(outcome: Outcome, tree: Any, device: torch.device, leeway: Leeway) -> None:
+def _record(outcome: Outcome, tree: Any, device: torch.device, tolerance: Tolerance) -> None:
     """Records everything in `tree`, and which tensors are one tensor or share a storage."""
     first_seen: dict[object, str] = {}
     for path, leaf in leaves(tree):
         is_argument = path.startswith(("args", "kwargs"))
         if not isinstance(leaf, torch.Tensor):
             if not is_argument:
-                outcome.facts[path] = repr(leaf)
+                outcome.metadata[path] = repr(leaf)
             continue
         # Of new tensors, any device may give one where the CPU gives two.
-        seen = first_seen if is_argument or not leeway.portable else dict(first_seen)
+        seen = first_seen if is_argument or not tolerance.portable else dict(first_seen)
         if (same := seen.setdefault(id(leaf), path)) != path:
-            outcome.facts[path] = {"is": same}
+            outcome.metadata[path] = {"is": same}
         else:
-            outcome.facts[path] = facts = {
+            outcome.metadata[path] = metadata = {
                 "shape": tuple(leaf.shape),
                 "dtype": leaf.dtype,
                 "layout": leaf.layout,
@@ -127,17 +122,17 @@ def _record(outcome: Outcome, tree: Any, device: torch.device, leeway: Leeway) -
                 "on the device": is_argument or leaf.device == device,
             }
             if is_plain(leaf):
-                facts["storage"] = seen.setdefault(leaf.untyped_storage(), path)
-            if is_plain(leaf) and not leeway.portable:
-                facts["strides"] = leaf.stride()
-                facts["offset"] = leaf.storage_offset()
-                facts["conj, neg"] = leaf.is_conj(), leaf.is_neg()
-        if not leeway.uninitialized and not (is_argument and is_plain(leaf)):
+                metadata["storage"] = seen.setdefault(leaf.untyped_storage(), path)
+            if is_plain(leaf) and not tolerance.portable:
+                metadata["strides"] = leaf.stride()
+                metadata["offset"] = leaf.storage_offset()
+                metadata["conj, neg"] = leaf.is_conj(), leaf.is_neg()
+        if not tolerance.uninitialized and not (is_argument and is_plain(leaf)):
             value = leaf.detach().cpu()
             outcome.values[path] = value if is_plain(value) else value.to_dense()
 
 
-def observe(call: Call, device: torch.device, leeway: Leeway = EXACT) -> Outcome:
+def observe(call: Call, device: torch.device, tolerance: Tolerance = EXACT) -> Outcome:
     """Runs `call` on a copy of its arguments."""
     args, kwargs = copy_to((call.args, call.kwargs), device, requires_grad=call.requires_grad)
     tree = {"args": args, "kwargs": kwargs}
@@ -158,13 +153,15 @@ def observe(call: Call, device: torch.device, leeway: Leeway = EXACT) -> Outcome
             outcome.error = f"{type(error).__name__}: {error}".partition("\n")[0]
             outcome.not_implemented = is_not_implemented(error)
             return outcome
-    outcome.drew = not torch.equal(torch.get_rng_state(), state)
-    if not leeway.portable:
-        outcome.facts["warned of a resize"] = any("was resized" in str(w.message) for w in caught)
-    _record(outcome, tree, device, leeway)
+    outcome.used_rng = not torch.equal(torch.get_rng_state(), state)
+    if not tolerance.portable:
+        outcome.metadata["warned of a resize"] = any(
+            "was resized" in str(w.message) for w in caught
+        )
+    _record(outcome, tree, device, tolerance)
     for path, (tensor, shape, length) in storages.items():
-        has_new_strides = leeway.portable and tensor.shape != shape
-        if not leeway.uninitialized and not has_new_strides:
+        has_new_strides = tolerance.portable and tensor.shape != shape
+        if not tolerance.uninitialized and not has_new_strides:
             outcome.values[path] = whole_storage(tensor, tensor.dtype).cpu()[:length]
     return outcome
 
@@ -174,29 +171,30 @@ def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return flat.clone(memory_format=torch.contiguous_format).view(torch.uint8)
 
 
-def _tolerances(expected: torch.Tensor, leeway: Leeway) -> tuple[float, float]:
+def _rtol_and_atol(expected: torch.Tensor, tolerance: Tolerance) -> tuple[float, float]:
     """The relative one and the absolute one."""
-    if not (expected.is_floating_point() or expected.is_complex()):
-        return 0, 0
-    if not (leeway.portable or leeway.epsilons):
+    is_inexact = expected.is_floating_point() or expected.is_complex()
+    if not is_inexact or not (tolerance.portable or tolerance.epsilons):
         return 0, 0
     epsilon = torch.finfo(expected.dtype).eps
     sizes = expected.abs().nan_to_num(posinf=0)
-    if leeway.portable:  # A sum that cancels is as inexact as a typical element.
+    if tolerance.portable:  # A sum that cancels is as inexact as a typical element.
         return epsilon**0.5, epsilon**0.5 * max(1.0, sizes.median().item())
-    return 0, leeway.epsilons * epsilon * sizes.max().item()
+    return 0, tolerance.epsilons * epsilon * sizes.max().item()
 
 
-def _compare_values(actual: torch.Tensor, expected: torch.Tensor, leeway: Leeway) -> str | None:
+def _compare_values(
+    actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance
+) -> str | None:
     """What differs, or `None`."""
     if actual.shape == expected.shape and torch.equal(_bits(actual), _bits(expected)):
         return None
-    rtol, atol = _tolerances(expected, leeway)
+    rtol, atol = _rtol_and_atol(expected, tolerance)
     try:
         torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
     except AssertionError as error:
         return " ".join(str(error).split())
-    if leeway.portable or leeway.epsilons:
+    if tolerance.portable or tolerance.epsilons:
         return None
     if torch.equal(_bits(actual.nan_to_num()), _bits(expected.nan_to_num())):
         return None
@@ -213,15 +211,15 @@ def _without_names(error: str | None, device: torch.device) -> str | None:
 
 
 def _first_difference(
-    actual: Outcome, expected: Outcome, device: torch.device, leeway: Leeway
+    actual: Outcome, expected: Outcome, device: torch.device, tolerance: Tolerance
 ) -> str | None:
     if _without_names(actual.error, device) != _without_names(expected.error, device):
         if expected.error is None:
             return f"raised {actual.error}"
         return f"raised {actual.error}, but the CPU raised {expected.error}"
-    for path in expected.facts | actual.facts:
-        found: Any = actual.facts.get(path)
-        wanted: Any = expected.facts.get(path)
+    for path in expected.metadata | actual.metadata:
+        found: Any = actual.metadata.get(path)
+        wanted: Any = expected.metadata.get(path)
         if found != wanted:
             if isinstance(found, dict) and isinstance(wanted, dict):
                 found, wanted = (
@@ -229,16 +227,16 @@ def _first_difference(
                     dict(wanted.items() - found.items()),
                 )
             return f"{path} has {found}, but the CPU's has {wanted}"
-    if leeway.portable and (leeway.arbitrary or expected.drew):
+    if tolerance.portable and (tolerance.arbitrary or expected.used_rng):
         return None
     for path, wanted in expected.values.items():
-        if difference := _compare_values(actual.values[path], wanted, leeway):
+        if difference := _compare_values(actual.values[path], wanted, tolerance):
             return f"{path}: {difference}"
     return None
 
 
 @dataclass(frozen=True)
-class Rig:
+class Harness:
     """A type of device, and the standard that it is held to."""
 
     device_type: str
@@ -253,27 +251,28 @@ class Rig:
         count = torch.get_device_module(self.device_type).device_count()
         return torch.device(self.device_type, index % min(count, 2))
 
-    def reference(self, call: Call, leeway: Leeway = EXACT) -> Outcome:
+    def reference(self, call: Call, tolerance: Tolerance = EXACT) -> Outcome:
         """The CPU's outcome."""
-        return observe(call, CPU, dataclasses.replace(leeway, portable=not self.exact))
+        return observe(call, CPU, dataclasses.replace(tolerance, portable=not self.exact))
 
     def compare(
-        self, call: Call, index: int, leeway: Leeway = EXACT, expected: Outcome | None = None
+        self, call: Call, index: int, tolerance: Tolerance = EXACT, expected: Outcome | None = None
     ) -> Comparison:
         """At most one difference for each mode. `expected` is the `reference`, if it is known."""
-        leeway = dataclasses.replace(leeway, portable=not self.exact)
-        expected = expected or self.reference(call, leeway)
-        if leeway.portable and expected.error:
+        tolerance = dataclasses.replace(tolerance, portable=not self.exact)
+        expected = expected or self.reference(call, tolerance)
+        if tolerance.portable and expected.error:
             # On real hardware, a bad call may take the device down.
             return Comparison(refusal=expected.error)
         device = self.device_for(index)
         found = []
         for name, mode in self.modes.items():
             with mode():
-                actual = observe(call, device, leeway)
-            if what := _first_difference(actual, expected, device, leeway):
+                actual = observe(call, device, tolerance)
+            if what := _first_difference(actual, expected, device, tolerance):
                 where = f"{call.label} on {device} {name}".rstrip()
-                found.append(Difference(where, what, actual.not_implemented and not expected.error))
+                is_missing = actual.not_implemented and not expected.error
+                found.append(Difference(f"{where}: {what}", is_missing))
         return Comparison(found, calls=1)
 
 
@@ -284,10 +283,10 @@ def assert_agrees(comparison: Comparison) -> None:
     """
     __tracebackhide__ = True
     found = comparison.differences
-    if wrong := [each for each in found if not each.not_implemented]:
-        raise AssertionError("\n".join(map(str, wrong[:6])))
+    if wrong := [each.text for each in found if not each.not_implemented]:
+        raise AssertionError("\n".join(wrong[:6]))
     if found:
-        raise NotImplementedError("\n".join(map(str, found[:6])))
+        raise NotImplementedError("\n".join(each.text for each in found[:6]))
     if comparison.calls == 0 and comparison.refusal:
         raise Inapplicable(f"The CPU refuses every call, the first with {comparison.refusal}")
     if comparison.calls == 0:

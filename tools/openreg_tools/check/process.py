@@ -111,8 +111,8 @@ class Process:
         return self._child.wait()
 
     def _died(self) -> WorkerDied:
-        patience = time.monotonic() + 1  # The connection closes a moment before it has a status.
-        while not self._has_exited() and time.monotonic() < patience:
+        deadline = time.monotonic() + 1  # The connection closes a moment before it has a status.
+        while not self._has_exited() and time.monotonic() < deadline:
             time.sleep(0.01)
         had_exited, status = self._has_exited(), self._kill()
         # At its limit a worker exits with 1. A crash may be noticed after the deadline too.

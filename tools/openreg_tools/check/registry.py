@@ -1,9 +1,9 @@
 """Declares checks, finds them, and runs one in this process."""
 
+import collections
 import importlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
@@ -13,64 +13,58 @@ from openreg_tools.check.results import is_not_implemented
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
-
-@dataclass(frozen=True)
-class _Declaration:
-    function: Callable[..., None]
-    arguments: Callable[[], Iterable[tuple[str, ...]]]
-    quick: bool | Callable[..., bool]
-    step: str | None
-    is_sweep: bool
-
-
-_declarations: list[_Declaration] = []
+# By module: the name of a function, whether it is a sweep, and what lists its checks in an area.
+_declared: dict[str, list[tuple[str, bool, Callable[[str], Iterator[names.Check]]]]]
+_declared = collections.defaultdict(list)
 
 
 def check(
     *choices: Iterable[str],
-    each: Callable[[], Iterable[tuple[str, ...]]] | None = None,
+    database: str | None = None,
     quick: bool | Callable[..., bool] = True,
     step: str | None = None,
 ) -> Callable[[Function], Function]:
     """Declares `function(device, *arguments)`, which fails by raising.
 
-    There is a check for each combination of the `choices`, or, in a sweep of a database, for each
-    tuple that `each` yields. Arguments are text without spaces, as they are part of a name. `quick`
-    may be a function of them. `step` is the page of the porting guide, if it is not the area's.
+    There is a check for each combination of the `choices`, or, in a sweep, for each entry of
+    `sources.CASES[database]`. Arguments are text without spaces, as they are part of a name.
+    `quick` may be a function of them. `step` is the page of the porting guide, if not the area's.
     """
 
+    def cases() -> Iterable[tuple[str, ...]]:
+        if database is None:
+            return itertools.product(*choices)
+        from openreg_tools.check.databases.sources import CASES
+
+        return CASES[database]
+
     def declare(function: Function) -> Function:
-        arguments = each or (lambda: itertools.product(*choices))
-        _declarations.append(
-            _Declaration(function, arguments, quick, step, is_sweep=each is not None)
-        )
+        def checks(area: str) -> Iterator[names.Check]:
+            for arguments in cases():
+                is_quick = quick(*arguments) if callable(quick) else quick
+                page = step or names.AREAS[area]
+                yield names.Check(area, name, arguments, is_quick, page, is_sweep)
+
+        name, is_sweep = function.__name__, database is not None
+        _declared[function.__module__].append((name, is_sweep, checks))
         return function
 
     return declare
 
 
 def collect(patterns: Sequence[str] = ("*",), *, sweeps: bool = True) -> list[names.Check]:
-    """The checks that match any of the patterns. Listing a sweep imports its database."""
-    checks = []
-    for area, step in names.AREAS.items():
-        if not any(names.may_match(pattern, area) for pattern in patterns):
-            continue
+    """The checks that match any of the patterns. Listing a sweep imports the databases."""
+
+    def is_wanted(start: str) -> bool:
+        return any(names.may_match(pattern, start) for pattern in patterns)
+
+    found: list[names.Check] = []
+    for area in filter(is_wanted, names.AREAS):
         module = importlib.import_module(names.module_of(area))
-        for each in _declarations:
-            function = each.function.__name__
-            wanted = any(names.may_match(pattern, f"{area}/{function}") for pattern in patterns)
-            if (
-                each.function.__module__ == module.__name__
-                and wanted
-                and (sweeps or not each.is_sweep)
-            ):
-                for arguments in each.arguments():
-                    quick = each.quick(*arguments) if callable(each.quick) else each.quick
-                    page = each.step or step
-                    checks.append(
-                        names.Check(area, function, arguments, quick, page, each.is_sweep)
-                    )
-    return [each for each in checks if any(names.matches(p, each.name) for p in patterns)]
+        for name, is_sweep, checks in _declared[module.__name__]:
+            if is_wanted(f"{area}/{name}") and (sweeps or not is_sweep):
+                found += checks(area)
+    return [each for each in found if any(names.matches(p, each.name) for p in patterns)]
 
 
 def run(check: names.Check, device: torch.device) -> None:

@@ -1,17 +1,23 @@
 """Hands checks to worker processes, and replaces a worker that crashes or hangs."""
 
 import collections
+import itertools
 import tempfile
 import time
 from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
+from openreg_tools.check.expected import Expectation, reason_for
 from openreg_tools.check.names import Check
 from openreg_tools.check.process import Process, WorkerDied, WorkerError
 from openreg_tools.check.results import Row, Status, printable
+from openreg_tools.check.script import script_for
 from openreg_tools.check.target import Target
 
+# Each costs a new worker, so a backend that cannot allocate would otherwise take hours.
+_MOST_DEATHS_IN_A_ROW = 20
+_GIVEN_UP = "Too many checks of its area crashed or hung in a row."
 _SECONDS_TO_START = 300
 _SECONDS_FOR_OTHER_RANKS = 2  # After one has failed. They may be waiting for it.
 
@@ -27,19 +33,18 @@ def _wait(processes: list[Process], seconds: float = float("inf")) -> list[Proce
 
 
 class Runner:
-    """Use it as a context manager. `WorkerError` means that the backend could not be loaded."""
+    """`close` ends the workers. `WorkerError` means that the backend could not be loaded."""
 
-    def __init__(self, target: Target, jobs: int, limit: float) -> None:
-        self._target, self._jobs, self._limit = target, jobs, limit
+    def __init__(
+        self, target: Target, jobs: int, limit: float, expected: list[Expectation]
+    ) -> None:
+        self._target, self._jobs, self._limit, self._expected = target, jobs, limit, expected
         self._processes: list[Process] = []
         self._have_databases: set[Process] = set()
-        self.given_up: set[str] = set()  # The checks of these areas are no longer started.
-        self.facts: dict[str, Any] = {}  # What loading the backend gave.
+        self._given_up: set[str] = set()  # The checks of these areas are no longer started.
+        self.backend: dict[str, Any] = {}  # Its `versions` and `device_count`, once it is loaded.
 
-    def __enter__(self) -> "Runner":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         for process in self._processes:
             process.close()
 
@@ -51,21 +56,30 @@ class Runner:
 
     def run(self, checks: list[Check]) -> Iterator[Row]:
         """Yields a row for each check, as they are finished."""
+        deaths: collections.Counter[str] = collections.Counter()
+        for row in self._run_all(checks):
+            row.expected = reason_for(row, self._expected)
+            if row.status.is_failure:
+                row.script = script_for(row.check, self._target)
+            area = row.check.area
+            died = row.status in (Status.CRASHED, Status.TIMED_OUT) and row.fails_the_run
+            deaths[area] = deaths[area] + 1 if died else 0
+            if deaths[area] == _MOST_DEATHS_IN_A_ROW:
+                self._given_up.add(area)
+            yield row
+
+    def _run_all(self, checks: list[Check]) -> Iterator[Row]:
         unfinished = dict.fromkeys(checks)
+        alone = self._run_side_by_side([each for each in checks if not each.runs_on_ranks])
+        on_ranks = (self._run_on_ranks(each) for each in checks if each.runs_on_ranks)
         try:
-            for row in self._run_all(checks):
+            for row in itertools.chain(alone, on_ranks):
                 del unfinished[row.check]
                 yield row
         except WorkerError as error:  # A crash may leave a real device unusable.
             message = "A new worker could not load the backend."
             for check in unfinished:
                 yield Row(check, Status.NOT_RUN, message, printable(str(error)))
-
-    def _run_all(self, checks: list[Check]) -> Iterator[Row]:
-        yield from self._run_side_by_side([each for each in checks if not each.runs_on_ranks])
-        for check in checks:
-            if check.runs_on_ranks:
-                yield self._skip_if_given_up(check) or self._run_on_ranks(check)
 
     def _ask_all(self, processes: list[Process], method: str, argument: object) -> Any:
         for process in processes:
@@ -77,7 +91,7 @@ class Runner:
         new = [Process(self._target) for _ in range(count - len(self._processes))]
         self._processes += new
         if new:
-            self.facts = self._ask_all(new, "load", self._target)
+            self.backend = self._ask_all(new, "load", self._target)
 
     def _prepare(self, process: Process, check: Check) -> None:
         """A worker that replaces another must not import the databases within a check's limit."""
@@ -89,25 +103,18 @@ class Runner:
         self._processes.remove(process)
         process.close()
 
-    def _skip_if_given_up(self, check: Check) -> Row | None:
-        if check.area in self.given_up:
-            return Row(
-                check, Status.NOT_RUN, "Too many checks of its area crashed or hung in a row."
-            )
-        return None
-
     def _finish(self, process: Process, check: Check, start: float) -> Row:
         row: Row
         try:
-            row, is_fit = process.receive()
+            row, is_reusable = process.receive()
             if row.status.is_failure and (output := process.output()):
                 row.details += f"\nIt printed:\n{output}"
         except WorkerDied as death:
             status = Status.TIMED_OUT if death.timed_out else Status.CRASHED
-            row, is_fit = Row(check, status, death.message, death.output), False
+            row, is_reusable = Row(check, status, death.message, death.output), False
         except WorkerError as error:
-            row, is_fit = Row(check, Status.CRASHED, "The worker failed.", str(error)), False
-        if not is_fit:
+            row, is_reusable = Row(check, Status.CRASHED, "The worker failed.", str(error)), False
+        if not is_reusable:
             self._retire(process)
         lines = printable(row.message).strip().split("\n")
         # torch often explains on the lines after the first, and a sweep lists a sample on each.
@@ -122,8 +129,8 @@ class Runner:
         while pending or running:
             while pending and len(running) < self._jobs:
                 check = pending.popleft()
-                if row := self._skip_if_given_up(check):
-                    yield row
+                if check.area in self._given_up:
+                    yield Row(check, Status.NOT_RUN, _GIVEN_UP)
                     continue
                 self._start(len(running) + 1)
                 process = next(each for each in self._processes if each not in running)
@@ -135,7 +142,9 @@ class Runner:
 
     def _run_on_ranks(self, check: Check) -> Row:
         """The row of the rank that failed first, unless another crashed."""
-        size = min(self.facts["device_count"], 2)
+        if check.area in self._given_up:
+            return Row(check, Status.NOT_RUN, _GIVEN_UP)
+        size = min(self.backend["device_count"], 2)
         self._start(size)
         ranks = {process: rank for rank, process in enumerate(self._processes[:size])}
         rows: list[Row] = []
@@ -143,14 +152,14 @@ class Runner:
         with tempfile.TemporaryDirectory() as folder:
             for process, rank in ranks.items():
                 process.send("run", self._limit, check, rank, folder)
-            patience = float("inf")
-            while ranks and (done := _wait(list(ranks), patience)):
+            timeout = float("inf")
+            while ranks and (done := _wait(list(ranks), timeout)):
                 for process in done:
                     rank = ranks.pop(process)
                     rows.append(row := self._finish(process, check, start))
                     if row.status.is_failure:
                         row.message = f"Rank {rank}: {row.message}"
-                        patience = _SECONDS_FOR_OTHER_RANKS
+                        timeout = _SECONDS_FOR_OTHER_RANKS
             for process in ranks:
                 self._retire(process)
         return min(

@@ -2,11 +2,13 @@
 
 import ast
 import functools
+import symtable
 from pathlib import Path
 
 from openreg_tools.check.names import Check
 from openreg_tools.check.target import LOOPBACK, Target
 
+_IMPORT_FOR_RANKS = "from openreg_tools.check.testing import as_rank, rank_count"
 _ON_RANKS = """\
 def main(rank, folder):
     torch.default_generator.manual_seed(0)
@@ -27,16 +29,8 @@ torch.accelerator.synchronize()
 
 
 def _names_defined_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, (ast.Import, ast.ImportFrom)):
-        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
-    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-        return {statement.name}
-    return {
-        node.id
-        for target in getattr(statement, "targets", None) or [getattr(statement, "target", None)]
-        for node in (ast.walk(target) if target else ())
-        if isinstance(node, ast.Name)
-    }
+    symbols = symtable.symtable(ast.unparse(statement), "<statement>", "exec").get_symbols()
+    return {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
 
 
 @functools.cache
@@ -44,22 +38,21 @@ def _excerpt(area: str, function: str) -> tuple[list[str], list[str]]:
     """The imports and the definitions that `function` needs, itself included."""
     source = (Path(__file__).parent / "areas" / f"{area.replace('-', '_')}.py").read_text("utf-8")
     needed = {function}
-    statements: list[ast.stmt] = []
+    imports: list[str] = []
+    definitions: list[str] = []
     for statement in reversed(ast.parse(source).body):  # A module defines each name above its uses.
-        if _names_defined_by(statement) & needed:
-            statements.insert(0, statement)
-            if isinstance(statement, ast.FunctionDef):
-                statement.decorator_list = []
-            needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-    imports, definitions = [], []
-    for statement in statements:
+        if not _names_defined_by(statement) & needed:
+            continue
+        if isinstance(statement, ast.ImportFrom):
+            statement.names = [each for each in statement.names if each.name in needed]
         if isinstance(statement, (ast.Import, ast.ImportFrom)):
-            if isinstance(statement, ast.ImportFrom):
-                statement.names = [each for each in statement.names if each.name in needed]
-            imports.append(ast.unparse(statement))
-        else:
-            lines = source.split("\n")[statement.lineno - 1 : statement.end_lineno]
-            definitions.append("\n".join(lines))
+            imports.insert(0, ast.unparse(statement))
+            continue
+        if isinstance(statement, ast.FunctionDef):
+            statement.decorator_list = []
+        needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        lines = source.split("\n")[statement.lineno - 1 : statement.end_lineno]
+        definitions.insert(0, "\n".join(lines))
     return imports, definitions
 
 
@@ -68,11 +61,7 @@ def script_for(check: Check, target: Target) -> str:
     environment, footer = target.environment, _ALONE
     if check.runs_on_ranks:
         environment, footer = environment | LOOPBACK, _ON_RANKS
-        imports = [
-            *imports,
-            "import tempfile",
-            "from openreg_tools.check.testing import as_rank, rank_count",
-        ]
+        imports = [*imports, "import tempfile", _IMPORT_FOR_RANKS]
     imports = [f"import {module}" for module in ("torch", *target.modules)] + imports
     call = f"{check.function}({', '.join(['device', *map(repr, check.arguments)])})"
     header = f"import os\n\nos.environ.update({environment!r})\n" + "\n".join(

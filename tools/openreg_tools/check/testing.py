@@ -1,4 +1,7 @@
-"""What checks are written with."""
+"""What checks, and the scripts that reproduce them, are written with. docs/check.md lists these.
+
+Importing this module loads no backend.
+"""
 
 import contextlib
 import re
@@ -14,7 +17,7 @@ import torch.distributed as dist
 
 from openreg_tools.check.comparison import (
     Call,
-    Rig,
+    Harness,
     assert_agrees,
     is_about_placement,
     with_backward,
@@ -25,14 +28,15 @@ MiB = 2**20
 
 
 def second_device(device: torch.device) -> torch.device:
+    """Raises `Inapplicable`, which skips a check, if there is only one device."""
     if torch.accelerator.device_count() < 2:
         raise Inapplicable("It needs two devices.")
     return torch.device(device.type, 1)
 
 
 def last_device(device: torch.device) -> torch.device:
-    """If there are several, one that is not current, so that a result which strays is noticed."""
-    return torch.device(device.type, min(torch.accelerator.device_count(), 2) - 1)
+    """If there are several, one that is not current, so that a misplaced result is noticed."""
+    return torch.device(device.type, rank_count() - 1)
 
 
 def dtype_named(name: str) -> torch.dtype:
@@ -87,12 +91,12 @@ def matches_cpu(device: torch.device, function: Callable[..., Any], *inputs: Any
     Compares the results, what became of the inputs, and the gradients of those that require one.
     """
     __tracebackhide__ = True
-    rig = Rig(device.type)
+    harness = Harness(device.type)
     call = Call("The call", with_backward(function), inputs, requires_grad=True)
-    expected = rig.reference(call)
+    expected = harness.reference(call)
     assert expected.error is None, f"The CPU raised {expected.error}"
-    assert not expected.drew, "Random numbers cannot be compared with the CPU's"
-    assert_agrees(rig.compare(call, 1, expected=expected))
+    assert not expected.used_rng, "Random numbers cannot be compared with the CPU's"
+    assert_agrees(harness.compare(call, 1, expected=expected))
 
 
 @contextlib.contextmanager
@@ -128,6 +132,7 @@ def backlog(stream: torch.Stream) -> Iterator[None]:
 
 
 def rank_count() -> int:
+    """The number of devices that checks use."""
     return min(torch.accelerator.device_count(), 2)
 
 

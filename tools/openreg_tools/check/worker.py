@@ -63,7 +63,7 @@ class _Worker:
         return registry.collect(patterns)
 
     def run(self, check: Check, rank: int, folder: str) -> tuple[Row, bool]:
-        """The result, and whether this process is fit for another check."""
+        """The result, and whether this process can run another check."""
         from openreg_tools.check import registry, testing
 
         place: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(self.device)

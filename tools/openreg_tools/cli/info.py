@@ -76,12 +76,8 @@ def _devices() -> dict[str, str]:
 
     module = torch.get_device_module("openreg")
     module.init()
-    return {
-        f"openreg:{each}": f"{properties.name}, {properties.total_memory / 2**20:,.0f} MiB"
-        for each, properties in enumerate(
-            map(module.get_device_properties, range(module.device_count()))
-        )
-    }
+    devices = enumerate(map(module.get_device_properties, range(module.device_count())))
+    return {f"openreg:{i}": f"{d.name}, {d.total_memory / 2**20:,.0f} MiB" for i, d in devices}
 
 
 def report() -> int:

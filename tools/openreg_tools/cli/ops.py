@@ -6,7 +6,7 @@ import json
 import sys
 from typing import Any
 
-from openreg._integrations.fallback_report import operators as _operators
+from openreg._integrations.fallback_report import operators
 
 _KINDS_HELP = """\
 native       openreg has a kernel for it
@@ -17,14 +17,14 @@ unsupported  it has no kernel for the CPU either
 
 
 def _print_operators(arguments: argparse.Namespace) -> None:
-    operators = _operators.classify_all()
+    kinds = operators.classify_all()
     if arguments.json:
-        print(json.dumps(operators, indent=2))
+        print(json.dumps(kinds, indent=2))
         return
-    for name, kind in operators.items():
+    for name, kind in kinds.items():
         print(f"{kind:<12} {name}")
-    counts = collections.Counter(operators.values())
-    print(", ".join(f"{counts[kind]} {kind}" for kind in _operators.KINDS), file=sys.stderr)
+    counts = collections.Counter(kinds.values())
+    print(", ".join(f"{counts[kind]} {kind}" for kind in operators.KINDS), file=sys.stderr)
 
 
 def add_command(commands: Any) -> None:

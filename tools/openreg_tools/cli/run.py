@@ -11,10 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from openreg import _C
 from openreg._integrations import fallback_report
-from openreg._simulator import cuda_mode as _cuda_mode
-from openreg._simulator import memory_report
+from openreg._simulator import cuda_mode, memory_report
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
 
@@ -60,13 +58,15 @@ def _python_arguments(arguments: argparse.Namespace) -> list[str]:
 
 
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    import torch  # After openreg, so that a failure to load is reported once, and not by autoload.
+
     program = _python_arguments(arguments)
     if not program:
         parser.error("give a script, or -m and a module")
     settings = {
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
         REQUIRED: "1",
-        _cuda_mode.INHERITED: "1" if arguments.as_cuda else None,
+        cuda_mode.INHERITED: "1" if arguments.as_cuda else None,
         "OPENREG_SANITIZE": "1" if arguments.sanitize else None,
         fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
         "OPENREG_DEVICE_COUNT": arguments.devices,
@@ -76,7 +76,8 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         os.environ.setdefault(name, value)
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:
-        _C.init()  # Report a bad setting now, not at the program's first use of a device.
+        # Report a bad setting now, not at the program's first use of a device.
+        torch.get_device_module("openreg").init()
     except RuntimeError as error:
         parser.error(str(error))
     if report := arguments.memory_report:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pytest
 
 import openreg
-from openreg._simulator import cuda_mode as _cuda_mode
+from openreg._simulator import cuda_mode
 from openreg._simulator.sanitizer.sanitizer import take_findings
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
@@ -32,7 +32,7 @@ _TEST = pytest.StashKey[_Test]()
 @contextlib.contextmanager
 def _cuda_mode_for_children(enabled: bool) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as environment:
-        environment.setenv(_cuda_mode.INHERITED, str(int(enabled)))
+        environment.setenv(cuda_mode.INHERITED, str(int(enabled)))
         environment.setenv(REQUIRED, "1" if enabled else os.environ.get(REQUIRED, "0"))
         yield
 
@@ -104,7 +104,7 @@ class Checks:
             yield  # Other plugins' teardown relies on their setup.
             raise
         if "as-cuda" in self._flags - test.flags:
-            test.scope.enter_context(_cuda_mode.suspended())
+            test.scope.enter_context(cuda_mode.suspended())
             test.scope.enter_context(_cuda_mode_for_children(False))
         if "sanitize" in test.flags:
             take_findings()  # Those of an earlier test that opted out and used `sanitize` itself.

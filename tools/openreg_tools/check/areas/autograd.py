@@ -1,12 +1,10 @@
 """The backward pass: its threads and streams, and every operator's gradient."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 
-from openreg_tools.check.comparison import Rig, assert_agrees
 from openreg_tools.check.registry import check
 from openreg_tools.check.testing import dtype_named, equal, last_device, matches_cpu, second_device
 
@@ -98,19 +96,8 @@ def a_custom_function_runs_its_backward(device: torch.device) -> None:
     matches_cpu(device, Reverse.apply, torch.randn(4, requires_grad=True))
 
 
-def differentiable_operators() -> Iterator[tuple[str, str]]:
-    from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
-
-    for op in OPERATORS:
-        for dtype in (torch.float32, torch.complex64):
-            differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-            if differentiable and dtype in cpu_dtypes(op):
-                yield op.full_name, dtype_name(dtype)
-
-
-@check(each=differentiable_operators, quick=lambda name, dtype: dtype == "float32", step="fallback")
+@check(database="gradients", quick=lambda name, dtype: dtype == "float32", step="fallback")
 def opinfo(device: torch.device, name: str, dtype: str) -> None:
-    from openreg_tools.check.databases import operators, sources
+    from openreg_tools.check import sweeps
 
-    op = sources.find(name)
-    assert_agrees(operators.compare(Rig(device.type), op, dtype_named(dtype), 3, forward=False))
+    sweeps.gradients(device, name, dtype_named(dtype), samples=3)

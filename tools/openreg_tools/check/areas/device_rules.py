@@ -1,11 +1,10 @@
 """Which mixtures of devices CUDA refuses, and which it allows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 
-from openreg_tools.check.comparison import Rig
 from openreg_tools.check.registry import check
 from openreg_tools.check.testing import equal, raises, refuses_the_mixture, second_device
 
@@ -149,15 +148,8 @@ def adam_keeps_its_step_on_the_cpu(device: torch.device, implementation: str) ->
     torch.testing.assert_close(run(device), run(torch.device("cpu")))
 
 
-def operators() -> Iterator[tuple[str]]:
-    from openreg_tools.check.databases.sources import OPERATORS, foreach_op_db
-
-    return ((op.full_name,) for op in (*OPERATORS, *foreach_op_db))
-
-
-@check(each=operators, quick=False)
+@check(database="operators and foreach", quick=False)
 def opinfo(device: torch.device, name: str) -> None:
-    from openreg_tools.check.databases import mixing, sources
+    from openreg_tools.check import sweeps
 
-    op = sources.find(name)
-    mixing.sweep(Rig(device.type), op, mixing.one_sample_of_each_kind(op))
+    sweeps.device_rules(device, name)

@@ -6,8 +6,7 @@ import torch
 import torch.distributed as dist
 
 from openreg_tools.check.registry import check
-from openreg_tools.check.results import Inapplicable
-from openreg_tools.check.testing import dtype_named, equal
+from openreg_tools.check.testing import dtype_named, equal, second_device
 
 
 def values_of(rank: int) -> torch.Tensor:
@@ -84,8 +83,7 @@ def all_to_all(device: torch.device) -> None:
 
 @check()
 def send_and_recv(device: torch.device) -> None:
-    if dist.get_world_size() < 2:
-        raise Inapplicable("It needs two devices.")
+    second_device(device)
     x = values_of(dist.get_rank()).to(device)
     if dist.get_rank() == 0:
         dist.send(x, 1)

@@ -1,14 +1,13 @@
 """Operators against the CPU: first the mistakes that backends make, then PyTorch's databases."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from openreg_tools.check.comparison import Rig, assert_agrees
 from openreg_tools.check.registry import check
 from openreg_tools.check.testing import dtype_named, matches_cpu
 
@@ -123,63 +122,29 @@ def a_model_trains_with_the_cpus_losses(device: torch.device, name: str) -> None
     matches_cpu(device, train, torch.randn(3, 6, 8))
 
 
-def operators_and_dtypes() -> Iterator[tuple[str, str]]:
-    from openreg_tools.check.databases.sources import OPERATORS, cpu_dtypes, dtype_name
-
-    return ((op.full_name, dtype_name(dtype)) for op in OPERATORS for dtype in cpu_dtypes(op))
-
-
-@check(each=operators_and_dtypes, quick=lambda name, dtype: dtype == "float32")
+@check(database="operators", quick=lambda name, dtype: dtype == "float32")
 def opinfo(device: torch.device, name: str, dtype: str) -> None:
-    from openreg_tools.check.databases import operators, sources
+    from openreg_tools.check import sweeps
 
-    found = operators.compare(
-        Rig(device.type),
-        sources.find(name),
-        dtype_named(dtype),
-        count=6 if dtype == "float32" else 3,
-        backward=False,
-    )
-    assert_agrees(found)
+    sweeps.operator(device, name, dtype_named(dtype), samples=6 if dtype == "float32" else 3)
 
 
-def foreach_operators() -> Iterator[tuple[str]]:
-    from openreg_tools.check.databases.sources import foreach_op_db
-
-    return ((op.full_name,) for op in foreach_op_db)
-
-
-@check(each=foreach_operators, quick=False)
+@check(database="foreach", quick=False)
 def foreach(device: torch.device, name: str) -> None:
-    from openreg_tools.check.databases import operators, sources
+    from openreg_tools.check import sweeps
 
-    assert_agrees(operators.compare_foreach(Rig(device.type), sources.find(name), torch.float32, 4))
-
-
-def all_modules() -> Iterator[tuple[str]]:
-    from openreg_tools.check.databases.sources import module_db
-
-    return ((info.name,) for info in module_db)
+    sweeps.foreach(device, name, torch.float32, samples=4)
 
 
-@check(each=all_modules, quick=False)
+@check(database="modules", quick=False)
 def module(device: torch.device, name: str) -> None:
-    from openreg_tools.check.databases import modules, sources
+    from openreg_tools.check import sweeps
 
-    assert_agrees(modules.compare(Rig(device.type), sources.find(name), torch.float32, 3))
-
-
-def optimizers_and_implementations() -> Iterator[tuple[str, str]]:
-    from openreg_tools.check.databases import optimizers, sources
-
-    return (
-        (info.name, each) for info in sources.optim_db for each in optimizers.implementations(info)
-    )
+    sweeps.module(device, name, torch.float32, samples=3)
 
 
-@check(each=optimizers_and_implementations, quick=False)
+@check(database="optimizers", quick=False)
 def optimizer(device: torch.device, name: str, implementation: str) -> None:
-    from openreg_tools.check.databases import optimizers, sources
+    from openreg_tools.check import sweeps
 
-    info = sources.find(name)
-    assert_agrees(optimizers.compare(Rig(device.type), info, implementation, torch.float32, 3))
+    sweeps.optimizer(device, name, implementation, torch.float32, samples=3)

@@ -23,7 +23,7 @@ CORE_REFUSALS = re.compile(
 
 
 @dataclass(frozen=True)
-class Stray:
+class Misplaced:
     """The one tensor of a call that is not with the others."""
 
     form: str  # "functional", "in place" or "out".
@@ -43,19 +43,19 @@ class Stray:
         return f"{kind} of argument {self.argument} on {place}"
 
 
-def cpu_scalar(stray: Stray) -> bool:
-    return stray.on_cpu and stray.scalar and not stray.written
+def cpu_scalar(operand: Misplaced) -> bool:
+    return operand.on_cpu and operand.scalar and not operand.written
 
 
-def any_scalar(stray: Stray) -> bool:
-    return stray.scalar and not stray.written
+def any_scalar(operand: Misplaced) -> bool:
+    return operand.scalar and not operand.written
 
 
-def on_cpu(stray: Stray) -> bool:
-    return stray.on_cpu
+def on_cpu(operand: Misplaced) -> bool:
+    return operand.on_cpu
 
 
-def anywhere(stray: Stray) -> bool:
+def anywhere(operand: Misplaced) -> bool:
     return True
 
 
@@ -63,7 +63,7 @@ def anywhere(stray: Stray) -> bool:
 class Allowance:
     reason: str
     operators: str  # OpInfo's full names, without `nn.functional.`. A final `*` matches any rest.
-    when: Callable[[Stray], bool]
+    when: Callable[[Misplaced], bool]
     arguments: tuple[int, ...] | None = None  # All, if `None`.
     always: bool = True  # Otherwise it depends on the other arguments, but some sample shows it.
     but: tuple[str, ...] = ()  # Names that `operators` matches and should not.
@@ -75,8 +75,8 @@ class Allowance:
             for each in self.operators.split()
         )
 
-    def covers(self, stray: Stray) -> bool:
-        return (self.arguments is None or stray.argument in self.arguments) and self.when(stray)
+    def covers(self, operand: Misplaced) -> bool:
+        return (self.arguments is None or operand.argument in self.arguments) and self.when(operand)
 
 
 ALLOWANCES = (
@@ -95,19 +95,19 @@ ALLOWANCES = (
     Allowance(
         "The same, but the functional form makes its result where the first operand is.",
         "logical_and logical_or logical_xor",
-        lambda stray: cpu_scalar(stray) and (stray.argument == 1 or stray.form == "out"),
+        lambda operand: cpu_scalar(operand) and (operand.argument == 1 or operand.form == "out"),
     ),
     Allowance(
         "The same, but only the out= form is exempt from the generated check.",
         "clamp_min clamp_max",
-        lambda stray: cpu_scalar(stray) and stray.form == "out",
+        lambda operand: cpu_scalar(operand) and operand.form == "out",
     ),
     Allowance("The kernel has a form for a CPU scalar here.", "addcmul", cpu_scalar, (2,)),
     Allowance("The kernel moves CPU scalars to the device.", "where", cpu_scalar),
     Allowance(
         "It moves scalars to the device of the first operand that has one.",
         "where",
-        lambda stray: any_scalar(stray) or (stray.among_scalars and not stray.on_cpu),
+        lambda operand: any_scalar(operand) or (operand.among_scalars and not operand.on_cpu),
         always=False,
     ),
     Allowance("The value is read with item().", "masked_fill", any_scalar, (2,)),
@@ -146,14 +146,14 @@ ALLOWANCES = (
     Allowance(
         "The ends are read with item(), and out decides the device if the types agree.",
         "linspace.tensor_overload logspace.tensor_overload",
-        lambda stray: not (stray.written and stray.on_cpu),
+        lambda operand: not (operand.written and operand.on_cpu),
     ),
     Allowance("Targets and lengths are copied to where they are used.", "ctc_loss", anywhere),
     Allowance("With n=0, what is prepended or appended is unused.", "diff", anywhere, always=False),
     Allowance(
         "An empty input returns early.",
         "bilinear batch_norm linalg.pinv",
-        lambda stray: stray.empty_call,
+        lambda operand: operand.empty_call,
         always=False,
     ),
     # Foreach operators.

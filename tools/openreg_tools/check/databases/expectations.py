@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from openreg_tools.check.arguments import Placed, map_leaves
-from openreg_tools.check.comparison import Call, Leeway
+from openreg_tools.check.comparison import Call, Tolerance
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
@@ -21,7 +21,7 @@ def _names(text: str) -> set[str]:
 
 class Rounding(NamedTuple):
     dtypes: tuple[torch.dtype, ...]
-    epsilons: int  # See `Leeway`.
+    epsilons: int  # See `Tolerance`.
     reason: str
 
 
@@ -45,14 +45,7 @@ ROUNDING = {
     "nn.LSTMCell": _FUSED_CELL,
 }
 
-UNINITIALIZED = {
-    "empty",
-    "empty_like",
-    "empty_permuted",
-    "empty_strided",
-    "new_empty",
-    "new_empty_strided",
-}
+UNINITIALIZED = _names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 
 # OpInfo seeds these itself and then restores the generators, which hides that they draw.
 RANDOM = _names(
@@ -77,9 +70,9 @@ NOT_UNIQUE = _names(
 IGNORE_STRIDES_OF_OUT = ("narrow_copy", "nn.functional.avg_pool3d", "nn.functional.gelu")
 
 
-def leeway_for(name: str, dtype: torch.dtype) -> Leeway:
+def tolerance_for(name: str, dtype: torch.dtype) -> Tolerance:
     rounding = ROUNDING.get(name)
-    return Leeway(
+    return Tolerance(
         epsilons=rounding.epsilons if rounding and dtype in rounding.dtypes else 0,
         uninitialized=name in UNINITIALIZED,
         arbitrary=name in RANDOM or name in NOT_UNIQUE,

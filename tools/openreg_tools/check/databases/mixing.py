@@ -15,8 +15,8 @@ from openreg_tools.check.comparison import (
     Call,
     Comparison,
     Difference,
+    Harness,
     Outcome,
-    Rig,
     assert_agrees,
     is_about_placement,
     observe,
@@ -27,7 +27,7 @@ from openreg_tools.check.databases.allowed_mixing import (
     CORE_REFUSALS,
     MISMATCH,
     Allowance,
-    Stray,
+    Misplaced,
 )
 from openreg_tools.check.databases.sources import cpu_dtypes, foreach_op_db, samples_of
 
@@ -69,7 +69,9 @@ def _leave_behind(call: Call, tensor: torch.Tensor, device: torch.device) -> Cal
     return dataclasses.replace(call, args=args, kwargs=kwargs)
 
 
-def _strays(form: str, call: Call, elsewhere: list[torch.device]) -> Iterator[tuple[Stray, Call]]:
+def _misplacements(
+    form: str, call: Call, elsewhere: list[torch.device]
+) -> Iterator[tuple[Misplaced, Call]]:
     """Yields each way to leave one tensor on one of the devices `elsewhere`, and that call."""
     arguments: list[tuple[int | str, Any]] = [*enumerate(call.args), *call.kwargs.items()]
     tensors = {tensor: argument for argument, value in arguments for tensor in tensors_in(value)}
@@ -80,27 +82,27 @@ def _strays(form: str, call: Call, elsewhere: list[torch.device]) -> Iterator[tu
         among_scalars = all(each.dim() == 0 for each in tensors if each is not tensor)
         for device in elsewhere:
             on_cpu, scalar = device == CPU, tensor.dim() == 0
-            stray = Stray(form, argument, on_cpu, scalar, among_scalars, empty_call)
-            yield stray, _leave_behind(call, tensor, device)
+            misplaced = Misplaced(form, argument, on_cpu, scalar, among_scalars, empty_call)
+            yield misplaced, _leave_behind(call, tensor, device)
 
 
-def _is_refusal(rig: Rig, error: str) -> bool:
+def _is_refusal(harness: Harness, error: str) -> bool:
     if MISMATCH in error or CORE_REFUSALS.search(error):
         return True
-    return not rig.exact and is_about_placement(error, rig.device_for(0))
+    return not harness.exact and is_about_placement(error, harness.device_for(0))
 
 
 def _elsewhere(outcome: Outcome) -> set[str]:
-    tensors = {path: each for path, each in outcome.facts.items() if isinstance(each, dict)}
-    return {path for path, facts in tensors.items() if not facts.get("on the device", True)}
+    tensors = {path: each for path, each in outcome.metadata.items() if isinstance(each, dict)}
+    return {path for path, metadata in tensors.items() if not metadata.get("on the device", True)}
 
 
-def _misplaced(actual: Outcome, expected: Outcome) -> str | None:
+def _fault_without_mixing(actual: Outcome, expected: Outcome) -> str | None:
     """What is amiss with a call whose tensors were all on one device that is not current."""
     if actual.error:
         return f"raised {actual.error}"
-    strays = _elsewhere(actual) - _elsewhere(expected)
-    return f"left {min(strays)} on another device" if strays else None
+    paths = _elsewhere(actual) - _elsewhere(expected)
+    return f"left {min(paths)} on another device" if paths else None
 
 
 def _same_results(actual: Outcome, expected: Outcome) -> bool:
@@ -111,34 +113,33 @@ def _same_results(actual: Outcome, expected: Outcome) -> bool:
     )
 
 
-def sweep(rig: Rig, op: Any, samples: Iterable[Any]) -> set[Allowance]:
-    """Checks every stray, and returns the allowances that were needed."""
-    device, other = rig.device_for(0), rig.device_for(1)
+def sweep(harness: Harness, op: Any, samples: Iterable[Any]) -> set[Allowance]:
+    """Misplaces every tensor in turn, and returns the allowances that were needed."""
+    device, other = harness.device_for(0), harness.device_for(1)
     elsewhere = [CPU] if other == device else [CPU, other]
     allowances = [allowance for allowance in ALLOWANCES if allowance.names(op)]
     needed: set[Allowance] = set()
     found = Comparison()
     for form, call, expected in _valid_calls(op, samples):
         found.calls += 1
-        if what := _misplaced(unmixed := observe(call, other), expected):
-            where = f"{call.label}, with every tensor on {other}"
-            found.differences.append(Difference(where, what, unmixed.not_implemented))
+        if what := _fault_without_mixing(unmixed := observe(call, other), expected):
+            text = f"{call.label}, with every tensor on {other}: {what}"
+            found.differences.append(Difference(text, unmixed.not_implemented))
             continue
-        for stray, mixed in _strays(form, call, elsewhere):
+        for misplaced, mixed in _misplacements(form, call, elsewhere):
             actual = observe(mixed, device)
-            covering = [allowance for allowance in allowances if allowance.covers(stray)]
+            covering = [allowance for allowance in allowances if allowance.covers(misplaced)]
             what = None
             if actual.error is None:
                 needed.update(covering)
                 if not covering:
                     what = "was accepted"
-                elif rig.exact and not _same_results(actual, expected):
+                elif harness.exact and not _same_results(actual, expected):
                     what = "gave other values than the CPU"
-            elif any(each.always for each in covering) or not _is_refusal(rig, actual.error):
+            elif any(each.always for each in covering) or not _is_refusal(harness, actual.error):
                 what = f"raised {actual.error}"
             if what:
-                found.differences.append(
-                    Difference(f"{call.label}, with {stray}", what, actual.not_implemented)
-                )
+                text = f"{call.label}, with {misplaced}: {what}"
+                found.differences.append(Difference(text, actual.not_implemented))
     assert_agrees(found)
     return needed

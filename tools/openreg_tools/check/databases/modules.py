@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from openreg_tools.check.arguments import CPU, map_tensors, with_gaps
-from openreg_tools.check.comparison import Call, Comparison, Rig, gradients, seed
-from openreg_tools.check.databases.expectations import leeway_for, pin_options
+from openreg_tools.check.comparison import Call, Comparison, Harness, gradients, seed
+from openreg_tools.check.databases.expectations import pin_options, tolerance_for
 from openreg_tools.check.databases.sources import generate, pick
 
 
@@ -55,13 +55,15 @@ def _calls(
             yield index, Call(f"{label}, {form}", run, given, requires_grad=True)
 
 
-def compare(rig: Rig, info: Any, dtype: torch.dtype, count: int | None = None) -> Comparison:
-    leeway = leeway_for(info.name, dtype)
+def compare(
+    harness: Harness, info: Any, dtype: torch.dtype, count: int | None = None
+) -> Comparison:
+    tolerance = tolerance_for(info.name, dtype)
     found = Comparison()
     for training in (True, False) if info.train_and_eval_differ else (True,):
         for index, call in _calls(info, dtype, training, count):
-            expected = rig.reference(call, leeway)
+            expected = harness.reference(call, tolerance)
             if dtype in info.dtypes:
                 assert expected.error is None, f"the CPU refuses {call.label}"
-            found += rig.compare(call, index, leeway, expected)
+            found += harness.compare(call, index, tolerance, expected)
     return found

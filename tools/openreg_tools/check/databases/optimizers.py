@@ -7,18 +7,11 @@ from typing import Any
 import torch
 
 from openreg_tools.check.arguments import with_gaps
-from openreg_tools.check.comparison import Call, Comparison, Rig
-from openreg_tools.check.databases.sources import generate, pick
+from openreg_tools.check.comparison import Call, Comparison, Harness
+from openreg_tools.check.databases.sources import generate, implementations, pick
 
 _STEPS = 3
 _SCALARS = ("step", "mu_product", "t")  # State that may be kept on the CPU.
-
-
-def implementations(info: Any) -> dict[str, dict[str, bool]]:
-    """By name, the flags that choose each. The default depends on the device, so none is left."""
-    flags = [flag for flag in ("foreach", "fused") if flag in info.supported_impls]
-    off = dict.fromkeys(flags, False)
-    return {"loop": off} | {flag: off | {flag: True} for flag in flags}
 
 
 def _trainer(info: Any, options: dict[str, Any]) -> Callable[..., Any]:
@@ -43,7 +36,7 @@ def _trainer(info: Any, options: dict[str, Any]) -> Callable[..., Any]:
 
 
 def compare(
-    rig: Rig, info: Any, implementation: str, dtype: torch.dtype, count: int | None = None
+    harness: Harness, info: Any, implementation: str, dtype: torch.dtype, count: int | None = None
 ) -> Comparison:
     generator = torch.Generator().manual_seed(0)
     shapes = [(5, 7), (33, 2), (1, 1)]
@@ -57,7 +50,7 @@ def compare(
     for index, each in pick(inputs, count, info.name):
         options = each.kwargs | implementations(info)[implementation]
         call = Call(each.desc, _trainer(info, options), (parameters, targets))
-        expected = rig.reference(call)
+        expected = harness.reference(call)
         assert expected.error is None or dtype != torch.float32, f"the CPU refuses {call.label}"
-        found += rig.compare(call, index, expected=expected)
+        found += harness.compare(call, index, expected=expected)
     return found

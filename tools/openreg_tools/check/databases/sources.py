@@ -55,6 +55,34 @@ _BY_NAME = {op.full_name: op for op in (*OPERATORS, *foreach_op_db)} | {
 }
 
 
+def is_differentiable(op: Any, dtype: torch.dtype) -> bool:
+    has_gradients = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    return bool(has_gradients) and (dtype.is_floating_point or dtype.is_complex)
+
+
+def implementations(info: Any) -> dict[str, dict[str, bool]]:
+    """An optimizer's implementations, each with all of the flags, as defaults depend on devices."""
+    flags = [flag for flag in ("foreach", "fused") if flag in info.supported_impls]
+    off = dict.fromkeys(flags, False)
+    return {"loop": off} | {flag: off | {flag: True} for flag in flags}
+
+
+# The arguments of a sweep's checks, by the name that `@check(database=...)` gives.
+CASES: dict[str, list[tuple[str, ...]]] = {
+    "operators": [(op.full_name, dtype_name(each)) for op in OPERATORS for each in cpu_dtypes(op)],
+    "gradients": [
+        (op.full_name, dtype_name(dtype))
+        for op in OPERATORS
+        for dtype in cpu_dtypes(op)
+        if dtype in (torch.float32, torch.complex64) and is_differentiable(op, dtype)
+    ],
+    "foreach": [(op.full_name,) for op in foreach_op_db],
+    "operators and foreach": [(op.full_name,) for op in (*OPERATORS, *foreach_op_db)],
+    "modules": [(info.name,) for info in module_db],
+    "optimizers": [(info.name, each) for info in optim_db for each in implementations(info)],
+}
+
+
 def find(name: str) -> Any:
     """The entry for an operator, a module or an optimizer."""
     return _BY_NAME[name]
@@ -72,8 +100,7 @@ def samples_of(
     op: Any, dtype: torch.dtype, differentiable: bool = True, **options: Any
 ) -> list[Any]:
     """An OpInfo's samples, on the CPU. If `differentiable`, they require what gradients it has."""
-    differentiable &= op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    requires_grad = differentiable and (dtype.is_floating_point or dtype.is_complex)
+    requires_grad = differentiable and is_differentiable(op, dtype)
     samples = generate(op.sample_inputs_func, op, "cpu", dtype, requires_grad, **options)
     if op.name == "grid_sampler_3d":  # Its large samples take as long as all other operators.
         return [sample for sample in samples if sample.input.numel() < 100_000]

@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 import time
+from collections.abc import Iterable
 
 from openreg_tools.check.names import Check
 from openreg_tools.check.results import Row, Run, tally
@@ -27,41 +28,40 @@ def headline(run: Run) -> str:
     )
 
 
-class Progress:
-    """A line for each finished area. Between them, a terminal has a bar, and a log rare lines."""
+def follow(checks: list[Check], rows: Iterable[Row]) -> list[Row]:
+    """Shows progress until `rows` ends, and returns them in the order of `checks`.
 
-    def __init__(self, checks: list[Check]) -> None:
-        self._sizes = collections.Counter(check.area for check in checks)
-        self._rows: dict[str, list[Row]] = collections.defaultdict(list)
-        self._total, self._done, self._failed = len(checks), 0, 0
-        self._is_terminal = sys.stdout.isatty()
-        self._last_shown = time.monotonic()
+    Each finished area has a line. Between them, a terminal has a bar, and a log rare lines.
+    """
+    is_terminal = sys.stdout.isatty()
 
-    def __enter__(self) -> "Progress":
-        print(f"Running {self._total} checks", flush=True)
-        return self
+    def show(text: str, end: str = "\n") -> float:
+        print("\r\x1b[K" * is_terminal + text, end=end, flush=True)
+        return time.monotonic()
 
-    def __exit__(self, *exception: object) -> None:
-        self._show("", end="")
-
-    def add(self, row: Row) -> None:
-        area = row.check.area
-        self._rows[area].append(row)
-        self._done += 1
-        self._failed += row.fails_the_run
-        quiet_for = time.monotonic() - self._last_shown
-        counts = f"{self._done}/{self._total}, {self._failed} failed"
-        if len(self._rows[area]) == self._sizes[area]:
-            self._show(f"  {area:<14} {describe(self._rows[area])}")
-        elif self._is_terminal and quiet_for > 0.1:
-            line = f"  [{'#' * (20 * self._done // self._total):<20}] {counts}  {row.check.name}"
-            self._show(line[: shutil.get_terminal_size().columns - 1], end="")
-        elif quiet_for > _SECONDS_BETWEEN_LOG_LINES:
-            self._show(f"  ... {counts}")
-
-    def _show(self, text: str, end: str = "\n") -> None:
-        print("\r\x1b[K" * self._is_terminal + text, end=end, flush=True)
-        self._last_shown = time.monotonic()
+    left = collections.Counter(check.area for check in checks)
+    done: dict[Check, Row] = {}
+    print(f"Running {len(checks)} checks", flush=True)
+    failed, shown_at = 0, time.monotonic()
+    try:
+        for row in rows:
+            area = row.check.area
+            done[row.check] = row
+            left[area] -= 1
+            failed += row.fails_the_run
+            quiet_for = time.monotonic() - shown_at
+            counts = f"{len(done)}/{len(checks)}, {failed} failed"
+            if left[area] == 0:
+                of_area = [each for each in done.values() if each.check.area == area]
+                shown_at = show(f"  {area:<14} {describe(of_area)}")
+            elif is_terminal and quiet_for > 0.1:
+                line = f"  [{'#' * (20 * len(done) // len(checks)):<20}] {counts}  {row.check.name}"
+                shown_at = show(line[: shutil.get_terminal_size().columns - 1], end="")
+            elif quiet_for > _SECONDS_BETWEEN_LOG_LINES:
+                shown_at = show(f"  ... {counts}")
+    finally:
+        show("", end="")
+    return [done[check] for check in checks]
 
 
 def summary(run: Run) -> str:
