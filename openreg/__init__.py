@@ -5,36 +5,44 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 """
 
 import importlib
-from types import ModuleType
-
-from openreg_tools import dormant
+from typing import TYPE_CHECKING
 
 from openreg import _backend
+from openreg_tools import dormant
 
 __version__ = "0.1.0"
-__all__ = [
-    "HazardError",
-    "as_cuda",
-    "fallback_counts",
-    "inject_oom",
-    "no_leaks",
-    "sanitize",
-    "sync_count",
-]
+__all__ = ["fallback_counts", "sync_count"]  # Each optional part adds its own names.
 
 with dormant.ending():
-    _backend.load()
+    _backend.load(("_integrations", "_simulator"))
 
 from openreg import _C
-from openreg._simulator import cuda_mode as _cuda_mode
-from openreg._simulator.cuda_mode import as_cuda
-from openreg._simulator.sanitizer.memory import inject_oom, no_leaks
-from openreg._simulator.sanitizer.sanitizer import HazardError, sanitize
+from openreg._build import PARTS as _PARTS
 
-_cuda_mode.enter_if_inherited()
+if "cuda_mode" in _PARTS:  # Last, since the mode is made of what the other parts have added.
+    importlib.import_module("openreg._simulator.cuda_mode").enter_if_inherited()
+
+_PART_OF = {
+    "HazardError": "sanitizer",
+    "as_cuda": "cuda_mode",
+    "inject_oom": "sanitizer",
+    "library": "library",
+    "no_leaks": "sanitizer",
+    "sanitize": "sanitizer",
+}
+
+if TYPE_CHECKING:
+    from openreg import library as library
+    from openreg._simulator.cuda_mode import as_cuda
+    from openreg._simulator.sanitizer.memory import inject_oom, no_leaks
+    from openreg._simulator.sanitizer.sanitizer import HazardError, sanitize
+
+    __all__ += ["HazardError", "as_cuda", "inject_oom", "no_leaks", "sanitize"]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> object:
+    if (part := _PART_OF.get(name)) and part not in _PARTS:
+        raise AttributeError(f"openreg.{name} needs the part '{part}', which this build left out")
     if name == "library":  # On demand, to keep loading quick.
         return importlib.import_module("openreg.library")
     raise AttributeError(f"module 'openreg' has no attribute '{name}'")

@@ -2,6 +2,7 @@
 
 import atexit
 import importlib
+import os
 import pkgutil
 import sys
 import warnings
@@ -12,21 +13,20 @@ from torch.utils import backend_registration
 _REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall <openreg's source>"
 
 
-def load() -> None:
-    """Loads the library and registers it. Starts no thread and maps no device memory."""
+def load(folders: tuple[str, ...] = ("_integrations",)) -> None:
+    """Registers the library, and the parts in `folders` that it was built with.
+
+    Starts no thread and maps no device memory.
+    """
     # Loading cannot be undone, and may crash if these fail, so they come first.
     _check_slot_is_free()
     _check_torch_version()
     importlib.import_module("openreg._C")
 
-    from openreg import _compat, _device_module, _integrations, _simulator
+    from openreg import _device_module
 
     # Before the name is taken, so that a second attempt fails for the same reason as the first.
-    integrations = [
-        importlib.import_module(f"{package.__name__}.{module.name}")
-        for package in (_compat, _integrations, _simulator)
-        for module in pkgutil.iter_modules(package.__path__)
-    ]
+    parts = [importlib.import_module(f"openreg.{name}") for name in _enabled_parts(folders)]
     # LITERALINCLUDE START: register.
     backend_registration.rename_privateuse1_backend("openreg")
     torch._register_device_module("openreg", _device_module)
@@ -34,8 +34,18 @@ def load() -> None:
     # LITERALINCLUDE END: register.
     _forget_the_last_accelerator()
     atexit.register(_drain)
-    for integration in integrations:
-        getattr(integration, "register", lambda: None)()
+    for part in parts:
+        part.register()
+
+
+def _enabled_parts(folders: tuple[str, ...]) -> list[str]:
+    """The modules of the build's parts. A part that is all C++ has none."""
+    enabled = importlib.import_module("openreg._build").PARTS
+    names = ["_compat"] if "compat" in enabled else []
+    for folder in folders:
+        modules = pkgutil.iter_modules([os.path.join(os.path.dirname(__file__), folder)])
+        names += [f"{folder}.{module.name}" for module in modules if module.name in enabled]
+    return names
 
 
 def _forget_the_last_accelerator() -> None:

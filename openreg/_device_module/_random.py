@@ -14,7 +14,7 @@ from openreg._device_module._utils import resolve
 _CURRENT = -1
 
 
-def default_generators() -> tuple[torch.Generator, ...]:
+def _default_generators() -> tuple[torch.Generator, ...]:
     """Empty under a bad `OPENREG_DEVICE_COUNT`, which the first use of a device reports."""
     try:
         count = _C.device_count()
@@ -30,7 +30,7 @@ def manual_seed(seed: int) -> None:
 
 def manual_seed_all(seed: int) -> None:
     """Seeds every device."""
-    for generator in default_generators():
+    for generator in _default_generators():
         generator.manual_seed(int(seed))
 
 

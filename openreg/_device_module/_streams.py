@@ -27,6 +27,7 @@ class Stream(torch.Stream):
 
     @property
     def priority(self) -> int:
+        """The stream's priority, which lies in `priority_range()`."""
         return _C.stream_priority(self)
 
     @staticmethod

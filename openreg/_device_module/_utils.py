@@ -1,6 +1,8 @@
-"""Reading a `device` argument. torch looks for `_utils._get_device_index` by that name."""
+"""Helpers of the device module. torch looks for `_utils._get_device_index` by that name."""
 
 import operator
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch.types import Device
@@ -36,3 +38,17 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
 def resolve(device: Device) -> int:
     """The index of an existing device, by default the current one. Initializes."""
     return _C.resolve_device(_get_device_index(device, optional=True))
+
+
+def publish(module: ModuleType, *values: Any) -> None:
+    """Adds each value to `module` under its own name, and to `__all__` if that is public."""
+    named = {value.__name__.rpartition(".")[2]: value for value in values}
+    public = [name for name in named if not name.startswith("_")]
+    vars(module).update(named, __all__=sorted({*vars(module).get("__all__", ()), *public}))
+
+
+def defined_in(*modules: ModuleType) -> list[Any]:
+    """The public functions and classes of `modules`, less those that they only import."""
+    homes = [module.__name__ for module in modules]
+    values = [value for each in modules for name, value in vars(each).items() if name[0] != "_"]
+    return [value for value in values if getattr(value, "__module__", None) in homes]

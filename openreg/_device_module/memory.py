@@ -1,5 +1,6 @@
-"""`torch.openreg.memory`: the caching allocator's statistics, controls and history."""
+"""`torch.openreg.memory`: the caching allocator's statistics and controls."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,41 +8,14 @@ from torch.types import Device
 
 from openreg import _C
 from openreg._device_module._utils import resolve
-from openreg._integrations.memory_history.history import (  # noqa: F401  (torch.cuda.memory's names)
-    _dump_snapshot,
-    _record_memory_history,
-    _snapshot,
-    memory_snapshot,
-)
-from openreg._integrations.memory_history.summary import format_summary
-from openreg._integrations.sharing import storages as _sharing
 
-__all__ = [
-    "empty_cache",
-    "get_per_process_memory_fraction",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "mem_get_info",
-    "memory_allocated",
-    "memory_reserved",
-    "memory_snapshot",
-    "memory_stats",
-    "memory_summary",
-    "reset_accumulated_memory_stats",
-    "reset_peak_memory_stats",
-    "set_per_process_memory_fraction",
-]
+# `empty_cache` calls these first, so that an optional part can let go of memory that it holds.
+_before_emptying: list[Callable[[], None]] = []
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
     """The statistics of `torch.cuda.memory_stats`. Empty until a device has been used."""
     return torch.accelerator.memory_stats(resolve(device)) if _C.is_initialized() else {}
-
-
-def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
-    """A table of `memory_stats`. If `abbreviated`, without the rows for small and large blocks."""
-    index = resolve(device)
-    return format_summary(index, memory_stats(index), abbreviated)
 
 
 def memory_allocated(device: Device = None) -> int:
@@ -81,7 +55,8 @@ def mem_get_info(device: Device = None) -> tuple[int, int]:
 
 def empty_cache() -> None:
     """Returns the unused memory of every device's cache to the driver."""
-    _sharing.close_spawned()
+    for release in _before_emptying:
+        release()
     _C.empty_cache()
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from openreg import _C
+from openreg import _C, _device_module
 from openreg._device_module._devices import current_device, synchronize
 from openreg._device_module._streams import Stream, StreamContext, current_stream
+from openreg._device_module._utils import publish
 from openreg._device_module.memory import empty_cache
 
 if TYPE_CHECKING:
@@ -92,3 +93,7 @@ class graph:
                 self.cuda_graph.capture_end()
             else:  # The block's own exception says more, and half a graph is of no use.
                 self.cuda_graph.reset()
+
+
+def register() -> None:
+    publish(_device_module, Graph, graph, graph_pool_handle, is_current_stream_capturing)

@@ -21,6 +21,7 @@ def call_counts() -> collections.Counter[tuple[type, KernelBackend]]:
 
 
 def reset_call_counts() -> None:
+    """Sets every count of `call_counts` to zero."""
     with _lock:
         _counts.clear()
 

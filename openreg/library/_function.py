@@ -55,6 +55,7 @@ class CustomOp(torch.autograd.Function):
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """The same as `run`, under the name that `torch.autograd.Function` gives it."""
         return cls.run(*args, **kwargs)
 
     @classmethod

@@ -96,7 +96,7 @@ def _segment(state: "memory._Segment") -> dict[str, Any]:
 def memory_snapshot(
     mempool_id: tuple[int, int] | None = None, include_traces: bool = True
 ) -> list[dict[str, Any]]:
-    """The segments of every device, or those of one graph pool, each with its blocks.
+    """The segments of every device, or those of one memory pool, each with its blocks.
 
     As on CUDA, the result has no traces whatever `include_traces` says.
     """

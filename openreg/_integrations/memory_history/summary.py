@@ -1,6 +1,9 @@
-"""The table of `memory_summary`."""
+"""`memory_summary`. torch's own reads only `torch.cuda`'s statistics, and is headed "CUDA"."""
 
-from collections.abc import Mapping
+from torch.types import Device
+
+from openreg._device_module._utils import resolve
+from openreg._device_module.memory import memory_stats
 
 _ROWS = {
     "allocated_bytes": "Allocated memory",
@@ -29,13 +32,17 @@ def format_size(size: float) -> str:
     return f"{size:.1f} TiB"
 
 
-def format_summary(device: int, stats: Mapping[str, int], abbreviated: bool) -> str:
+def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
+    """A table of `memory_stats`. If `abbreviated`, without the rows for small and large blocks."""
+    index = resolve(device)
+    stats = memory_stats(index)
+
     def line(label: str, *cells: object) -> str:
         return f"{label:<22}" + "".join(f"{cell:>13}" for cell in cells)
 
     heading = line("Metric", *_COLUMNS.values())
     lines = [
-        f"Memory summary of openreg:{device}",
+        f"Memory summary of openreg:{index}",
         f"OOMs: {stats['num_ooms']}, allocation retries: {stats['num_alloc_retries']}",
         heading,
         "-" * len(heading),

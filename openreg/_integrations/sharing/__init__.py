@@ -8,12 +8,15 @@ from typing import Any
 import torch
 from torch.utils.dlpack import DLDeviceType
 
+from openreg import _device_module
 from openreg._compat.imports import when_imported
 from openreg._device_module import _utils
 from openreg._integrations.sharing import storages as _sharing
 
 
 def register() -> None:
+    _utils.publish(_device_module, _sharing.ipc_collect)
+    _device_module.memory._before_emptying.append(_sharing.close_spawned)
     reduction.register(torch.UntypedStorage, _sharing.reduce_storage)
     _name_the_device_for_dlpack()
     when_imported("safetensors.torch", _let_safetensors_load)

@@ -9,6 +9,9 @@ import os
 import threading
 from collections.abc import Iterator
 
+import openreg
+from openreg._device_module._utils import publish
+
 # Set for child processes. `import openreg` then enters the mode for good.
 INHERITED = "_OPENREG_AS_CUDA"
 
@@ -50,18 +53,14 @@ def _install() -> None:
         _installed.push(patches.pop_all())
 
 
-def _set_users(count: int) -> None:
-    global _users  # noqa: PLW0603
-    if count > 0 and _users <= 0:
-        _install()
-    elif count <= 0:
-        _installed.close()
-    _users = count
-
-
 def _add_users(count: int) -> None:
+    global _users  # noqa: PLW0603
     with _lock:
-        _set_users(_users + count)
+        if _users + count <= 0:
+            _installed.close()
+        elif _users <= 0:
+            _install()
+        _users += count
 
 
 @contextlib.contextmanager
@@ -92,3 +91,7 @@ def suspended() -> Iterator[None]:
 def enter_if_inherited() -> None:
     if os.environ.get(INHERITED) == "1":
         _add_users(1)
+
+
+def register() -> None:
+    publish(openreg, as_cuda)

@@ -26,7 +26,9 @@ _KEPT = {
     "reset_max_memory_allocated",
     "reset_max_memory_cached",
 }
-_CLASSES_THAT_NEED_A_DRIVER = {"CUDAPluggableAllocator", "ExternalStream", "MemPool"}
+# These need NVIDIA's driver, unless an optional part replaces them.
+_CLASSES = ("CUDAGraph", "CUDAPluggableAllocator", "ExternalStream", "MemPool", "graph")
+_RENAMED = {"Graph": "CUDAGraph"}
 _HISTORY = ("_dump_snapshot", "_record_memory_history", "_snapshot")
 
 
@@ -47,11 +49,12 @@ def _can_device_access_peer(device: Device, peer_device: Device) -> bool:
 
 
 def _replacements() -> dict[str, object]:
-    shared = set(_device_module.__all__) - _KEPT - {"Graph", "get_amp_supported_dtype", "memory"}
+    """They include the names that the build's other parts have added to `torch.openreg`."""
+    shared = set(_device_module.__all__) - _KEPT - {"get_amp_supported_dtype", "memory"}
     return {
-        **{name: getattr(_device_module, name) for name in shared},
-        **{name: getattr(_device_module.memory, name) for name in _HISTORY},
-        "CUDAGraph": _device_module.Graph,
+        "is_current_stream_capturing": lambda: False,  # Optimizers ask, even with no graphs.
+        **{_RENAMED.get(name, name): getattr(_device_module, name) for name in shared},
+        **{name: getattr(_device_module.memory, name, _refusal(name)) for name in _HISTORY},
         "can_device_access_peer": _can_device_access_peer,
         "default_generators": _device_module.default_generators,
         "get_allocator_backend": lambda: "native",
@@ -80,7 +83,7 @@ def _refusals() -> dict[str, object]:
         if inspect.isfunction(original := vars(torch.cuda).get(name)):
             refusals[name] = _refusal(name)
             vars(refusals[name]).update(vars(original))  # Dynamo reads `__wrapped__` as it loads.
-    for name in _CLASSES_THAT_NEED_A_DRIVER:  # Still classes, for annotations and `isinstance`.
+    for name in _CLASSES:  # Still classes, for annotations and `isinstance`.
         refusals[name] = type(name, (), {"__new__": _refusal(name)})
     return refusals
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.multiprocessing import reductions
 
+from openreg._build import PARTS
 from openreg._simulator.cuda_mode.patches import Patches
 
 
@@ -17,6 +18,8 @@ def install(patches: Patches) -> None:
         is_plain = tensor.layout == torch.strided and not tensor.is_nested
         if not (tensor.is_cuda and is_plain and tensor.is_leaf):
             return original(tensor)
+        if "sharing" not in PARTS:
+            raise NotImplementedError("Sending a device tensor needs openreg's part 'sharing'")
         torch.utils.hooks.warn_if_has_hooks(tensor)
         layout = (tensor.storage_offset(), tensor.size(), tensor.stride(), tensor.requires_grad)
         return reductions.rebuild_tensor, (type(tensor), tensor._typed_storage(), layout)
