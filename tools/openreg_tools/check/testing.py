@@ -1,6 +1,6 @@
 """What checks, and the scripts that reproduce them, are written with. docs/check.md lists these.
 
-Importing this module loads no backend.
+This module does not import `openreg`, so it serves any backend.
 """
 
 import contextlib
