@@ -1,71 +1,71 @@
+"""What every folder shares, and which folders a build collects.
+
+A part's tests stand in its folder, and may use the core and the parts that it needs. A test that
+uses a further part says so with `@pytest.mark.needs`. Fixtures and hooks that one folder offers to
+the others are in its plugin.py.
+"""
+
+import importlib.util
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
-import openreg  # SIMULATOR ONLY
-from openreg import _C  # SIMULATOR ONLY
-from openreg._simulator.sanitizer.sanitizer import take_findings  # SIMULATOR ONLY
+from openreg._build import PARTS
 from openreg._testing import fallback_mode
+
+HERE = Path(__file__).parent
+
+# Only a simulator has a way for the fallback to reach device memory without copying it.
+FALLBACK_MODES = ["allow", "copy"] if (HERE / "simulator").is_dir() else ["allow"]
+
+FOLDERS_OF_PARTS = {
+    HERE / "native": "kernels",
+    HERE / "tools" / "codegen": "kernels",
+    HERE / "compat": "compat",
+    **{path: path.name for name in ("aten", "integrations") for path in HERE.glob(f"{name}/*/")},
+}
+collect_ignore = [
+    str(path) for path, part in FOLDERS_OF_PARTS.items() if path.is_dir() and part not in PARTS
+]
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the exhaustive sweeps")
 
 
+def pytest_configure(config):
+    for marker in (
+        "needs(*parts): is skipped in a build that lacks one of these optional parts",
+        "correct_program: uses streams and memory correctly, which a plugin may check",
+    ):
+        config.addinivalue_line("markers", marker)
+    for path in sorted(HERE.rglob("plugin.py")):
+        spec = importlib.util.spec_from_file_location(f"{path.parent.name}_plugin", path)
+        plugin = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(plugin)
+        config.pluginmanager.register(plugin)
+
+
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        needed = {part for mark in item.iter_markers("needs") for part in mark.args}
+        if missing := sorted(needed.difference(PARTS)):
+            item.add_marker(pytest.mark.skip(reason=f"this build lacks {', '.join(missing)}"))
     if not config.getoption("--full"):
         sweeps = [item for item in items if item.get_closest_marker("full")]
         items[:] = [item for item in items if not item.get_closest_marker("full")]
         config.hook.pytest_deselected(items=sweeps)
 
 
-@pytest.fixture(
-    params=[
-        "allow",
-        "copy",  # SIMULATOR ONLY
-    ]
-)
+@pytest.fixture(params=FALLBACK_MODES)
 def fallback(request):
     """Runs a test under each way that the fallback has of reaching device memory."""
     with fallback_mode(request.param):
         yield request.param
-
-
-# SIMULATOR ONLY BEGIN
-@pytest.fixture
-def daemon():
-    """Runs a test's fallback kernels in the device process, and gives that process's id."""
-    was_enabled = _C.daemon.exchange_enabled(True)
-    yield _C.daemon.process_id()
-    _C.daemon.exchange_enabled(was_enabled)
-
-
-@pytest.fixture
-def sanitized():
-    """Runs a test under the sanitizer, and fails it for any finding, even one that it caught."""
-    take_findings()
-    with openreg.sanitize():
-        yield
-    assert take_findings() == []
-
-
-@pytest.fixture
-def install_backend(tmp_path):
-    """Gives a `torch.backends` entry point, by default ours, to a child started in `folder`."""
-
-    def install(name="openreg", target="openreg_tools.autoload:autoload", folder=tmp_path):
-        record = folder / f"{name}-0.dist-info"
-        record.mkdir()
-        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
-        (record / "entry_points.txt").write_text(f"[torch.backends]\n{name} = {target}\n")
-
-    return install
-
-
-# SIMULATOR ONLY END
 
 
 @pytest.fixture(scope="session")

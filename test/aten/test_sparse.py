@@ -249,6 +249,7 @@ def sparse_samples(op, layout, dtype):
                 yield sample
 
 
+@pytest.mark.needs("compat")
 def test_a_moved_sparse_parameter_stays_tied_and_with_its_optimizer():
     host = sparsify(holes(4, 4), COO)
     weight = nn.Parameter(host.clone())
@@ -263,6 +264,7 @@ def test_a_moved_sparse_parameter_stays_tied_and_with_its_optimizer():
     torch.testing.assert_close(module.cpu()[1][0].to_dense(), host.to_dense() / 2)
 
 
+@pytest.mark.needs("compat")
 def test_a_moved_sparse_parameter_keeps_its_hooks_whatever_refers_to_it():
     module = nn.ParameterList([sparsify(holes(4, 4), COO)])
     weight, seen = module[0], []

@@ -138,6 +138,7 @@ def test_abs_takes_storage_dtypes(dtype, sample, same_as_cpu):
     same_as_cpu(lambda t: (t.abs(), t[:, ::3].abs()), tensor)
 
 
+@pytest.mark.needs("examples", "composed")
 def test_abs_reaches_the_dispatch_stub():
     """`abs.out` only calls PyTorch's function, so nothing but the stub can launch this kernel."""
     tensor = torch.tensor([-1.0, 2.0], device="openreg")
@@ -148,6 +149,7 @@ def test_abs_reaches_the_dispatch_stub():
     assert (tensor > 0).abs().tolist() == [False, True]  # As on CUDA.
 
 
+@pytest.mark.needs("examples")
 @pytest.mark.parametrize("dtype", [torch.int32, torch.float32, torch.complex64], ids=str)
 def test_custom_abs(dtype, sample):
     tensor = sample(dtype, 5, 71).t()

@@ -73,6 +73,7 @@ def test_small_tensors_share_segments():
     assert torch.openreg.memory_reserved() - reserved <= 50 * MiB
 
 
+@pytest.mark.needs("memory_history")
 def test_any_order_of_calls_gets_the_best_fit_and_true_statistics(run_python):
     run_python(
         """

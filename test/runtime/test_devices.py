@@ -17,11 +17,8 @@ def test_functions_take_the_parameters_of_torch_cuda(name):
 def test_every_public_name_is_one_of_cudas():
     public = {name for name in vars(torch.openreg) if name[0].isalpha()}
     assert public == set(torch.openreg.__all__)
-    # The first is `CUDAGraph` there, and autocast requires the second.
-    assert public - set(dir(torch.cuda)) == {
-        "Graph",  # SIMULATOR ONLY
-        "get_amp_supported_dtype",
-    }
+    cudas = {*dir(torch.cuda), *(name.removeprefix("CUDA") for name in dir(torch.cuda))}
+    assert public - cudas == {"get_amp_supported_dtype"}  # Autocast requires it.
 
 
 def test_there_are_two_devices_by_default():

@@ -49,6 +49,7 @@ def test_a_generator_of_ones_own_leaves_the_default_alone(fallback):
     assert torch.equal(torch.openreg.get_rng_state(), state)
 
 
+@pytest.mark.needs("compat")
 @pytest.mark.parametrize("device", ["openreg:1", "cpu"])
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_of_a_generator_goes_on_from_the_same_place(device, duplicate):

@@ -88,6 +88,7 @@ def test_unsupported_dtypes_are_refused(run_python):
     )
 
 
+@pytest.mark.needs("compat", "distributed")
 def test_printing_and_gradient_scaling_need_no_float64(run_python):
     run_python(
         """
@@ -117,23 +118,3 @@ def test_printing_and_gradient_scaling_need_no_float64(run_python):
         """,
         env={"OPENREG_UNSUPPORTED_DTYPES": "float64,complex128", "GLOO_SOCKET_IFNAME": "lo"},
     )
-
-
-# SIMULATOR ONLY BEGIN
-def test_an_address_space_cap_too_small_says_what_to_lower(run_python):
-    run_python(
-        """
-        import os, pathlib, resource, pytest, torch, openreg
-        pages = int(pathlib.Path("/proc/self/statm").read_text().split()[0])
-        cap = pages * resource.getpagesize() + 2**32
-        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-        with pytest.raises(RuntimeError, match="Lower OPENREG_MEMORY or OPENREG_DEVICE_COUNT"):
-            torch.ones(1, device="openreg")
-        os.environ["OPENREG_MEMORY"] = "64MiB"
-        assert torch.ones(1, device="openreg").item() == 1
-        """,
-        env={"OPENREG_MEMORY": "16GiB"},
-    )
-
-
-# SIMULATOR ONLY END

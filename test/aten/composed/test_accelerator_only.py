@@ -175,6 +175,7 @@ def test_products_with_a_float32_result(fallback, op, shapes, options, dtype):
     assert_rounds_to(out, expected, torch.float32)
 
 
+@pytest.mark.needs("autocast")
 def test_autocast_does_not_reach_inside():
     a = randn(8, 8, dtype=torch.bfloat16)
     with torch.autocast("openreg", torch.bfloat16):

@@ -132,6 +132,7 @@ def test_half_precision_is_close_to_double(kind, dtype):
     )
 
 
+@pytest.mark.needs("autocast")
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
 def test_autocast(kind):
     module, x = kind(6, 5), torch.randn(4, 6)

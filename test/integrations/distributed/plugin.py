@@ -1,7 +1,7 @@
 """A test marked `ranks(2, 4)` runs on every rank of a new default group of each size.
 
-It takes `rank` and `size`. The mark's keywords are those of `run` in ranks.py, which also has the
-checks that every test must pass. All tests share the same four processes.
+It takes `rank` and `size`. The mark's keywords are those of `run` in ranks.py. All tests, in any
+folder, share the same four processes.
 """
 
 import contextlib
@@ -73,7 +73,11 @@ class Ranks:
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "ranks(*sizes, **options): runs on the ranks of a group")
+    for marker in (
+        "ranks(*sizes, **options): runs on the ranks of a group",
+        "around_each_rank(path, name): names a context manager that each rank runs the test in",
+    ):
+        config.addinivalue_line("markers", marker)
 
 
 def pytest_generate_tests(metafunc):
@@ -100,10 +104,12 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     code = pyfuncitem.function.__code__
     arguments = {name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]}
+    around = pyfuncitem.get_closest_marker("around_each_rank")
     arguments.pop("rank").run(
         size=arguments.pop("size"),
         test=(str(pyfuncitem.path), pyfuncitem.originalname),
         arguments=arguments,
+        around=around and around.args,
         **mark.kwargs,
     )
     return True

@@ -1,4 +1,4 @@
-"""The ranks that conftest.py starts: forks of one process, so that torch is imported once.
+"""The ranks that plugin.py starts: forks of one process, so that torch is imported once.
 
 The arguments are one connection's file descriptor for each rank. A rank answers each request with
 None, or with a traceback.
@@ -20,38 +20,26 @@ import torch.distributed.fsdp
 import torch.distributed.pipelining
 import torch.distributed.tensor.parallel
 
-import openreg  # SIMULATOR ONLY
-from openreg._simulator.sanitizer.sanitizer import take_findings  # SIMULATOR ONLY
+import openreg  # noqa: F401
 
 load = functools.cache(runpy.run_path)
 
 
-def run(
-    rank,
-    size,
-    store,
-    test,
-    arguments,
-    backend=None,
-    sanitize=True,  # SIMULATOR ONLY
-    as_cuda=False,  # SIMULATOR ONLY
-):
-    path, name = test
-    function = load(path)[name]
+def find(path, name):
+    return load(path)[name]
+
+
+def run(rank, size, store, test, arguments, around, backend=None, **options):
+    """`test` and `around` are each a file and a name in it. `options` are for `around`, if any."""
+    function = find(*test)
+    surround = find(*around) if around else contextlib.nullcontext
     torch.accelerator.set_device_index(rank)
     torch.manual_seed(0)
-    with contextlib.ExitStack() as stack:
-        # SIMULATOR ONLY BEGIN
-        if as_cuda:
-            stack.enter_context(openreg.as_cuda())
-        if sanitize:
-            stack.enter_context(openreg.sanitize())
-        # SIMULATOR ONLY END
+    with surround(**options):
         dist.init_process_group(backend, f"file://{store}", timedelta(seconds=60), size, rank)
         function(**arguments | {"rank": rank, "size": size})
         dist.destroy_process_group()
         torch.accelerator.synchronize()
-    assert take_findings() == []  # SIMULATOR ONLY
 
 
 def serve(rank, connection):

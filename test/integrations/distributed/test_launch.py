@@ -71,16 +71,3 @@ def test_two_hosts(tmp_path, loopback):
     first, second = results(tmp_path)
     assert first[:2] == second[:2] == ["openreg:0", "0.5"]
     assert first[2] != second[2]
-
-
-# SIMULATOR ONLY BEGIN
-def test_a_gpu_script_on_more_ranks_than_the_default_devices(tmp_path, loopback):
-    openreg_run = [sys.executable, "-m", "openreg", "run", "--as-cuda", "--devices", "3"]
-    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
-    torchrun = [*TORCHRUN, *rendezvous, "--local-addr", "127.0.0.1", "--nproc-per-node", "gpu"]
-    job = run([*openreg_run, *torchrun, "job.py", "nccl", "cuda"], tmp_path, loopback)
-    assert job.returncode == 0, job.stderr
-    assert [each[:2] for each in results(tmp_path)] == [[f"cuda:{i}", "1.0"] for i in range(3)]
-
-
-# SIMULATOR ONLY END

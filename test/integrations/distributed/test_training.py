@@ -206,6 +206,7 @@ def test_zero_redundancy_optimizer(rank, size):
         assert len(optimizer.state_dict()["state"]) == len(list(model.parameters()))
 
 
+@pytest.mark.needs("composed")
 @pytest.mark.ranks(2)
 def test_sync_batch_norm(rank, size):
     whole = nn.Sequential(nn.Conv2d(2, 3, 1, bias=False), nn.BatchNorm2d(3))
@@ -253,27 +254,3 @@ def test_a_checkpoint_of_four_ranks_resumes_on_two(rank, size, tmp_path):
         model, optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"]
     )
     check_losses(train(model, optimizer, "openreg", rank % 2, 2, STEPS[2:]), STEPS[2:])
-
-
-# SIMULATOR ONLY BEGIN
-@pytest.mark.ranks(2, backend="nccl", as_cuda=True)
-def test_cuda_mode_ddp(rank, size):
-    run_ddp(rank, size, "cuda")
-
-
-@pytest.mark.ranks(4, backend="nccl", as_cuda=True)
-def test_cuda_mode_fsdp2_with_tensor_parallelism(rank, size):
-    run_fsdp_with_tensor_parallelism("cuda")
-
-
-@pytest.mark.ranks(2, backend="nccl", as_cuda=True)
-def test_cuda_mode_pipeline(rank, size):
-    run_pipeline(rank, "cuda")
-
-
-@pytest.mark.ranks(4, as_cuda=True)
-def test_cuda_mode_dtensor_random_numbers(rank, size):
-    run_random(rank, "cuda")
-
-
-# SIMULATOR ONLY END

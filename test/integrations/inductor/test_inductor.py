@@ -10,7 +10,6 @@ from torch import nn
 from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
-import openreg  # SIMULATOR ONLY
 from openreg._integrations.inductor.failures import carry_out_of_threads
 from openreg._testing import fallback_mode, hold, record_launches
 
@@ -70,7 +69,7 @@ def test_a_cached_kernel_is_not_reused_for_another_thread_count():
         torch.set_num_threads(before)
 
 
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 def test_one_compilation_serves_every_shape_forward_and_backward():
     def layer(x, weight):
         return functional.layer_norm(functional.gelu(x @ weight), weight.shape[1:]).softmax(0)
@@ -84,6 +83,7 @@ def test_one_compilation_serves_every_shape_forward_and_backward():
     assert len(compiled_launches(launches)) == 4
 
 
+@pytest.mark.needs("kernels")
 def test_a_kernel_waits_its_turn_without_blocking_the_host():
     x, y = torch.zeros(2, 8, device="openreg")
     compiled, side = torch.compile(chain), torch.openreg.Stream()
@@ -107,7 +107,7 @@ def test_a_cpu_scalar_is_read_when_the_kernel_is_launched():
     torch.testing.assert_close(result.cpu(), torch.ones(8).sin())
 
 
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 def test_streams_chosen_inside_compiled_code():
     def fork(x, y, side):
         first = chain(x, y)
@@ -137,54 +137,6 @@ def test_mixed_devices_raise(other, size):
     compiled(x, x.clone())
     with pytest.raises(RuntimeError, match=rf"(?s)device.*openreg:0.*{other}"):
         compiled(x, torch.ones(size, device=other))
-
-
-# SIMULATOR ONLY BEGIN
-def test_the_sanitizer_names_a_kernel_that_races_or_reads_nothing_written():
-    compiled, side = torch.compile(chain), torch.openreg.Stream()
-    compiled(*torch.ones(2, 8, device="openreg"))
-    with openreg.sanitize():
-        x, y = torch.ones(2, 8, device="openreg")
-        with side, pytest.raises(openreg.HazardError, match=r"(?s)stream-race.*cpp_fused"):
-            compiled(x, y)
-        with pytest.raises(openreg.HazardError, match=r"(?s)uninitialized-read.*cpp_fused"):
-            compiled(*torch.empty(2, 8, device="openreg"))
-        result = compiled(x, y)
-        with side, pytest.raises(openreg.HazardError, match=r"(?s)stream-race.*cpp_fused"):
-            result.sum()
-
-
-@pytest.mark.usefixtures("sanitized")
-def test_the_sanitizer_accepts_a_cache_that_is_read_only_where_it_was_filled():
-    def step(cache, new, rows):
-        cache[rows[1:]] = new
-        return cache[:1, 1:].sum() + cache[rows].sum(), torch.cat([new + 1, new * 2]).exp()
-
-    cache = torch.empty(4, 3, device="openreg")
-    cache[0] = 1
-    new, rows = torch.full((1, 3), 2.0, device="openreg"), torch.tensor([0, 2], device="openreg")
-    total, joined = torch.compile(step, fullgraph=True)(cache, new, rows)
-    assert total.item() == 2 + 3 + 6
-    assert cache[2].tolist() == [2, 2, 2]
-    torch.testing.assert_close(joined.cpu(), torch.tensor([[3.0] * 3, [4.0] * 3]).exp())
-
-
-def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
-    gather, side = torch.compile(lambda x, index: x[index] + 1), torch.openreg.Stream()
-    index = torch.tensor([0, 3], device="openreg")
-    with openreg.sanitize():
-        x = torch.arange(4.0, device="openreg")
-        assert gather(x, index).tolist() == [1, 4]
-        x.add_(1)
-        with side, pytest.raises(openreg.HazardError, match="stream-race"):
-            gather(x, index)
-    gather(x, index + 1)
-    with pytest.raises(RuntimeError, match="index out of bounds"):
-        torch.openreg.synchronize()
-    assert gather(x, index).tolist() == [2, 5]
-
-
-# SIMULATOR ONLY END
 
 
 def test_a_bad_index_raises_on_several_threads_too(run_python):
@@ -238,6 +190,7 @@ def test_collapsed_loops_and_single_blocks_carry_their_failures_out():
     assert carry_out_of_threads(harmless) == harmless
 
 
+@pytest.mark.needs("profiler")
 def test_the_profiler_shows_a_kernel():
     x, y = torch.ones(2, 8, device="openreg")
     compiled = torch.compile(chain)
@@ -249,22 +202,6 @@ def test_the_profiler_shows_a_kernel():
     assert (
         times["cpp_fused_add_mul_relu_sin_0"] == times["kernel: cpp_fused_add_mul_relu_sin_0"] > 0
     )
-
-
-# SIMULATOR ONLY BEGIN
-def test_a_graph_replays_a_kernel():
-    x, y = torch.zeros(2, 8, device="openreg")
-    compiled, graph = torch.compile(chain), torch.openreg.Graph()
-    compiled(x, y)
-    with torch.openreg.graph(graph):
-        result = compiled(x, y)
-    for value in (1, 2):
-        x.fill_(value)
-        graph.replay()
-        torch.testing.assert_close(result.cpu(), torch.full((8,), 2.0 * value).sin())
-
-
-# SIMULATOR ONLY END
 
 
 def test_a_kernel_is_not_a_fallback():
@@ -290,7 +227,7 @@ def test_the_cpp_wrapper_is_refused():
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 def test_one_graph_may_span_the_host_and_two_devices():
     def travel(x):
         y = (x + 1).to("openreg:1").sin() + torch.arange(4, device="openreg:1")
@@ -301,7 +238,7 @@ def test_one_graph_may_span_the_host_and_two_devices():
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 def test_branches_and_constants():
     def choose(x):
         shift = torch.tensor([1.0, 2, 3, 4, 5, 6, 7, 8, 9], device=x.device)
@@ -325,6 +262,7 @@ def test_random_numbers_follow_the_devices_generator():
     assert torch.equal(torch.get_rng_state(), host_state)
 
 
+@pytest.mark.needs("autocast")
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast(dtype):
@@ -340,7 +278,7 @@ def test_autocast(dtype):
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 @pytest.mark.parametrize("kind", ["convolution", "attention"])
 def test_a_model_trains_like_the_cpus(kind):
     if kind == "convolution":
@@ -365,7 +303,7 @@ def test_a_model_trains_like_the_cpus(kind):
 
 
 @pytest.mark.full
-@pytest.mark.usefixtures("sanitized")  # SIMULATOR ONLY
+@pytest.mark.correct_program
 def test_operators_whose_lowering_depends_on_the_device():
     def several(x, index):
         padded = functional.pad(torch.cat([x, x.flip(0) * 2]), (1, 2))
@@ -375,6 +313,7 @@ def test_operators_whose_lowering_depends_on_the_device():
     assert_matches_cpu(several, torch.randn(5, 7).requires_grad_(), torch.tensor([1, 1, 0, 4, 2]))
 
 
+@pytest.mark.needs("composed")
 @pytest.mark.full
 @pytest.mark.parametrize("dropout", [0.0, 0.5])
 def test_attention_of_any_length_has_the_gradient_of_its_own_draw(dropout):

@@ -34,6 +34,7 @@ def model():
     return Model()
 
 
+@pytest.mark.needs("composed")
 def test_aot_eager_gives_the_cpus_gradients(model):
     x = torch.randn(3, 4, 8)
     on_device = copy.deepcopy(model).to("openreg:1")
@@ -49,6 +50,7 @@ def test_aot_eager_gives_the_cpus_gradients(model):
     )
 
 
+@pytest.mark.needs("composed")
 def test_fake_tensors_take_no_memory_and_run_nothing():
     with FakeTensorMode():
         with torch.device("openreg"):
@@ -64,6 +66,7 @@ def test_fake_tensors_take_no_memory_and_run_nothing():
     assert result.device == model.cell.weight_hh.grad.device == torch.device("openreg:0")
 
 
+@pytest.mark.needs("composed")
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_exported_program_is_saved_and_runs_other_shapes(model, strict):
     x = torch.randn(5, 4, 8)

@@ -4,9 +4,7 @@ import re
 
 import pytest
 import torch
-from torch.cuda import _memory_viz  # SIMULATOR ONLY
 
-import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -190,21 +188,6 @@ def test_a_dump_gives_the_viewer_a_device_and_settings_before_any_allocation(run
     snapshot = pickle.loads((tmp_path / "empty.pickle").read_bytes())
     assert [entry["action"] for entry in snapshot["device_traces"][0]] == ["snapshot"]
     assert snapshot["allocator_settings"]["expandable_segments"] is False
-
-
-# SIMULATOR ONLY BEGIN
-def test_torchs_own_readers_take_a_dumped_snapshot(record, tmp_path):
-    with openreg.as_cuda():
-        torch.cuda.memory._record_memory_history(stacks="python")
-        x = torch.ones(3 << 20, device="cuda").cos()
-        torch.cuda.memory._dump_snapshot(tmp_path / "snapshot.pickle")
-    snapshot = pickle.loads((tmp_path / "snapshot.pickle").read_bytes())
-    assert f"cudaMalloc({x.data_ptr()}, 12.0MiB)" in _memory_viz.trace(snapshot)
-    assert "total_allocated" in _memory_viz.segsum(snapshot)
-    assert x.data_ptr() in {entry["addr"] for entry in snapshot["device_traces"][0]}
-
-
-# SIMULATOR ONLY END
 
 
 def test_the_summary_shows_the_statistics():

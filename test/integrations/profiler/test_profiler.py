@@ -5,7 +5,6 @@ import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function, schedule
 
-import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -44,6 +43,7 @@ def test_the_autograd_profiler_times_operators_with_events(capfd, fallback):
     assert "Exception" not in capfd.readouterr().err
 
 
+@pytest.mark.needs("kernels")
 def test_each_operator_has_the_time_of_its_kernel(fallback):
     x = torch.randn(64, 64, device=DEVICE)
     with profile() as profiler:
@@ -81,6 +81,7 @@ def test_operators_are_listed_again_after_a_fallback_fails():
     assert "aten::cos" in {event.name for event in profiler.events()}
 
 
+@pytest.mark.needs("kernels")
 def test_the_trace_has_a_track_for_each_stream_and_an_arrow_for_each_launch(tmp_path):
     side = torch.openreg.Stream()
     with profile(activities=BOTH) as profiler:
@@ -122,6 +123,7 @@ def test_the_trace_has_a_track_for_each_stream_and_an_arrow_for_each_launch(tmp_
         assert start["ts"] <= end["ts"] == event["ts"]
 
 
+@pytest.mark.needs("kernels")
 def test_a_queued_kernel_is_timed_when_it_runs():
     x = torch.ones(4, device=DEVICE)
     with profile(activities=BOTH) as profiler, hold(torch.openreg.current_stream()):
@@ -131,6 +133,7 @@ def test_a_queued_kernel_is_timed_when_it_runs():
     assert call.time_range.end <= gate.time_range.end <= kernel.time_range.start
 
 
+@pytest.mark.needs("kernels")
 def test_work_that_is_pending_at_the_end_is_left_out():
     x = torch.ones(4, device="openreg:1")
     with hold(torch.openreg.current_stream(1)), profile(activities=BOTH) as profiler:
@@ -174,32 +177,3 @@ def test_a_schedule_records_only_its_active_steps():
             x.add_(x)
             profiler.step()
     assert counts == [2, 2]
-
-
-# SIMULATOR ONLY BEGIN
-def test_a_replay_shows_its_kernels_and_a_capture_none():
-    x, graph = torch.ones(4, 4, device=DEVICE), torch.openreg.Graph()
-    with profile(activities=BOTH) as profiler:
-        with torch.openreg.graph(graph):
-            (x @ x).cumsum(0)
-        graph.replay()
-    (replay,) = (event for event in profiler.events() if event.name == "openreg::replay")
-    names = ["kernel: aten::mm", "fallback: aten::cumsum"]
-    assert [kernel.name for kernel in replay.kernels] == names
-    assert [event.name for event in on_device(profiler)] == names
-
-
-def test_cuda_mode_profiles_the_device_as_cuda():
-    with openreg.as_cuda():
-        x = torch.ones(4, 4, device="cuda")
-        with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as new:
-            x @ x
-        with torch.autograd.profiler.profile(use_device="cuda") as old:
-            x @ x
-        for profiler in (new, old):
-            (row,) = (row for row in profiler.key_averages() if row.key == "aten::mm")
-            assert row.device_time_total > 0
-            assert "aten::mm" in profiler.key_averages().table(sort_by="cuda_time_total")
-
-
-# SIMULATOR ONLY END

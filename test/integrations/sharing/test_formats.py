@@ -6,8 +6,6 @@ import torch
 from torch.testing import assert_close
 from torch.utils.dlpack import DLDeviceType, to_dlpack
 
-import openreg  # SIMULATOR ONLY
-
 
 @pytest.mark.parametrize("export", [lambda x: x, to_dlpack], ids=["protocol", "capsule"])
 def test_dlpack_shares_memory_and_keeps_it_alive(export):
@@ -37,17 +35,6 @@ def test_a_host_consumer_gets_an_error():
         numpy.from_dlpack(torch.ones(2, device="openreg"))
 
 
-# SIMULATOR ONLY BEGIN
-def test_dlpack_does_not_pass_for_a_gpus_in_cuda_mode():
-    with openreg.as_cuda():
-        x = torch.ones(2, device="cuda")
-        assert x.__dlpack_device__() == (DLDeviceType.kDLExtDev, 0)
-        assert torch.from_dlpack(x).data_ptr() == x.data_ptr()
-
-
-# SIMULATOR ONLY END
-
-
 def test_safetensors_saves_and_loads(tmp_path):
     safetensors = pytest.importorskip("safetensors.torch")
     tensors = {"weight": torch.randn(3, 4).bfloat16(), "steps": torch.tensor(7)}
@@ -59,7 +46,3 @@ def test_safetensors_saves_and_loads(tmp_path):
     assert_close(safetensors.load_file(path, device="openreg:1"), on_device)
     with pytest.importorskip("safetensors").safe_open(path, "pt", device=1) as file:
         assert_close(file.get_tensor("weight"), on_device["weight"])
-    # SIMULATOR ONLY BEGIN
-    with openreg.as_cuda():
-        assert_close(safetensors.load_file(path, device="cuda:1"), on_device)
-    # SIMULATOR ONLY END

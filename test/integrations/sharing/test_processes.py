@@ -12,7 +12,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-import openreg  # SIMULATOR ONLY
 from openreg._testing import hold
 
 DEVICE = "openreg"
@@ -103,6 +102,7 @@ def test_memory_that_has_come_back_is_found_before_running_out():
         torch.openreg.set_per_process_memory_fraction(1.0)
 
 
+@pytest.mark.needs("kernels")
 def test_sending_waits_for_the_current_stream():
     x, messages = torch.zeros(2, device=DEVICE), []
     sender = threading.Thread(target=lambda: messages.append(send(x)))
@@ -122,24 +122,6 @@ def test_the_owner_can_resize_and_the_receiver_cannot():
         y.resize_(1000)
     x.resize_(1000).zero_()
     assert y.tolist() == [1, 1]
-
-
-# SIMULATOR ONLY BEGIN
-def test_the_sanitizer_allows_for_the_receivers_writes(sanitized):
-    x = torch.empty(2, device=DEVICE)
-    share(x).fill_(1)
-    assert (x + 1).tolist() == [2, 2]
-
-
-def test_cuda_mode_shares_too():
-    with openreg.as_cuda():
-        x = torch.nn.Parameter(torch.zeros(2, device="cuda:1"))
-        y = share(x)
-        y.detach().add_(1)
-        assert (y.device, y.requires_grad, x.tolist()) == (x.device, True, [1, 1])
-
-
-# SIMULATOR ONLY END
 
 
 def test_spawned_processes(run_python):

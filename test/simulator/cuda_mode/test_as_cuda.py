@@ -161,6 +161,7 @@ def test_streams_and_events():
     assert stream.device == end.device == torch.Stream("cuda:1").device == CUDA1
 
 
+@pytest.mark.needs("memory_history")
 def test_memory():
     before = torch.cuda.memory_allocated("cuda")
     x = torch.empty(1024, dtype=torch.uint8, device="cuda")
@@ -189,6 +190,7 @@ def test_checkpointing_replays_dropout():
     torch.testing.assert_close(x.grad, y)
 
 
+@pytest.mark.needs("autocast")
 def test_mixed_precision():
     model = nn.Linear(2, 2).cuda()
     optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler("cuda", 2.0)
@@ -205,6 +207,7 @@ def test_mixed_precision():
     assert not model.weight.equal(before)
 
 
+@pytest.mark.needs("composed")
 def test_recurrent_layers_do_without_cudnn():
     model, x = nn.LSTM(2, 3), torch.randn(4, 1, 2)
     expected = model(x)[0]

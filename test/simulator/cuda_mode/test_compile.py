@@ -14,6 +14,7 @@ def gpu_code(x):
     return (x * shift + ramp).sin() * (2 if is_gpu else 3), product
 
 
+@pytest.mark.needs("inductor", "autocast")
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_code_that_says_cuda_is_compiled(backend):
     with openreg.as_cuda():
@@ -40,7 +41,8 @@ def test_compiled_code_follows_the_mode_in_and_out():
     assert scale(x).item() == 3
 
 
-@pytest.mark.usefixtures("sanitized")
+@pytest.mark.needs("inductor")
+@pytest.mark.correct_program
 def test_a_cuda_stream_inside_compiled_code():
     def on_side(x, side):
         side.wait_stream(torch.cuda.current_stream())
@@ -58,6 +60,7 @@ def test_a_cuda_stream_inside_compiled_code():
         assert result.tolist() == [2] * 8
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.full
 def test_a_program_that_starts_in_the_mode(run_python):
     run_python(

@@ -1,8 +1,21 @@
-"""Groups that are asked for by a GPU's names. test_training.py trains with them."""
+"""Groups that are asked for by a GPU's names, and the integration's own jobs run with them."""
+
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.distributed as dist
+
+pytestmark = pytest.mark.needs("distributed")
+
+INTEGRATION = Path(__file__).parents[2] / "integrations" / "distributed"
+training, launch = (
+    SimpleNamespace(**runpy.run_path(str(INTEGRATION / file)))
+    for file in ("test_training.py", "test_launch.py")
+)
 
 
 def check_sum(size, device, group=None):
@@ -60,3 +73,41 @@ def test_nccls_other_names(rank, size, backend):
     assert dist.get_backend(group) == backend
     check_sum(size, "cuda", group)
     dist.barrier(group)
+
+
+@pytest.mark.ranks(2, backend="nccl", as_cuda=True)
+def test_cuda_mode_ddp(rank, size):
+    training.run_ddp(rank, size, "cuda")
+
+
+@pytest.mark.ranks(4, backend="nccl", as_cuda=True)
+def test_cuda_mode_fsdp2_with_tensor_parallelism(rank, size):
+    training.run_fsdp_with_tensor_parallelism("cuda")
+
+
+@pytest.mark.ranks(2, backend="nccl", as_cuda=True)
+def test_cuda_mode_pipeline(rank, size):
+    training.run_pipeline(rank, "cuda")
+
+
+@pytest.mark.ranks(4, as_cuda=True)
+def test_cuda_mode_dtensor_random_numbers(rank, size):
+    training.run_random(rank, "cuda")
+
+
+def test_a_gpu_script_on_more_ranks_than_the_default_devices(tmp_path, loopback):
+    openreg_run = [sys.executable, "-m", "openreg", "run", "--as-cuda", "--devices", "3"]
+    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    torchrun = [
+        *launch.TORCHRUN,
+        *rendezvous,
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "gpu",
+    ]
+    job = launch.run([*openreg_run, *torchrun, "job.py", "nccl", "cuda"], tmp_path, loopback)
+    assert job.returncode == 0, job.stderr
+    assert [each[:2] for each in launch.results(tmp_path)] == [
+        [f"cuda:{i}", "1.0"] for i in range(3)
+    ]

@@ -1,14 +1,12 @@
 import copy
 import sys
 import warnings
-from types import SimpleNamespace
 
 import pytest
 import torch
 
 import openreg
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.sanitizer import pipelining
 
 
 def is_on():
@@ -98,11 +96,6 @@ def test_entering_fails_whole_without_a_name_to_replace(monkeypatch):
     with pytest.raises(AttributeError, match="get_allocator_backend"), openreg.as_cuda():
         pass
     assert not is_on()
-
-
-def test_the_patch_of_pipelining_does_not_skip_a_missing_name():
-    with pytest.raises(AttributeError, match="_make_tensor_from_meta"):
-        pipelining._zero_placeholders(SimpleNamespace(_utils=SimpleNamespace()))
 
 
 def test_a_generator_is_copied_in_the_mode():

@@ -201,6 +201,7 @@ def test_it_flushes_denormals_when_the_host_does():
     assert flushed.item() == 0 < (x / 1e10).item()
 
 
+@pytest.mark.needs("library")
 def test_other_libraries_operators(daemon):
     boxes, scores = torch.tensor([[0.0, 0, 2, 2], [0, 0, 2, 2.1], [5, 5, 6, 6]]), torch.rand(3)
     kept = torchvision.ops.nms(boxes.to("openreg"), scores.to("openreg"), 0.5)

@@ -163,6 +163,7 @@ def test_attention_dropout_and_a_capturable_optimizer_replay_as_they_run():
     assert_close(weights_after_three_steps(True), weights_after_three_steps(False))
 
 
+@pytest.mark.needs("composed")
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_a_replay_keeps_the_grad_mode_of_its_capture(mode):
     reference, x = nn.LSTM(4, 4), torch.randn(3, 2, 4)
@@ -224,6 +225,7 @@ def test_a_side_stream_joins_the_capture():
     assert y.tolist() == [24] * 3
 
 
+@pytest.mark.needs("kernels")
 def test_a_replay_is_queued_on_the_current_stream_and_outlives_its_graph():
     x, stream = torch.zeros(2, device=DEVICE), torch.openreg.Stream()
     graph, _ = capture(lambda: x.add_(x + 1))
@@ -245,6 +247,7 @@ def test_a_graph_replays_on_its_own_device():
     assert_close(y.cpu(), torch.ones(2).exp() + 1)
 
 
+@pytest.mark.needs("memory_history")
 def test_what_a_capture_freed_is_kept_from_others_until_the_graph_ends():
     x, stream = torch.ones(1 << 20, device=DEVICE), torch.openreg.Stream()
     addresses = set()
@@ -317,6 +320,7 @@ def test_the_fallback_setting_applies_to_a_capture():
         capture(lambda: x.cumsum(0))
 
 
+@pytest.mark.needs("sanitizer")
 def test_the_sanitizer_accepts_a_correct_replay(sanitized):
     x = torch.ones(4, device=DEVICE)
     graph, y = capture(lambda: torch.cat([x.cos(), torch.rand_like(x) * 0]).flip(0) + 1)
@@ -324,6 +328,7 @@ def test_the_sanitizer_accepts_a_correct_replay(sanitized):
     assert_close(y.cpu(), torch.cat([torch.zeros(4), torch.ones(4).cos()]) + 1)
 
 
+@pytest.mark.needs("sanitizer")
 @pytest.mark.parametrize(
     "function",
     [
@@ -341,6 +346,7 @@ def test_the_sanitizer_accepts_a_replay_whose_temporaries_are_gone(function, san
     assert (x + y).tolist() == [3] * 4
 
 
+@pytest.mark.needs("sanitizer")
 def test_the_sanitizer_sees_a_result_read_before_any_replay():
     x = torch.ones(4, device=DEVICE)
     with pytest.raises(openreg.HazardError, match="uninitialized-read"), openreg.sanitize():
@@ -348,6 +354,7 @@ def test_the_sanitizer_sees_a_result_read_before_any_replay():
         y + 1
 
 
+@pytest.mark.needs("sanitizer")
 def test_the_sanitizer_sees_a_replay_race():
     x = torch.ones(4, device=DEVICE)
     graph, _ = capture(lambda: x + 1)
@@ -367,6 +374,7 @@ def test_the_dump_lists_the_operators(tmp_path):
         graph.debug_dump(str(tmp_path / "missing" / "graph.dot"))
 
 
+@pytest.mark.needs("cuda_mode")
 def test_cuda_graphs_in_cuda_mode():
     with openreg.as_cuda():
         x = torch.ones(2, device="cuda")
@@ -379,6 +387,7 @@ def test_cuda_graphs_in_cuda_mode():
         assert y.tolist() == [5, 6]
 
 
+@pytest.mark.needs("cuda_mode")
 @pytest.mark.filterwarnings("ignore:The AccumulateGrad")  # torch keeps the captured nodes alive.
 def test_graphed_callables_in_cuda_mode():
     reference = nn.Sequential(nn.Linear(3, 4), nn.Tanh())

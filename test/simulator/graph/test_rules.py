@@ -182,3 +182,7 @@ def test_dropping_a_graph_ends_its_capture():
 def test_an_empty_graph_warns():
     with pytest.warns(UserWarning, match="empty"), torch.openreg.graph(torch.openreg.Graph()):
         pass
+
+
+def test_only_the_graph_drops_the_prefix_of_cudas_name():
+    assert set(torch.openreg.__all__) - set(dir(torch.cuda)) == {"Graph", "get_amp_supported_dtype"}

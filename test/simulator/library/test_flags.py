@@ -47,6 +47,7 @@ def check_against_the_cpu(function, size=5):
     )
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 @pytest.mark.parametrize(("flag", "executions"), [(False, 2), (True, 1)])
 def test_the_partitioner_never_recomputes_a_sensitive_operator(backend, flag, executions):
@@ -79,6 +80,7 @@ def compiled_graphs():
         yield graphs
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.parametrize(("flag", "graphs"), [(False, [True, False]), (True, [False] * 3)])
 def test_a_boundary_cuts_the_graph(flag, graphs, compiled_graphs):
     block, runs = counted_op(subgraph_boundary=flag)
@@ -89,6 +91,7 @@ def test_a_boundary_cuts_the_graph(flag, graphs, compiled_graphs):
     assert len(runs) == 2
 
 
+@pytest.mark.needs("inductor")
 def test_a_boundary_that_writes_its_argument(compiled_graphs):
     @custom_op(mutates_args=["cache"], subgraph_boundary=True)
     def store(cache: Tensor, x: Tensor) -> None:
@@ -104,6 +107,7 @@ def test_a_boundary_that_writes_its_argument(compiled_graphs):
     assert compiled_graphs == [False, False]
 
 
+@pytest.mark.needs("inductor")
 def test_a_model_with_constants_buffers_and_views_is_cut():
     @custom_op(subgraph_boundary=True, backward=lambda ctx, grad: negated(grad))
     def negated(x: Tensor) -> Tensor:
@@ -126,6 +130,7 @@ def test_a_model_with_constants_buffers_and_views_is_cut():
     torch.testing.assert_close(actual, expected, check_device=False, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.full
 def test_the_compile_cache_notices_a_changed_definition(run_python, tmp_path):
     program = """

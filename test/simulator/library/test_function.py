@@ -42,6 +42,7 @@ def observe(function, device):
     return [t.cpu() for t in (result, *torch.autograd.grad(result.sum(), leaves))]
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.parametrize("compiler", [None, "aot_eager", "inductor"])
 @pytest.mark.parametrize(
     ("device", "asked", "ran"),

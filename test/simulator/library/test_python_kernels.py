@@ -16,7 +16,8 @@ def on_device(*values):
     return torch.tensor(values, dtype=torch.float32, device="openreg:1")
 
 
-def test_a_kernel_serves_until_it_is_removed(fallback, sanitized):
+@pytest.mark.correct_program
+def test_a_kernel_serves_until_it_is_removed(fallback):
     @kernel("aten::sin")
     def negated(x):
         assert x.device.type == "cpu"
@@ -96,6 +97,7 @@ def test_an_exception_keeps_its_traceback():
             assert traceback.extract_tb(caught.tb)[-1].name == "broken"
 
 
+@pytest.mark.needs("sanitizer")
 def test_the_sanitizer_sees_a_kernel():
     with kernel(aten.sin)(torch.sin), pytest.raises(openreg.HazardError), openreg.sanitize():
         x = torch.ones(2, device="openreg")

@@ -10,6 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 import openreg
 
+pytestmark = pytest.mark.needs("distributed")
+
 SHORT = timedelta(milliseconds=1500)
 
 

@@ -10,6 +10,8 @@ import openreg
 from openreg._simulator.sanitizer.sanitizer import take_findings
 from openreg._testing import hold
 
+pytestmark = pytest.mark.needs("distributed")
+
 DEVICE = "openreg"
 
 
@@ -110,16 +112,7 @@ def test_sanitizer_reports_a_reduction_of_unwritten_memory(rank, size):
     assert len(take_findings()) == 1
 
 
-@pytest.mark.ranks(2, sanitize=False)
-def test_a_graph_cannot_capture_a_collective(rank, size):
-    tensor = torch.ones(2, device=DEVICE)
-    graph = torch.openreg.graph(torch.openreg.Graph())
-    with pytest.raises(RuntimeError, match="occl::all_reduce"), graph:
-        dist.all_reduce(tensor)
-    dist.all_reduce(tensor)
-    assert tensor.tolist() == [2, 2]
-
-
+@pytest.mark.needs("profiler")
 @pytest.mark.ranks(2, sanitize=False)
 def test_the_profiler_shows_a_collective(rank, size):
     tensor = torch.ones(2, device=DEVICE)

@@ -2,8 +2,6 @@
 
 import signal
 
-import pytest
-
 PRELUDE = "import ctypes, faulthandler, os, torch, openreg\n"
 PENDING = "host = torch.ones(3, device='openreg').to('cpu', non_blocking=True)\n"
 SANITIZE = {"OPENREG_SANITIZE": " 1 "}
@@ -25,23 +23,6 @@ if (child := os.fork()) == 0:
 print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 """
     assert run_python(PRELUDE + PENDING + code, SANITIZE).stdout == "3\n"
-
-
-@pytest.mark.parametrize(
-    ("before", "after"), [("", ""), ("faulthandler.enable()", ""), ("", "faulthandler.enable()")]
-)
-def test_reading_a_device_pointer_dies_with_an_explanation(before, after, run_python):
-    code = f"""{before}
-x = torch.ones(100, device="openreg:1")
-{after}
-def culprit():
-    ctypes.string_at(x.data_ptr() + 64, 1)
-culprit()
-"""
-    result = run_python(PRELUDE + code, check=False)
-    assert result.returncode == -signal.SIGSEGV
-    assert "on openreg:1, 64 bytes into an allocation of 400 bytes" in result.stderr
-    assert "in culprit" in result.stderr
 
 
 def test_a_fault_may_be_handled_after_the_sanitizer_has_stopped(run_python):

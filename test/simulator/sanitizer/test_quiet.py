@@ -205,3 +205,10 @@ def test_threads_with_a_stream_each():
     for thread in threads:
         thread.join()
     assert totals == [64] * 200
+
+
+@pytest.mark.needs("sharing")
+def test_the_sanitizer_allows_for_the_receivers_writes(sanitized, share):
+    x = torch.empty(2, device="openreg")
+    share(x).fill_(1)
+    assert (x + 1).tolist() == [2, 2]
