@@ -61,7 +61,13 @@ class Tree:
 
     def __init__(self, root):
         self.root = root
-        self.parts = json.loads((root / "tools/parts.json").read_text())
+        entries = json.loads((root / "tools/parts.json").read_text())
+        # An entry without `needs` is no switch of the build, and only says what a vendor is handed.
+        self.parts = {
+            name: entry
+            for name, entry in entries.items()
+            if "needs" in entry or name in ("core", "simulator")
+        }
         self.owners = {
             Path(path): name for name, part in self.parts.items() for path in part["paths"]
         }
@@ -80,8 +86,9 @@ class Tree:
         return self.owners.get(next(listed, None), "core")
 
     def usable_by(self, part):
-        needs = self.parts.get(part, {}).get("needs", [])
-        return {"core", part}.union(*map(self.usable_by, needs))
+        entry = self.parts[part]
+        shared = {"core", "simulator"} if entry.get("simulator") else {"core"}
+        return shared.union([part], *map(self.usable_by, entry.get("needs", [])))
 
     def header(self, file, name):
         """The project's file that `name` means in `file`, if any. It may be a generated one."""
@@ -173,22 +180,20 @@ def test_the_rules_have_something_to_go_by():
     tree = Tree(ROOT)
     assert tree.simulator_calls()
     assert [str(path) for path in tree.owners if not (ROOT / path).exists()] == []
-    assert {name for part in tree.parts for name in tree.usable_by(part)} <= {"core", *tree.parts}
-    for folder in (
-        "csrc/integrations",
-        "csrc/simulator",
-        "openreg/_integrations",
-        "openreg/_simulator",
-    ):
-        files = tree.files([folder], {".cpp", ".h", ".py"})
-        unlisted = {file for file in files if tree.owner(file) == "core"}
-        assert unlisted <= {Path(folder, "__init__.py")}
+    assert all(tree.usable_by(part) <= set(tree.parts) for part in tree.parts)
+    files = tree.files(
+        ["csrc/integrations", "csrc/simulator", "openreg/_integrations", "openreg/_simulator"],
+        {".cpp", ".h", ".py"},
+    )
+    unlisted = [str(file) for file in files if tree.owner(file) == "core"]
+    assert unlisted == ["openreg/_integrations/__init__.py"]
 
 
 PARTS = {
     "core": {"paths": ["csrc/native/minimal"]},
     "kernels": {"needs": [], "paths": ["csrc/native"]},
-    "window": {"needs": [], "paths": ["csrc/simulator/window"]},
+    "simulator": {"simulator": True, "paths": ["csrc/simulator"]},
+    "window": {"simulator": True, "needs": [], "paths": ["csrc/simulator/window"]},
     "graph": {
         "needs": ["window"],
         "paths": ["csrc/simulator/graph", "openreg/graph.py", "openreg/_C/graph.pyi"],
@@ -209,6 +214,7 @@ SOURCES = {
     "csrc/native/minimal/Copy.h": "",
     "csrc/aten/Fallback.h": "",
     "csrc/python/Bindings.h": "",
+    "csrc/simulator/Shared.h": "",
     "csrc/simulator/window/Window.h": "",
     "csrc/simulator/graph/Graph.h": "",
     "openreg/graph.py": "",
@@ -235,6 +241,8 @@ GUARDED = "if 'graph' in PARTS:\n    from openreg import graph"
         ("csrc/aten/A.cpp", '#include "native/Kernels.h"', "parts"),
         ("csrc/aten/A.cpp", '#include "native/Generated.h"', "parts"),
         ("csrc/python/A.cpp", '#include "simulator/window/Window.h"', "parts"),
+        ("csrc/python/A.cpp", '#include "simulator/Shared.h"', "parts"),
+        ("csrc/simulator/window/A.cpp", '#include "simulator/Shared.h"', None),
         ("csrc/simulator/window/A.cpp", '#include "simulator/graph/Graph.h"', "parts"),
         ("csrc/integrations/top/A.cpp", '#include "simulator/window/Window.h"', None),
         ("csrc/runtime/A.cpp", "orMalloc(&pointer); // Not orGetWindow().", None),

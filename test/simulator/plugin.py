@@ -14,7 +14,16 @@ from openreg import _C
 from openreg._build import PARTS
 
 TEST = Path(__file__).parents[1]
-ALL_PARTS = set(json.loads((TEST.parent / "tools" / "parts.json").read_text())) - {"core"}
+ENTRIES = json.loads((TEST.parent / "tools" / "parts.json").read_text())
+ALL_PARTS = {name for name, entry in ENTRIES.items() if "needs" in entry}  # The build's switches.
+
+
+def pytest_terminal_summary(terminalreporter):
+    if off := sorted(ALL_PARTS.difference(PARTS)):
+        terminalreporter.line(
+            f"This build lacks {', '.join(off)}. Their tests were left out, and so were "
+            "test/tools and test/end_to_end, which need every part."
+        )
 
 
 def pytest_ignore_collect(collection_path):
