@@ -84,8 +84,8 @@ def test_when_switched_off_it_waits_for_an_explicit_import(run):
 def test_it_stands_aside_for_a_visible_gpu(run, visible, expected):
     result = run(
         """
-        from openreg_tools import autoload
-        autoload._GPU_DEVICE_FILES = (__file__,)
+        from openreg_tools import loader
+        loader._GPU_DEVICE_FILES = (__file__,)
         import torch
         assert not torch.cuda.is_initialized()
         """,
