@@ -63,4 +63,5 @@ format: build
 	$(SOURCES) '*.h' '*.cpp' | $(RUN) xargs clang-format -i
 
 clean:
-	rm -rf build dist openreg.egg-info openreg/_C.*.so openreg/_build.py tools/openreg_tools/dormant/*.so
+	rm -rf build dist openreg.egg-info tools/openreg.egg-info openreg/_C.*.so openreg/_build.py openreg/include openreg/lib
+	rm -f tools/openreg_tools/dormant/*.so

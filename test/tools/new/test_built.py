@@ -44,24 +44,37 @@ def test_the_readme_says_how_to_get_the_fallback_report(acme):
     assert "structured:\n  - erfinv.out" in report
 
 
-def test_the_readmes_step_that_turns_the_host_kernels_off(acme, tmp_path):
-    backend = type(acme)(tmp_path / "acme")
+def rebuilt_copy(acme, folder, op_list=None, **env):
+    backend = type(acme)(folder / "acme")
     shutil.copytree(acme.project, backend.project, ignore=shutil.ignore_patterns("build"))
-    step = (backend.project / "README.md").read_text().partition("\n2. ")[2].partition("\n3. ")[0]
-    op_list, *sources = (backend.project / path for path in re.findall(r"`(csrc/aten/.+?)`", step))
-    op_list.write_text(re.sub(r"(?m)^  - .*\n", "", op_list.read_text()))
-    for source in sources:
-        source.unlink()
-    backend.run(
-        "setup.py", "--quiet", "build_ext", "--inplace", CCACHE_BASEDIR=str(backend.project)
-    )
+    if op_list:
+        path = backend.project / op_list
+        path.write_text(re.sub(r"(?m)^ *- .*\n", "", path.read_text()))
+    build = ("setup.py", "--quiet", "build_ext", "--inplace")
+    backend.run(*build, CCACHE_BASEDIR=str(backend.project), **env)
     backend.run("-m", "pytest", "--quiet", "test/test_training.py")
-    backend.run(
+    return backend
+
+
+def test_the_readmes_step_that_turns_the_host_kernels_off(acme, tmp_path):
+    (options,) = re.findall(r"`CMAKE_ARGS=(.+?)`", (acme.project / "README.md").read_text())
+    rebuilt_copy(acme, tmp_path, CMAKE_ARGS=options).run(
         "-c",
         "import torch, acme\n"
-        "x = torch.nn.LayerNorm(8).to('acme')(torch.ones(8, device='acme') + 1)\n"
-        "torch.ops.acme.custom_abs(x)\n"
+        "torch.nn.LayerNorm(8).to('acme')(torch.ones(8, device='acme') + 1).abs()\n"
         "fell_back = {'aten::add.Tensor', 'aten::abs.out', 'aten::native_layer_norm'}\n"
+        "assert fell_back <= set(acme.fallback_counts()), acme.fallback_counts()\n",
+    )
+
+
+def test_the_readmes_step_that_takes_kernels_off_the_list(acme, tmp_path):
+    readme = (acme.project / "README.md").read_text()
+    (op_list,) = re.findall(r"remove their lines from\s`(.+?)`", readme)
+    rebuilt_copy(acme, tmp_path, op_list).run(
+        "-c",
+        "import torch, acme\n"
+        "torch.ops.acme.custom_abs(torch.ones(8, device='acme') + 1)\n"
+        "fell_back = {'aten::add.Tensor', 'aten::abs.out'}\n"
         "assert fell_back <= set(acme.fallback_counts()), acme.fallback_counts()\n",
     )
 

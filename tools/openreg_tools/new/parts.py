@@ -1,173 +1,100 @@
-"""Which of openreg's files a new backend gets.
+"""Reads tools/parts.json, and chooses the entries that a new backend gets.
 
-A file follows the nearest path above it that is listed. A test fails for a file that has none.
+docs/new-backend.md describes the keys of an entry.
 """
 
+import difflib
+import json
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-KEPT = (
-    ".clang-format",
-    ".gitignore",
-    "CMakeLists.txt",
-    "LICENSE",
-    "MANIFEST.in",
-    "tools/openreg_tools/__init__.py",
-    "tools/openreg_tools/autoload.py",
-    "cmake",
-    "codegen",
-    "csrc/aten",
-    "csrc/integrations/autocast",
-    "csrc/integrations/distributed",
-    "csrc/integrations/inductor",
-    "csrc/integrations/memory_history",
-    "csrc/native",
-    "csrc/integrations/profiler",
-    "csrc/python/Bindings.h",
-    "csrc/integrations/distributed/Bindings.cpp",
-    "csrc/integrations/fallback_report/Bindings.cpp",
-    "csrc/integrations/inductor/Bindings.cpp",
-    "csrc/integrations/memory_history/Bindings.cpp",
-    "csrc/python/Module.cpp",
-    "csrc/integrations/sharing/Bindings.cpp",
-    "csrc/integrations/testing/Bindings.cpp",
-    "csrc/runtime",
-    "csrc/integrations/sharing",
-    "csrc/integrations/testing",
-    "docs/kernels.md",
-    "openreg/_C/__init__.pyi",
-    "openreg/_C/distributed.pyi",
-    "openreg/_C/fallback_report.pyi",
-    "openreg/_C/inductor.pyi",
-    "openreg/_C/memory.pyi",
-    "openreg/_C/sharing.pyi",
-    "openreg/_C/testing.pyi",
-    "openreg/_backend.py",
-    "openreg/_device_module",
-    "openreg/_compat/imports.py",
-    "openreg/_integrations/__init__.py",
-    "openreg/_integrations/distributed",
-    "openreg/_compat/dynamo.py",
-    "openreg/_compat/fake_tensors.py",
-    "openreg/_integrations/fallback_report/__init__.py",
-    "openreg/_compat/flop_counter.py",
-    "openreg/_compat/generators.py",
-    "openreg/_integrations/inductor",
-    "openreg/_compat/opcheck.py",
-    "openreg/_compat/precision.py",
-    "openreg/_integrations/sharing/__init__.py",
-    "openreg/_compat/sparse_parameters.py",
-    "openreg/_integrations/fallback_report/operators.py",
-    "openreg/_compat/patching.py",
-    "openreg/_testing.py",
-    "openreg/py.typed",
-    "setup.py",
-    "test/aten",
-    "test/tools/codegen",
-    "test/integrations/inductor",
-    "test/conftest.py",
-    "test/integrations/distributed",
-    "test/integrations/memory_history",
-    "test/native",
-    "test/integrations/profiler",
-    "test/runtime",
-    "test/integrations/sharing",
-    "third_party/minimal_driver",
-    "third_party/openreg",
-)
-
-# By reason.
-LEFT_OUT = {
-    "needs the window": (
-        "csrc/simulator/window/WindowStaging.cpp",
-        "csrc/simulator/graph",
-        "csrc/simulator/window/IdlePages.cpp",
-        "csrc/simulator/window/IdlePages.h",
-        "csrc/simulator/window/Redirect.cpp",
-        "csrc/simulator/window/Redirect.h",
-        "openreg/_simulator/graph.py",
-        "test/driver",
-        "test/simulator/graph",
-    ),
-    "finds the bugs of programs written for a GPU": (
-        "tools/openreg_tools/pytest_plugin/checks.py",
-        "tools/openreg_tools/pytest_plugin/__init__.py",
-        "csrc/simulator/cuda_mode",
-        "csrc/simulator/sanitizer/Bindings.cpp",
-        "csrc/simulator/cuda_mode/Bindings.cpp",
-        "csrc/simulator/sanitizer",
-        "openreg/_C/checks.pyi",
-        "openreg/_C/cuda_mode.pyi",
-        "openreg/_simulator/sanitizer",
-        "openreg/_simulator/cuda_mode",
-        "openreg/_simulator/sanitizer/pipelining.py",
-        "openreg/_simulator/transformers.py",
-        "test/simulator/cuda_mode/test_compile.py",
-        "test/simulator/cuda_mode",
-        "test/integrations/distributed/test_cuda_mode.py",
-        "test/integrations/distributed/test_mistakes.py",
-        "test/integrations/distributed/test_streams.py",
-        "test/tools/pytest_plugin",
-        "test/simulator/sanitizer",
-    ),
-    "runs the CPU's kernels in another process, or Python's in their place": (
-        "csrc/simulator/daemon",
-        "csrc/simulator/daemon/Bindings.cpp",
-        "csrc/simulator/library",
-        "csrc/runtime/QuietWarnings.h",
-        "openreg/_C/daemon.pyi",
-        "openreg/_C/kernels.pyi",
-        "openreg/_C/log.pyi",
-        "openreg/_simulator/daemon.py",
-        "openreg/_simulator/library.py",
-        "openreg/library",
-        "test/simulator/daemon",
-        "test/simulator/library",
-    ),
-    "keeps a simulator out of programs that do not ask for it": (
-        "openreg_tools.dormant",
-        "csrc/dormant",
-    ),
-    "belongs to the `openreg` command": (
-        "openreg_tools.check",
-        "tools/openreg_tools/cli/__init__.py",
-        "tools/openreg_tools/cli/info.py",
-        "tools/openreg_tools/cli/ops.py",
-        "tools/openreg_tools/cli/run.py",
-        "openreg_tools.new",
-        "openreg/__main__.py",
-        "openreg/_simulator/memory_report.py",
-        "test/tools/check",
-        "test/end_to_end/databases",
-        "test/tools/new",
-        "test/package",
-    ),
-    "shows, measures or maintains openreg itself": (
-        ".ci",
-        ".clang-tidy",
-        "CHANGELOG.md",
-        "Makefile",
-        "benchmarks",
-        "docs",
-        "examples",
-        "test/end_to_end/libraries",
-        "test/end_to_end/models",
-        "tools",
-    ),
-    "says what the project is, so `templates/` has the new one's": (
-        ".github",
-        "README.md",
-        "openreg/__init__.py",
-        "pyproject.toml",
-    ),
-}
-
-_VERDICTS = dict.fromkeys(KEPT, True) | {
-    path: False for paths in LEFT_OUT.values() for path in paths
-}
+FILE = "tools/parts.json"
+CORE = "core"
 
 
-def is_kept(path: str) -> bool | None:
-    """`None` if neither list decides."""
+class Refusal(Exception):
+    """The name, a part or the folder will not do. Nothing has been changed."""
+
+
+@dataclass(frozen=True)
+class Part:
+    summary: str
+    paths: list[str]
+    needs: list[str] | None = None
+    serves: list[str] | None = None
+    simulator: bool = False
+    kit: bool = True
+
+
+Parts = dict[str, Part]
+
+
+def parse(text: str) -> Parts:
+    return {name: Part(**entry) for name, entry in json.loads(text).items()}
+
+
+def dump(parts: Parts) -> str:
+    """As JSON, with only the keys that a new backend has a use for."""
+    entries = []
+    for name, part in parts.items():
+        rows = [f'"summary": {json.dumps(part.summary)}']
+        if part.needs is not None:
+            rows.append(f'"needs": {json.dumps(part.needs)}')
+        paths = textwrap.wrap(json.dumps(part.paths), 84, break_on_hyphens=False)
+        rows.append('"paths": ' + "\n              ".join(paths))
+        entries.append(f'  "{name}": {{\n    ' + ",\n    ".join(rows) + "\n  }")
+    return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def owner(parts: Parts, path: str) -> str | None:
+    """The entry with the longest path that is `path` or a folder above it."""
+    owners = {each: name for name, part in parts.items() for each in part.paths}
     file = PurePosixPath(path)
-    listed = (str(each) for each in (file, *file.parents) if str(each) in _VERDICTS)
-    return _VERDICTS.get(next(listed, ""))
+    return next((owners[str(each)] for each in (file, *file.parents) if str(each) in owners), None)
+
+
+def offered(parts: Parts) -> Parts:
+    """The entries of the default kit."""
+    return {name: part for name, part in parts.items() if part.kit and not part.simulator}
+
+
+def optional(parts: Parts) -> Parts:
+    """The entries that a vendor asks for by name. The others come by themselves."""
+    return {
+        name: part
+        for name, part in offered(parts).items()
+        if name != CORE and (part.needs is not None or not part.serves)
+    }
+
+
+def choose(parts: Parts, requests: Iterable[str]) -> Parts:
+    """The core, the parts in `requests`, as a user typed them, and all that those bring."""
+    chosen: set[str] = set()
+    pending = {CORE, *(name for request in requests for name in _spell(parts, request))}
+    while pending:
+        part = parts[name := pending.pop()]
+        chosen.add(name)
+        places = {str(above) for path in part.paths for above in PurePosixPath(path, "*").parents}
+        servers = {name for name, each in parts.items() if places & set(each.serves or ())}
+        pending |= {*(part.needs or ()), *servers} - chosen
+    return {name: part for name, part in parts.items() if name in chosen}
+
+
+def _spell(parts: Parts, request: str) -> list[str]:
+    """The names in a list that commas or spaces separate. A name may have spaces or hyphens."""
+    names: list[str] = []
+    for item in request.lower().replace("-", "_").split(","):
+        words = item.split()
+        names += words if set(words) <= set(parts) else [re.sub(r"[\s_]+", "_", item.strip())]
+    choices = list(optional(parts))
+    for name in names:
+        if name in parts and parts[name].simulator:
+            raise Refusal(f"{name!r} is part of openreg's simulator, which no new backend gets")
+        if name not in offered(parts):
+            nearest = difflib.get_close_matches(name, choices, n=1)
+            hint = f"The nearest is {nearest[0]!r}" if nearest else f"Try {', '.join(choices)}"
+            raise Refusal(f"there is no part called {name!r}. {hint}")
+    return names

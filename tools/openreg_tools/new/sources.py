@@ -1,4 +1,4 @@
-"""Reads the files that `parts.py` keeps: from a checkout, or from the archive in a wheel."""
+"""Reads the files that a new backend may get: from a checkout, or from the archive in a wheel."""
 
 import zipfile
 from pathlib import Path
@@ -15,7 +15,7 @@ def read() -> dict[str, str]:
     """The text of each file, by its path from the project's root."""
     package = Path(__file__).resolve().parent
     if not (package / ARCHIVE).exists():
-        return _read_checkout(package.parent)
+        return _read_checkout(package.parents[2])
     with zipfile.ZipFile(package / ARCHIVE) as archive:
         return {path: archive.read(path).decode() for path in archive.namelist()}
 
@@ -29,10 +29,13 @@ def pack(folder: Path) -> None:
 
 
 def _read_checkout(root: Path) -> dict[str, str]:
+    table = parts.parse((root / parts.FILE).read_text(encoding="utf-8"))
     files = {}
-    for part in (root / each for each in parts.KEPT):
-        for file in sorted(part.rglob("*")) if part.is_dir() else [part]:
-            path = file.relative_to(root).as_posix()
-            if parts.is_kept(path) and not file.is_dir() and not path.endswith(_LITTER):
-                files[path] = file.read_text(encoding="utf-8")
+    for name, part in parts.offered(table).items():
+        for place in (root / each for each in part.paths):
+            for file in (place, *sorted(place.rglob("*"))):
+                path = file.relative_to(root).as_posix()
+                is_built = path.endswith(_LITTER) or "/build/" in path or ".egg-info/" in path
+                if file.is_file() and not is_built and parts.owner(table, path) == name:
+                    files[path] = file.read_text(encoding="utf-8")
     return files
