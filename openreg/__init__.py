@@ -7,8 +7,9 @@ Importing this package registers the `openreg` device and `torch.openreg`, or ra
 import importlib
 from typing import TYPE_CHECKING
 
-from openreg import _backend
 from openreg_tools import dormant
+
+from openreg import _backend
 
 __version__ = "0.1.0"
 __all__ = ["fallback_counts", "sync_count"]  # Each optional part adds its own names.

@@ -8,8 +8,9 @@ it writes a kernel that follows torch's meta function.
 from typing import Any
 
 import torch
-from torch._subclasses import fake_impls
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from openreg._compat.patching import extend
 
 _LIKE_THE_CPU = {
     "aten::_convolution",
@@ -37,7 +38,8 @@ def _predict_on_cpu(mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def register() -> None:
-    # First, since torch has rules of its own for these.
-    fake_impls.op_implementations_checks.insert(
-        0, (lambda op: op.name() in _LIKE_THE_CPU, _predict_on_cpu)
+    rule = (lambda op: op.name() in _LIKE_THE_CPU, _predict_on_cpu)
+    extend(
+        "torch._subclasses.fake_impls:op_implementations_checks",
+        lambda rules: rules.insert(0, rule),  # First, since torch has rules of its own for these.
     )

@@ -1,18 +1,16 @@
 """Has `FlopCounterMode` count the device's fused attention, as it counts CUDA's."""
 
-from types import ModuleType
-
 import torch
 
-from openreg._compat.imports import when_imported
+from openreg._compat.patching import extend
 
 
-def _add_formulas(counter: ModuleType) -> None:
+def _add_formulas(formulas: dict[object, object]) -> None:
     for suffix in ("", "_backward"):
         ours = getattr(torch.ops.aten, f"_scaled_dot_product_fused_attention_overrideable{suffix}")
         flash = getattr(torch.ops.aten, f"_scaled_dot_product_flash_attention{suffix}")
-        counter.flop_registry.setdefault(ours, counter.flop_registry[flash])
+        formulas.setdefault(ours, formulas[flash])
 
 
 def register() -> None:
-    when_imported("torch.utils.flop_counter", _add_formulas)
+    extend("torch.utils.flop_counter:flop_registry", _add_formulas)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from openreg._compat.patching import extend
 from openreg._device_module import _utils
 
 
@@ -20,4 +21,4 @@ def _reduce(generator: torch.Generator) -> Any:
 
 
 def register() -> None:
-    copyreg.pickle(torch.Generator, _reduce)
+    extend("copyreg:dispatch_table", lambda _: copyreg.pickle(torch.Generator, _reduce))

@@ -7,17 +7,16 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from openreg._compat.imports import when_imported
+from openreg._compat.patching import replace
 
 _AUTOGRAD_KEYS = ("AutogradPrivateUse1", "Autograd", "CompositeImplicitAutograd")
 
 
 def register() -> None:
-    when_imported("torch.testing._internal.optests.generate_tests", _extend)
-
-
-def _extend(tests: Any) -> None:
-    tests.autograd_registration_check = functools.partial(_check, tests.autograd_registration_check)
+    replace(
+        "torch.testing._internal.optests.generate_tests:autograd_registration_check",
+        lambda original: functools.partial(_check, original),
+    )
 
 
 def _tensors(tree: object) -> list[torch.Tensor]:

@@ -5,12 +5,10 @@ products in float32.
 """
 
 import functools
-from types import ModuleType
 from typing import Any
 
 import torch
 
-from openreg._compat.imports import when_imported
 from openreg._compat.patching import replace
 from openreg._device_module import _utils
 
@@ -22,19 +20,13 @@ def _lacks_float64(tensor: torch.Tensor | None) -> bool:
     return torch.float64 not in capability["supported_dtypes"]
 
 
-def _print_without_float64() -> None:
+def _print_without_float64(widen: Any) -> Any:
     """Printing widens a tensor's extremes to choose a notation. The host can do that."""
-    widen = torch._tensor_str.tensor_totype
-
-    def widen_where_possible(tensor: torch.Tensor) -> Any:
-        return widen(tensor.cpu() if _lacks_float64(tensor) else tensor)
-
-    replace(torch._tensor_str, "tensor_totype", widen_where_possible)
+    return lambda tensor: widen(tensor.cpu() if _lacks_float64(tensor) else tensor)
 
 
-def _unscale_without_float64(scaler_class: Any) -> None:
+def _unscale_without_float64(unscale: Any) -> Any:
     """It inverts the scale in float64 and rounds. A division in float32 gives the same bits."""
-    unscale = scaler_class.unscale_
 
     @functools.wraps(unscale)
     def unscale_(scaler: Any, optimizer: torch.optim.Optimizer) -> None:
@@ -48,26 +40,28 @@ def _unscale_without_float64(scaler_class: Any) -> None:
         finally:
             del scale.double
 
-    replace(scaler_class, "unscale_", unscale_)
+    return unscale_
 
 
-def _accumulate_in_float32(module: ModuleType) -> None:
+def _accumulate_in_float32(choose: Any) -> Any:
     """For chunked `linear_cross_entropy`, as on the CPU and on CUDA."""
-    options = module.LinearCrossEntropyOptions
-    choose = options._resolve_auto_acc_dtype
 
     def choose_as_for_the_cpu(dtype: torch.dtype, device: torch.device | None) -> Any:
         is_ours = device is not None and device.type in _utils.DEVICE_TYPES
         return choose(dtype, torch.device("cpu") if is_ours else device)
 
-    replace(options, "_resolve_auto_acc_dtype", staticmethod(choose_as_for_the_cpu))
+    return staticmethod(choose_as_for_the_cpu)
 
 
 def register() -> None:
-    _print_without_float64()
-    _unscale_without_float64(torch.amp.GradScaler)
-    when_imported(
-        "torch.distributed.fsdp.sharded_grad_scaler",
-        lambda module: _unscale_without_float64(module.ShardedGradScaler),
+    replace("torch._tensor_str:tensor_totype", _print_without_float64)
+    replace("torch.amp.grad_scaler:GradScaler.unscale_", _unscale_without_float64)
+    replace(
+        "torch.distributed.fsdp.sharded_grad_scaler:ShardedGradScaler.unscale_",
+        _unscale_without_float64,
     )
-    when_imported("torch.nn.modules.linear_cross_entropy_options", _accumulate_in_float32)
+    replace(
+        "torch.nn.modules.linear_cross_entropy_options:"
+        "LinearCrossEntropyOptions._resolve_auto_acc_dtype",
+        _accumulate_in_float32,
+    )

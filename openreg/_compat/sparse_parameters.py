@@ -23,9 +23,7 @@ def _was_replaced_needlessly(old: torch.Tensor, new: torch.Tensor) -> bool:
     )
 
 
-def register() -> None:
-    apply = torch.nn.Module._apply
-
+def _keep_sparse_parameters(apply: Any) -> Any:
     @functools.wraps(apply)
     def apply_in_place(module: Any, *args: Any, **kwargs: Any) -> Any:
         sparse = {k: p for k, p in module._parameters.items() if p is not None and p.is_sparse}
@@ -37,4 +35,8 @@ def register() -> None:
                 module._parameters[name] = old
         return result
 
-    replace(torch.nn.Module, "_apply", apply_in_place)
+    return apply_in_place
+
+
+def register() -> None:
+    replace("torch.nn.modules.module:Module._apply", _keep_sparse_parameters)

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from openreg._device_module.memory import *  # noqa: F403
 
 # Whatever these modules define without an underscore is public. Optional parts add more.
+__all__: list[str]
 _utils.publish(memory, *_utils.defined_in(memory))
 _utils.publish(_sys.modules[__name__], *_utils.defined_in(_devices, _random, _streams, memory))
 _utils.publish(_sys.modules[__name__], _torch.OutOfMemoryError, memory)

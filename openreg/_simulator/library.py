@@ -25,5 +25,5 @@ def _follow_level() -> None:
 
 
 def register() -> None:
-    replace(_logger, "_cache", _LevelCache())
+    replace("openreg._simulator.library:_logger._cache", lambda _: _LevelCache())
     _follow_level()

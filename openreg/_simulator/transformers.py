@@ -1,37 +1,26 @@
-"""Gets the device past the fixed lists in Hugging Face's Transformers.
-
-Its releases differ in which of these they have, so a missing name is no error here.
-"""
+"""Gets the device past the fixed lists in Hugging Face's Transformers."""
 
 import functools
 import os
-from types import ModuleType
 from typing import Any
 
-from openreg._compat.imports import when_imported
+from openreg._compat.patching import replace
 
 
-def _use_no_hub_kernels(module: ModuleType) -> None:
+def _use_no_hub_kernels(kernelize: Any) -> Any:
     """`train()` and `eval()` look for prebuilt kernels, and raise for a device not on the list."""
-    kernelize = getattr(module, "_kernels_kernelize", None)
-    if kernelize is None:
-        return
 
     def kernelize_elsewhere(model: Any, **options: Any) -> Any:
         return model if str(options.get("device")) == "openreg" else kernelize(model, **options)
 
-    vars(module)["_kernels_kernelize"] = kernelize_elsewhere
+    return kernelize_elsewhere
 
 
-def _let_trainer_follow_accelerate(module: ModuleType) -> None:
+def _let_trainer_follow_accelerate(choose: Any) -> Any:
     """`Trainer` takes the CPU if it knows no device, though Accelerate under it has found this one.
 
     Setting `ACCELERATE_TORCH_DEVICE` for it would also override `use_cpu=True`.
     """
-    setup = vars(module.TrainingArguments).get("_setup_devices")
-    if not isinstance(setup, functools.cached_property):
-        return
-    choose = setup.func
 
     @functools.wraps(choose)
     def choose_as_accelerate_did(arguments: Any) -> Any:
@@ -40,9 +29,12 @@ def _let_trainer_follow_accelerate(module: ModuleType) -> None:
         is_settled = arguments.use_cpu or "ACCELERATE_TORCH_DEVICE" in os.environ
         return found if found.type == "openreg" and not is_settled else device
 
-    vars(setup)["func"] = choose_as_accelerate_did
+    return choose_as_accelerate_did
 
 
 def register() -> None:
-    when_imported("transformers.integrations.hub_kernels", _use_no_hub_kernels)
-    when_imported("transformers.training_args", _let_trainer_follow_accelerate)
+    replace("transformers.integrations.hub_kernels:_kernels_kernelize", _use_no_hub_kernels)
+    replace(
+        "transformers.training_args:TrainingArguments._setup_devices.func",
+        _let_trainer_follow_accelerate,
+    )

@@ -6,12 +6,11 @@ backward did when they were traced.
 
 import hashlib
 from types import CodeType
-from typing import Any
 
-from openreg._compat.imports import when_imported
+from openreg._compat.patching import applied, extend
 
 _digests: dict[str, str] = {}  # By operator.
-_config: Any = None  # Inductor's, which is too slow to import for the purpose.
+_TARGET = "torch._inductor.config:unsafe_marked_cacheable_functions"
 
 
 def _describe(value: object) -> object:
@@ -26,16 +25,14 @@ def _describe(value: object) -> object:
     return type(value).__name__ if callable(value) else repr(value)
 
 
-def _add_to_keys(config: Any) -> None:
-    global _config  # noqa: PLW0603
-    _config = config
-    config.unsafe_marked_cacheable_functions.update(_digests)  # All its entries are in each key.
+def _add_to_keys(marked: dict[str, str]) -> None:
+    marked.update(_digests)  # All its entries are in each key.
 
 
 def note_definition(name: str, *parts: object) -> None:
     _digests[name] = hashlib.sha256(repr(_describe(parts)).encode()).hexdigest()
-    if _config is not None:
-        _add_to_keys(_config)
+    if _TARGET in applied:  # Otherwise Inductor, which is slow to import, gets them all later.
+        extend(_TARGET, _add_to_keys)
 
 
-when_imported("torch._inductor.config", _add_to_keys)
+extend(_TARGET, _add_to_keys)

@@ -1,4 +1,4 @@
-"""`occl`, the device's backend for `torch.distributed`. `csrc/integrations/distributed/` implements it."""
+"""`occl`, the device's backend for `torch.distributed`. Its collectives are written in C++."""
 
 import atexit
 import sys
@@ -7,6 +7,7 @@ from typing import Any
 import torch.distributed as dist
 
 from openreg._C import distributed
+from openreg._compat.patching import replace
 from openreg._integrations.distributed import compat
 
 
@@ -35,5 +36,8 @@ def _finish_groups() -> None:
 
 def register() -> None:
     dist.Backend.register_backend("occl", _create_backend, extended_api=True, devices=["openreg"])
-    compat.choose_default_backends()
+    replace(
+        "torch.distributed.distributed_c10d:ProcessGroup._register_backend",
+        compat.choose_default_backends,
+    )
     atexit.register(_finish_groups)  # It runs before the devices are drained.

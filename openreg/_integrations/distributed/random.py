@@ -8,12 +8,11 @@ still draw equal numbers, shards different ones, and the ranks stay in step.
 
 import functools
 import hashlib
-from types import ModuleType
 from typing import Any
 
 import torch
 
-from openreg._compat.imports import when_imported
+from openreg._compat.patching import replace
 
 _SEED_BYTES = 8  # A state begins with what `initial_seed()` reports.
 _PHILOX_BYTES = 16
@@ -39,15 +38,10 @@ class _DerivedState:
         self.state[:_SEED_BYTES] = self._origin[:_SEED_BYTES]
 
 
-def _change_dtensor(module: ModuleType) -> None:
-    philox = module._PhiloxState
-
-    def read_state(state: torch.Tensor) -> Any:
-        return philox(state) if len(state) == _PHILOX_BYTES else _DerivedState(state)
-
-    vars(module)["_PhiloxState"] = read_state
+def _read_state(philox: Any) -> Any:
+    return lambda state: philox(state) if len(state) == _PHILOX_BYTES else _DerivedState(state)
 
 
 @functools.cache
 def install() -> None:
-    when_imported("torch.distributed.tensor._random", _change_dtensor)
+    replace("torch.distributed.tensor._random:_PhiloxState", _read_state)

@@ -9,7 +9,7 @@ steer the compiler: buffers keep their device.
 from typing import Any
 
 # `graph` imports `get_device_type` by name, and must keep the original.
-from torch._inductor import graph, ir, scheduler  # noqa: F401
+from torch._inductor import graph, ir  # noqa: F401
 
 from openreg._compat.patching import replace
 
@@ -21,10 +21,10 @@ def _generator_type(value: Any) -> str | None:
     return "cpu" if device_type == "openreg" else device_type
 
 
+def _is_cpu(node: Any) -> bool:
+    return _generator_type(node.get_device()) == "cpu"
+
+
 def follow_the_cpu() -> None:
-    replace(ir, "get_device_type", _generator_type)
-    replace(
-        scheduler.BaseSchedulerNode,
-        "is_cpu",
-        lambda node: _generator_type(node.get_device()) == "cpu",
-    )
+    replace("torch._inductor.ir:get_device_type", lambda _: _generator_type)
+    replace("torch._inductor.scheduler:BaseSchedulerNode.is_cpu", lambda _: _is_cpu)

@@ -4,27 +4,21 @@ A stage learns its shapes by running its module once on `torch.empty` tensors. T
 on unwritten memory, but one that the user can do nothing about.
 """
 
-from types import ModuleType
 from typing import Any
 
 import torch
 
-from openreg._compat.imports import when_imported
-from openreg._compat.patching import require
+from openreg._compat.patching import replace
 
 
-def _zero_placeholders(package: ModuleType) -> None:
-    """Receive buffers are not affected: by now their modules have imported the function."""
-    module = package._utils
-    require(module, "_make_tensor_from_meta")
-    make = module._make_tensor_from_meta
-
+def _zero_placeholders(make: Any) -> Any:
     def make_zeros(*args: Any, **kwargs: Any) -> torch.Tensor:
         tensor: torch.Tensor = make(*args, **kwargs)
         return tensor if tensor.is_cpu else tensor.zero_()
 
-    vars(module)["_make_tensor_from_meta"] = make_zeros
+    return make_zeros
 
 
 def register() -> None:
-    when_imported("torch.distributed.pipelining", _zero_placeholders)
+    # This waits for the whole package, so that receive buffers import the original by name.
+    replace("torch.distributed.pipelining:_utils._make_tensor_from_meta", _zero_placeholders)
