@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  # A new torch can break openreg while nothing here changes.
+  schedule:
+    - cron: "17 4 * * *"
 
 permissions:
   contents: read
@@ -15,13 +18,24 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        torch: ["torch==2.13.*", "torch"] # The oldest supported release, and the newest.
+        # On a schedule, every supported release and the nightly. Otherwise the oldest and the newest.
+        torch: >-
+          ${{ fromJSON(github.event_name == 'schedule'
+          && '["torch==2.13.*", "torch==2.14.*", "torch==2.15.*", "torch==2.16.*", "nightly"]'
+          || '["torch==2.13.*", "torch"]') }}
     env:
-      TORCH: ${{ matrix.torch }}
+      TORCH: ${{ matrix.torch == 'nightly' && 'torch' || matrix.torch }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - name: Take torch from the nightly index
+        if: matrix.torch == 'nightly'
+        env:
+          INDEX: ${{ vars.TORCH_NIGHTLY_INDEX }}
+        run: |
+          echo "TORCH_INDEX=${INDEX:?Set the repository variable TORCH_NIGHTLY_INDEX}" >> "$GITHUB_ENV"
+          echo "PIP_PRE=1" >> "$GITHUB_ENV"
       - run: sudo apt-get update && sudo apt-get install --yes catch2
       - run: .ci/run
