@@ -141,7 +141,8 @@ def test_each_form_of_the_name_is_renamed():
         r"(?i)open_?reg",
         r"\bor[A-Z]|(?i:occl)",
         r"my_chip (run|info|ops|new|check)\b",
-        r"LITERALINCLUDE|SIMULATOR ONLY|@\w+@",
+        r"LITERALINCLUDE|SIMULATOR ONLY|^\?",
+        r"@(?!TORCH_VERSION@|parts@)[\w:]+@",  # CMake fills in those two.
         r"(?i)sanitiz|cuda.mode|as_cuda\b|my_chip\.graph\b|_EXECUTOR|redirect|windowStaging",
     ],
 )

@@ -48,11 +48,10 @@ class Vendor:
         section = re.search(rf"(?ms)^#+ {heading}.*?(?=^#+ )", readme)[0]
         return re.findall(rf"(?ms)^```{language}\n(.*?)^```", section)
 
-    def run(self, script, program="bash", cwd=None):
+    def run(self, script, program="bash -e", cwd=None):
         ours = re.compile(r"_?OPENREG_|PYTEST_|PYTHONPATH")
         env = {name: value for name, value in os.environ.items() if not ours.match(name)} | {
             "PATH": f"{self.home / 'venv' / 'bin'}{os.pathsep}{os.environ['PATH']}",
-            "SHELLOPTS": "errexit",
             "PIP_NO_INDEX": "1",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "CMAKE_ARGS": "-DCMAKE_BUILD_TYPE=None",  # Optimizing would take most of the time.
@@ -60,7 +59,7 @@ class Vendor:
             "CUDA_VISIBLE_DEVICES": "",  # With a GPU in sight, autoload would stand aside.
         }
         result = subprocess.run(
-            [program, "-c", script],
+            [*program.split(), "-c", script],
             cwd=cwd or self.project,
             env=env,
             capture_output=True,
