@@ -1,27 +1,15 @@
 """Lasting changes to torch: `table` lists them, and `patching` makes them.
 
-The other modules here hold those that any backend needs.
+Each module here that defines `register()` holds some that any backend needs.
 """
 
-from openreg._compat import (
-    dynamo,
-    fake_tensors,
-    flop_counter,
-    generators,
-    opcheck,
-    precision,
-    sparse_parameters,
-)
+import importlib
+import pkgutil
+
+_modules = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
 
 
 def register() -> None:
-    for module in (
-        dynamo,
-        fake_tensors,
-        flop_counter,
-        generators,
-        opcheck,
-        precision,
-        sparse_parameters,
-    ):
-        module.register()
+    for module in _modules:
+        if hasattr(module, "register"):
+            module.register()

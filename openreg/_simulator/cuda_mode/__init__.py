@@ -5,6 +5,7 @@ module here changes one part of torch through `Patches`, which knows how to undo
 """
 
 import contextlib
+import importlib
 import os
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,12 @@ from openreg._device_module._utils import publish
 # Set for child processes. `import openreg` then enters the mode for good.
 INHERITED = "_OPENREG_AS_CUDA"
 
+# In the order in which they are installed.
+_MODULES = (
+    *("dispatch", "devices", "tensors", "namespace", "profiling"),
+    *("sharing", "parallel", "distributed", "tracing", "foreign"),
+)
+
 _lock = threading.Lock()
 _installed = contextlib.ExitStack()
 _users = 0
@@ -22,34 +29,13 @@ _users = 0
 
 def _install() -> None:
     # Imported here, so that `import torch` does not pay for a mode that is off.
-    from openreg._simulator.cuda_mode import (
-        devices,
-        dispatch,
-        distributed,
-        foreign,
-        namespace,
-        parallel,
-        profiling,
-        sharing,
-        tensors,
-        tracing,
-    )
     from openreg._simulator.cuda_mode.patches import Patches
 
+    # All before the first change, since some note torch's originals as they are imported.
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in _MODULES]
     with Patches() as patches:
-        for part in (
-            dispatch,
-            devices,
-            tensors,
-            namespace,
-            profiling,
-            sharing,
-            parallel,
-            distributed,
-            tracing,
-            foreign,
-        ):
-            part.install(patches)
+        for module in modules:
+            module.install(patches)
         _installed.push(patches.pop_all())
 
 
