@@ -11,7 +11,7 @@ import torch
 REPORT = "print(torch._C._get_privateuse1_backend_name())"
 OTHER_TORCH = """
 import sys, types
-sys.modules["openreg._build"] = types.SimpleNamespace(TORCH_VERSION="2.0.1")
+sys.modules["openreg._build"] = types.SimpleNamespace(TORCH_VERSION="2.0.1", PARTS=())
 """
 
 
