@@ -1,4 +1,4 @@
-# Tests of the driver's contract. They use only its public header, and need no torch.
+# Both halves of the driver's tests, on the simulated driver. `portable/` also builds alone.
 cmake_minimum_required(VERSION 3.20)
 project(openreg_driver_tests LANGUAGES CXX)
 
@@ -18,11 +18,9 @@ if(NOT Catch2_FOUND)
     "Catch2 was not found. Run tools/install-catch2.sh PREFIX, then test/driver/run.sh PREFIX.")
 endif()
 
-# Defined before the options below, so that all builds share one cached object. It must be
-# linked last, or its copies of standard templates would replace the instrumented ones.
-add_library(catch_main STATIC Main.cpp)
-target_link_libraries(catch_main PUBLIC Catch2::Catch2)
-target_compile_definitions(catch_main PUBLIC OPENREG_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+# Defined before the options below, as a device binary is built apart from its program.
+add_library(test_module MODULE simulated/Module.cpp)
+target_include_directories(test_module PRIVATE ../../third_party/openreg/include)
 
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Werror)
 if(OPENREG_SANITIZER)
@@ -32,30 +30,26 @@ if(OPENREG_SANITIZER)
   endif()
   add_compile_options(${sanitize} -g1)
   add_link_options(${sanitize})
-  add_compile_definitions(OPENREG_SANITIZED)
 endif()
-
-add_subdirectory(../../third_party/openreg driver)
-if(NOT OPENREG_SANITIZER)
-  # Optimize only what the benchmark times, so that the rest stays quick to build.
-  target_compile_options(openreg_driver PRIVATE -O2)
-  set_source_files_properties(HotPathTest.cpp PROPERTIES COMPILE_OPTIONS -O2)
-endif()
-
-add_executable(driver_tests
-  CopyTest.cpp
-  DeviceTest.cpp
-  EventTest.cpp
-  HotPathTest.cpp
-  KernelTest.cpp
-  MemoryTest.cpp
-  ProcessTest.cpp
-  SharingTest.cpp
-  StreamTest.cpp
-  StressTest.cpp
-  Support.cpp
-)
-target_link_libraries(driver_tests PRIVATE openreg_driver catch_main Threads::Threads)
 
 enable_testing()
-add_test(NAME driver COMMAND driver_tests)
+set(OPENREG_DRIVER openreg CACHE INTERNAL "")
+add_subdirectory(portable)
+# Without those options, all builds share one cached object. It is linked last, or its copies of
+# standard templates would replace the instrumented ones.
+set_target_properties(catch_main PROPERTIES COMPILE_OPTIONS "")
+
+file(GLOB tests CONFIGURE_DEPENDS simulated/*Test.cpp)
+add_executable(simulated_tests ${tests})
+target_link_libraries(simulated_tests PRIVATE test_support)
+target_compile_definitions(simulated_tests PRIVATE OPENREG_TEST_MODULE="$<TARGET_FILE:test_module>")
+add_dependencies(simulated_tests test_module)
+add_test(NAME simulated COMMAND simulated_tests)
+
+if(OPENREG_SANITIZER)
+  target_compile_definitions(simulated_tests PRIVATE OPENREG_SANITIZED)
+else()
+  # Optimize only what the benchmark times, so that the rest stays quick to build.
+  target_compile_options(openreg_driver PRIVATE -O2)
+  set_source_files_properties(simulated/HotPathTest.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Usage: test/driver/run.sh [CATCH2_PREFIX]
 #
-# Builds and runs the driver's tests three times: plain, under ThreadSanitizer
-# and under AddressSanitizer. CMAKE_BUILD_PARALLEL_LEVEL limits the build's jobs.
+# Builds and runs both halves of the driver's tests on the simulated driver three times: plain,
+# under ThreadSanitizer and under AddressSanitizer. Then runs the portable half on the minimal
+# driver. CMAKE_BUILD_PARALLEL_LEVEL limits the build's jobs.
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/../..")
-options=(-G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
+# Each program is one file to the compiler, since reading Catch2 is most of its work.
+options=(-G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
 if [[ $# -gt 0 ]]; then
   options+=("-DCMAKE_PREFIX_PATH=$(realpath -m "$1")")
 fi
@@ -20,11 +22,23 @@ if ! "${launcher[@]}" true 2>/dev/null; then
   launcher=()
 fi
 
-for sanitizer in "" thread address; do
-  build=$root/build/driver-${sanitizer:-plain}
-  echo "== driver tests: ${sanitizer:-plain}"
-  cmake -S "$root/test/driver" -B "$build" "${options[@]}" "-DOPENREG_SANITIZER=$sanitizer"
+# Small devices, because sanitizers keep most of the address space for themselves.
+export OPENREG_DEVICE_COUNT=2 OPENREG_MEMORY=16MiB
+
+# Usage: check NAME SOURCE_FOLDER CMAKE_OPTION PROGRAM...
+check() {
+  local build=$root/build/driver-tests/$1 program
+  echo "== driver tests: $1"
+  cmake -S "$root/$2" -B "$build" "${options[@]}" "$3"
   cmake --build "$build"
-  # A broken stream tends to hang rather than fail.
-  timeout --verbose 120 "${launcher[@]}" "$build/driver_tests"
+  for program in "${@:4}"; do
+    # A broken stream tends to hang rather than fail.
+    timeout --verbose 120 "${launcher[@]}" "$build/$program"
+  done
+}
+
+for sanitizer in "" thread address; do
+  check "${sanitizer:-plain}" test/driver "-DOPENREG_SANITIZER=$sanitizer" \
+    portable/portable_tests simulated_tests
 done
+check minimal test/driver/portable -DOPENREG_DRIVER=minimal_driver portable_tests

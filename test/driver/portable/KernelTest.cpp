@@ -1,46 +1,23 @@
-// Kernels: where they run, what they may call, and how they fail.
+// Kernels: what they may call and how they fail.
 #include <vector>
 
 #include "Support.h"
 
 using namespace openreg::test;
 
-namespace {
-
-constexpr unsigned kBothWays[] = {orLaunchDefault, orLaunchDeferred};
-
-} // namespace
-
-TEST_CASE_METHOD(TwoDevices, "only a default launch runs on the calling thread", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a kernel's current device is its stream's", "[kernel]") {
   for (const unsigned flags : kBothWays) {
-    orStream_t stream = new_stream();
-    std::thread::id where;
-    launch(stream, [&] { where = std::this_thread::get_id(); }, flags);
-    CHECK(orStreamSynchronize(stream) == orSuccess);
-    CHECK((where == std::this_thread::get_id()) == (flags == orLaunchDefault));
-  }
-}
-
-TEST_CASE_METHOD(TwoDevices, "a refused launch runs nothing", "[kernel]") {
-  orStream_t stream = new_stream();
-  CHECK(orLaunchKernel(stream, nullptr, nullptr, orLaunchDefault) == orErrorInvalidValue);
-  CHECK(orLaunchKernel(stream, [](void*) { must(false); }, nullptr, 2) == orErrorInvalidValue);
-  CHECK(orStreamQuery(stream) == orSuccess);
-}
-
-TEST_CASE_METHOD(TwoDevices, "a kernel's current device is its stream's", "[kernel]") {
-  for (const unsigned flags : kBothWays) {
-    orStream_t stream = new_stream(1);
+    orStream_t stream = new_stream(last_device());
     int device = -1;
     launch(stream, [&] { must(orGetDevice(&device)); }, flags);
     CHECK(orStreamSynchronize(stream) == orSuccess);
-    CHECK(device == 1);
+    CHECK(device == last_device());
     CHECK(orGetDevice(&device) == orSuccess);
     CHECK(device == 0);
   }
 }
 
-TEST_CASE_METHOD(TwoDevices, "a stream reports its first failure, once", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a stream reports its first failure, once", "[kernel]") {
   for (const unsigned flags : kBothWays) {
     orStream_t stream = new_stream();
     bool later_work_ran = false;
@@ -56,7 +33,7 @@ TEST_CASE_METHOD(TwoDevices, "a stream reports its first failure, once", "[kerne
   }
 }
 
-TEST_CASE_METHOD(TwoDevices, "a query collects a failure once the stream is idle", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a query collects a failure once the stream is idle", "[kernel]") {
   orStream_t stream = new_stream();
   const ScopedEvent done;
   launch(stream, [] { orTrap("100%s broken"); });
@@ -78,7 +55,7 @@ TEST_CASE_METHOD(TwoDevices, "a query collects a failure once the stream is idle
   CHECK(orStreamQuery(stream) == orSuccess);
 }
 
-TEST_CASE_METHOD(TwoDevices, "a trap needs a kernel, and takes any message", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a trap needs a kernel, and takes any message", "[kernel]") {
   orStream_t stream = new_stream();
   CHECK(orTrap("not in a kernel") == orErrorInvalidValue);
 
@@ -91,24 +68,7 @@ TEST_CASE_METHOD(TwoDevices, "a trap needs a kernel, and takes any message", "[k
   CHECK(orGetErrorDetail() == std::string(4095, 'x'));
 }
 
-TEST_CASE_METHOD(TwoDevices, "a kernel may launch kernels", "[kernel]") {
-  orStream_t stream = new_stream();
-  orStream_t other = new_stream();
-  std::vector<int> order;
-  launch(stream, [&] {
-    launch(stream, [&] { order.push_back(2); });
-    launch(other, [] { orTrap("inner"); });
-    orTrap("outer");
-    order.push_back(1);
-  });
-  CHECK(orStreamSynchronize(stream) == orErrorLaunchFailure);
-  CHECK(detail_has("outer"));
-  CHECK(orStreamSynchronize(other) == orErrorLaunchFailure);
-  CHECK(detail_has("inner"));
-  CHECK(order == std::vector{1, 2});
-}
-
-TEST_CASE_METHOD(TwoDevices, "a kernel may not make a call that blocks", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a kernel may not make a call that blocks", "[kernel]") {
   orStream_t idle = new_stream();
   const ScopedEvent event;
   char* device = new_device_memory(1);
@@ -121,21 +81,19 @@ TEST_CASE_METHOD(TwoDevices, "a kernel may not make a call that blocks", "[kerne
       results = {
           orStreamSynchronize(stream),
           orStreamSynchronize(idle),
-          orStreamDestroy(idle),
           orDeviceSynchronize(),
           orEventSynchronize(event),
           orFree(device),
           orFreeHost(pinned),
-          orMemcpyAsync(&pageable, device, 1, idle),
-          orShutdown()};
+          orMemcpyAsync(&pageable, device, 1, idle)};
     };
     launch(stream, kernel, flags);
     CHECK(orStreamSynchronize(stream) == orSuccess);
-    CHECK(results == std::vector(9, orErrorNotPermitted));
+    CHECK(results == std::vector(7, orErrorNotPermitted));
   }
 }
 
-TEST_CASE_METHOD(TwoDevices, "a kernel may make calls that do not block", "[kernel]") {
+TEST_CASE_METHOD(Ready, "a kernel may make calls that do not block", "[kernel]") {
   const ScopedEvent event;
   for (const unsigned flags : kBothWays) {
     orStream_t stream = new_stream();

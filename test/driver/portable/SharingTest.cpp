@@ -1,9 +1,15 @@
 // Leases. One process plays both sides: it maps its own memory a second time.
 #include <unistd.h>
 
-#include <cstring>
+#include <cstdint>
 
 #include "Support.h"
+
+// A driver may leave these out.
+#pragma weak orIpcGetMemHandle
+#pragma weak orIpcQuery
+#pragma weak orIpcOpenMemHandle
+#pragma weak orIpcCloseMemHandle
 
 using namespace openreg::test;
 
@@ -15,41 +21,43 @@ orIpcMemHandle lease(const void* pointer, size_t size) {
   return handle;
 }
 
-size_t available() {
-  size_t free = 0;
-  size_t total = 0;
-  REQUIRE(orMemGetInfo(&free, &total) == orSuccess);
-  return free;
+bool can_share() {
+  const bool can =
+      &orIpcQuery != nullptr && orIpcQuery(new_device_memory(1), 1) != orErrorNotSupported;
+  if (!can) {
+    WARN("Skipped: the driver cannot share memory.");
+  }
+  return can;
 }
 
 } // namespace
 
-TEST_CASE_METHOD(TwoDevices, "an opened handle shows the same bytes, for free", "[sharing]") {
+TEST_CASE_METHOD(Ready, "an opened handle shows the same bytes, for free", "[sharing]") {
+  if (!can_share()) {
+    return;
+  }
   char* const owned = new_device_memory(2 * page_size()) + page_size() - 2;
-  std::memcpy(in_window(owned), "abc", 4);
-  const size_t before = available();
-  const orIpcMemHandle handle = lease(owned, 4);
+  must(orMemcpy(owned, "abc", 3));
+  const size_t before = free_bytes();
+  const orIpcMemHandle handle = lease(owned, 3);
   void* opened = nullptr;
   REQUIRE(orIpcOpenMemHandle(&opened, handle) == orSuccess);
   close(handle.file);
-  CHECK(available() == before);
+  CHECK(free_bytes() == before);
 
-  REQUIRE(orMemcpy(opened, "xyz", 3) == orSuccess);
-  CHECK(std::string(in_window(owned)) == "xyz");
-  orPointerAttributes attributes{};
-  REQUIRE(orPointerGetAttributes(&attributes, opened) == orSuccess);
-  CHECK(attributes.imported != 0);
-  CHECK(orFree(attributes.base) == orErrorInvalidPointer);
-
-  REQUIRE(orIpcCloseMemHandle(opened) == orSuccess);
-  CHECK(available() == before);
-  char* const successor = new_device_memory(attributes.size);
-  REQUIRE(successor == attributes.base);
-  std::memset(in_window(successor), 0, attributes.size);
-  CHECK(std::string(in_window(owned)) == "xyz");
+  CHECK(read_text(opened, 3) == "abc");
+  must(orMemcpy(opened, "xyz", 3));
+  CHECK(read_text(owned, 3) == "xyz");
+  CHECK(describe(opened).imported != 0);
+  CHECK(orFree(describe(opened).base) == orErrorInvalidPointer);
+  CHECK(orIpcCloseMemHandle(opened) == orSuccess);
+  CHECK(free_bytes() == before);
 }
 
-TEST_CASE_METHOD(TwoDevices, "a lease lasts as long as a descriptor or a mapping", "[sharing]") {
+TEST_CASE_METHOD(Ready, "a lease lasts as long as a descriptor or a mapping", "[sharing]") {
+  if (!can_share()) {
+    return;
+  }
   char* const owned = new_device_memory(1024);
   const orIpcMemHandle handle = lease(owned, 512);
   CHECK(orIpcQuery(owned, 512) == orErrorNotReady);
@@ -63,7 +71,10 @@ TEST_CASE_METHOD(TwoDevices, "a lease lasts as long as a descriptor or a mapping
   CHECK(orIpcQuery(owned, 512) == orSuccess);
 }
 
-TEST_CASE_METHOD(TwoDevices, "closing a handle waits for pending work", "[sharing]") {
+TEST_CASE_METHOD(Ready, "closing a handle waits for pending work", "[sharing]") {
+  if (!can_share()) {
+    return;
+  }
   const orIpcMemHandle handle = lease(new_device_memory(8), 8);
   void* opened = nullptr;
   REQUIRE(orIpcOpenMemHandle(&opened, handle) == orSuccess);
@@ -75,7 +86,10 @@ TEST_CASE_METHOD(TwoDevices, "closing a handle waits for pending work", "[sharin
   CHECK(closing.result() == orSuccess);
 }
 
-TEST_CASE_METHOD(TwoDevices, "sharing checks its arguments", "[sharing]") {
+TEST_CASE_METHOD(Ready, "sharing checks its arguments", "[sharing]") {
+  if (!can_share()) {
+    return;
+  }
   char* const owned = new_device_memory(page_size());
   orIpcMemHandle handle{};
   CHECK(orIpcGetMemHandle(&handle, owned, 0) == orErrorInvalidPointer);

@@ -1,4 +1,4 @@
-// Streams: order, waiting and lifetime.
+// Streams: order and waiting.
 #include <climits>
 #include <vector>
 
@@ -6,7 +6,7 @@
 
 using namespace openreg::test;
 
-TEST_CASE_METHOD(TwoDevices, "a stream keeps its device and a clamped priority", "[stream]") {
+TEST_CASE_METHOD(Ready, "a stream keeps a clamped priority", "[stream]") {
   int least = 0;
   int greatest = 0;
   REQUIRE(orDeviceGetStreamPriorityRange(&least, &greatest) == orSuccess);
@@ -21,13 +21,9 @@ TEST_CASE_METHOD(TwoDevices, "a stream keeps its device and a clamped priority",
   };
   CHECK(priority_for(INT_MAX) == least);
   CHECK(priority_for(INT_MIN) == greatest);
-
-  int device = 0;
-  CHECK(orStreamGetDevice(new_stream(1), &device) == orSuccess);
-  CHECK(device == 1);
 }
 
-TEST_CASE_METHOD(TwoDevices, "a stream runs its work in order", "[stream]") {
+TEST_CASE_METHOD(Ready, "a stream runs its work in order", "[stream]") {
   orStream_t stream = new_stream();
   std::vector<int> order;
   Gate gate(stream);
@@ -40,7 +36,7 @@ TEST_CASE_METHOD(TwoDevices, "a stream runs its work in order", "[stream]") {
   CHECK(order == std::vector{1, 2, 3});
 }
 
-TEST_CASE_METHOD(TwoDevices, "streams do not wait for one another", "[stream]") {
+TEST_CASE_METHOD(Ready, "streams do not wait for one another", "[stream]") {
   const Gate gate(new_stream());
   orStream_t stream = new_stream();
   bool ran = false;
@@ -49,7 +45,7 @@ TEST_CASE_METHOD(TwoDevices, "streams do not wait for one another", "[stream]") 
   CHECK(ran);
 }
 
-TEST_CASE_METHOD(TwoDevices, "a stream is busy until its last kernel returns", "[stream]") {
+TEST_CASE_METHOD(Ready, "a stream is busy until its last kernel returns", "[stream]") {
   orStream_t stream = new_stream();
   Gate gate(stream);
   gate.wait_until_entered(); // The queue is now empty, yet work is still running.
@@ -59,7 +55,7 @@ TEST_CASE_METHOD(TwoDevices, "a stream is busy until its last kernel returns", "
   CHECK(orStreamQuery(stream) == orSuccess);
 }
 
-TEST_CASE_METHOD(TwoDevices, "an inline kernel holds up other threads' work", "[stream]") {
+TEST_CASE_METHOD(Ready, "an inline kernel holds up other threads' work", "[stream]") {
   orStream_t stream = new_stream();
   std::latch started{1};
   std::latch release{1};
@@ -82,7 +78,7 @@ TEST_CASE_METHOD(TwoDevices, "an inline kernel holds up other threads' work", "[
   CHECK(order == std::vector{1, 2});
 }
 
-TEST_CASE_METHOD(TwoDevices, "later work cannot delay orStreamSynchronize", "[stream]") {
+TEST_CASE_METHOD(Ready, "later work cannot delay orStreamSynchronize", "[stream]") {
   orStream_t stream = new_stream();
   Gate earlier(stream);
   BackgroundCall synchronize([&] { return orStreamSynchronize(stream); });
@@ -92,31 +88,26 @@ TEST_CASE_METHOD(TwoDevices, "later work cannot delay orStreamSynchronize", "[st
   CHECK(synchronize.result() == orSuccess);
 }
 
-TEST_CASE_METHOD(TwoDevices, "destroying a stream finishes its work", "[stream]") {
-  orStream_t stream = new_stream();
-  bool ran = false;
-  Gate gate(stream);
-  launch(stream, [&] {
-    orTrap("never collected");
-    ran = true;
-  });
-  BackgroundCall destroy([&] { return orStreamDestroy(stream); });
-  CHECK(destroy.is_blocked());
-  gate.open();
-  CHECK(destroy.result() == orSuccess);
-  CHECK(ran);
-  CHECK(orDeviceSynchronize() == orSuccess);
-}
-
-TEST_CASE("no thread starts until work has to be queued", "[stream]") {
-  const size_t threads = thread_count();
-  const TwoDevices devices;
+TEST_CASE_METHOD(Ready, "a shared stream runs each kernel once, in order", "[stress]") {
+  constexpr int kRounds = 2000;
   orStream_t stream = new_stream();
   const ScopedEvent event;
-  launch(stream, [] {});
-  CHECK(orMemsetAsync(new_device_memory(1), 0, 1, stream) == orSuccess);
-  CHECK(orEventRecord(event, stream) == orSuccess);
-  CHECK(orEventQuery(event) == orSuccess);
-  CHECK(orStreamWaitEvent(new_stream(), event) == orSuccess);
-  CHECK(thread_count() <= threads); // An earlier test's thread may still have been exiting.
+  int total = 0; // Not atomic: the stream is the only thing that protects it.
+  on_all_threads([&](int) {
+    int next = 0;
+    for (int round = 0; round < kRounds; ++round) {
+      const auto kernel = [&, round] {
+        must(next++ == round);
+        ++total;
+      };
+      launch(stream, kernel, round % 50 == 0 ? orLaunchDeferred : orLaunchDefault);
+      if (round % 7 == 0) {
+        must(orEventRecord(event, stream));
+        must(orEventSynchronize(event));
+        must(next == round + 1);
+      }
+    }
+    must(orStreamSynchronize(stream));
+  });
+  CHECK(total == kThreads * kRounds);
 }

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <memory>
 #include <utility>
+#include <vector>
 
 namespace openreg::test {
 namespace {
@@ -66,12 +67,30 @@ bool detail_has(std::string_view text) {
   return std::string_view(orGetErrorDetail()).find(text) != std::string_view::npos;
 }
 
-TwoDevices::TwoDevices() {
-  must(orInit(2, kCapacity));
+Ready::Ready() {
+  const orError_t result = orInit();
+  must(result == orErrorAlreadyInitialized ? orSuccess : result);
 }
 
-TwoDevices::~TwoDevices() {
-  must(orShutdown());
+Ready::~Ready() {
+  for (int device = last_device(); device >= 0; --device) {
+    must(orSetDevice(device));
+    const orError_t result = orDeviceSynchronize();
+    must(result == orErrorLaunchFailure ? orSuccess : result);
+  }
+}
+
+int last_device() {
+  int count = 0;
+  must(orGetDeviceCount(&count));
+  return count - 1;
+}
+
+bool has_two_devices() {
+  if (last_device() == 0) {
+    WARN("Skipped: the test needs two devices.");
+  }
+  return last_device() > 0;
 }
 
 orStream_t new_stream(int device) {
@@ -92,10 +111,23 @@ char* new_pinned_memory(size_t size) {
   return static_cast<char*>(pointer);
 }
 
-char* in_window(void* device_pointer) {
-  orWindow window{};
-  must(orGetWindow(&window));
-  return static_cast<char*>(device_pointer) + window.offset;
+size_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  must(orMemGetInfo(&free, &total));
+  return free;
+}
+
+orPointerAttributes describe(const void* pointer) {
+  orPointerAttributes attributes{};
+  must(orPointerGetAttributes(&attributes, pointer));
+  return attributes;
+}
+
+std::string read_text(const void* device_pointer, size_t size) {
+  std::string text(size, '\0');
+  must(orMemcpy(text.data(), device_pointer, size));
+  return text;
 }
 
 ScopedEvent::ScopedEvent(int device, unsigned flags) {
@@ -161,12 +193,24 @@ orError_t BackgroundCall::result() {
   return result_;
 }
 
+void on_all_threads(const std::function<void(int)>& body) {
+  std::latch ready{kThreads};
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int index = 0; index < kThreads; ++index) {
+    threads.emplace_back([&, index] {
+      ready.arrive_and_wait();
+      body(index);
+    });
+  }
+}
+
 int run_in_child(const std::function<void()>& body) {
   std::fflush(nullptr);
   const pid_t child = fork();
   must(child >= 0);
   if (child == 0) {
-    // Die quietly: without a report from Catch2 or a sanitizer, and without a core dump.
+    // Die quietly: without a report from Catch2 or a memory checker, and without a core dump.
     std::signal(SIGSEGV, SIG_DFL);
     std::signal(SIGABRT, SIG_DFL);
     prctl(PR_SET_DUMPABLE, 0);

@@ -27,7 +27,8 @@ struct Catch::StringMaker<orError_t> {
 namespace openreg::test {
 
 constexpr size_t kMiB = size_t{1} << 20;
-constexpr size_t kCapacity = 16 * kMiB;
+constexpr int kThreads = 8;
+constexpr unsigned kBothWays[] = {orLaunchDefault, orLaunchDeferred};
 
 size_t page_size();
 size_t thread_count();
@@ -41,19 +42,27 @@ void must(orError_t result);
 
 bool detail_has(std::string_view text);
 
-/// The fixture: an initialized driver with two devices.
-struct TwoDevices {
-  TwoDevices();
-  ~TwoDevices();
+/// The fixture: an initialized driver, idle and with no failure left when a test begins.
+struct Ready {
+  Ready();
+  ~Ready();
 };
 
-/// These last until the driver shuts down.
+int last_device();
+
+/// Warns, if there is only one, that the test is skipped.
+bool has_two_devices();
+
+/// These are never released.
 orStream_t new_stream(int device = 0);
 char* new_device_memory(size_t size, int device = 0);
 char* new_pinned_memory(size_t size);
 
-/// Where a kernel finds the byte with this device address.
-char* in_window(void* device_pointer);
+/// Of the current device.
+size_t free_bytes();
+
+orPointerAttributes describe(const void* pointer);
+std::string read_text(const void* device_pointer, size_t size);
 
 class ScopedEvent {
  public:
@@ -110,6 +119,9 @@ class BackgroundCall {
   orError_t result_ = orSuccess;
   std::jthread thread_;
 };
+
+/// Runs `body(index)` on `kThreads` threads at once, and waits for them.
+void on_all_threads(const std::function<void(int)>& body);
 
 /// Runs `body` in a forked child. Gives 0 if it returned, or else the signal that killed it.
 int run_in_child(const std::function<void()>& body);

@@ -1,4 +1,4 @@
-// The calls that every operator makes. `driver_tests [benchmark]` prints what they cost.
+// The calls that every operator makes. `simulated_tests [benchmark]` prints what they cost.
 #ifndef OPENREG_SANITIZED // Sanitizers bring their own operator new, and distort timings.
 
 #include <chrono>
@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "Support.h"
+#include "Simulator.h"
 
 using namespace openreg::test;
 

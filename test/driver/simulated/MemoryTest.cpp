@@ -6,25 +6,11 @@
 #include <cstring>
 #include <vector>
 
-#include "Support.h"
+#include "Simulator.h"
 
 using namespace openreg::test;
 
 namespace {
-
-size_t free_bytes() {
-  size_t free = 0;
-  size_t total = 0;
-  must(orMemGetInfo(&free, &total));
-  must(total == kCapacity);
-  return free;
-}
-
-orPointerAttributes describe(const void* pointer) {
-  orPointerAttributes attributes{};
-  must(orPointerGetAttributes(&attributes, pointer));
-  return attributes;
-}
 
 bool is_committed(void* page) {
   unsigned char state = 0;
@@ -38,7 +24,7 @@ TEST_CASE("host code faults on a device pointer", "[memory]") {
   // Initialize in the child, so that the fault cannot be an effect of forking.
   const auto touch = [](void (*access)(char*)) {
     return run_in_child([&] {
-      must(orInit(1, kCapacity));
+      must(init(1, kCapacity));
       access(new_device_memory(1));
     });
   };
@@ -70,21 +56,15 @@ TEST_CASE_METHOD(TwoDevices, "each device counts its own whole pages", "[memory]
   must(orSetDevice(1));
   CHECK(free_bytes() == kCapacity - 2 * page_size());
 
+  size_t free = 0;
+  size_t total = 0;
+  CHECK(orMemGetInfo(&free, &total) == orSuccess);
+  CHECK(total == kCapacity);
+
   must(orSetDevice(0));
   CHECK(orFree(memory) == orSuccess);
   must(orSetDevice(1));
   CHECK(free_bytes() == kCapacity);
-}
-
-TEST_CASE_METHOD(TwoDevices, "no bytes means a null pointer", "[memory]") {
-  void* pointer = &pointer;
-  CHECK(orMalloc(&pointer, 0) == orSuccess);
-  CHECK(pointer == nullptr);
-  pointer = &pointer;
-  CHECK(orMallocHost(&pointer, 0) == orSuccess);
-  CHECK(pointer == nullptr);
-  CHECK(orFree(nullptr) == orSuccess);
-  CHECK(orFreeHost(nullptr) == orSuccess);
 }
 
 TEST_CASE_METHOD(TwoDevices, "running out of memory changes nothing", "[memory]") {
@@ -138,59 +118,11 @@ TEST_CASE_METHOD(TwoDevices, "freeing gives back those pages and no others", "[m
   CHECK(in_window(after)[0] == 'x');
 }
 
-TEST_CASE_METHOD(TwoDevices, "freeing waits for the work on every device", "[memory]") {
-  for (const bool pinned : {false, true}) {
-    char* memory = pinned ? new_pinned_memory(1) : new_device_memory(1, 0);
-    orStream_t stream = new_stream(1);
-    orMemoryType type = orMemoryTypeUnregistered;
-    Gate gate(stream);
-    launch(stream, [&] { type = describe(memory).type; });
-
-    BackgroundCall free([&] { return pinned ? orFreeHost(memory) : orFree(memory); });
-    CHECK(free.is_blocked());
-    gate.open();
-    CHECK(free.result() == orSuccess);
-    CHECK(type != orMemoryTypeUnregistered);
-  }
-}
-
-TEST_CASE_METHOD(TwoDevices, "only the start of a live allocation can be freed", "[memory]") {
-  char* device = new_device_memory(2);
-  char* pinned = new_pinned_memory(2);
-  char pageable = 0;
-  for (char* wrong : {device + 1, pinned, &pageable, in_window(device)}) {
-    CHECK(orFree(wrong) == orErrorInvalidPointer);
-  }
-  for (char* wrong : {pinned + 1, device, &pageable}) {
-    CHECK(orFreeHost(wrong) == orErrorInvalidPointer);
-  }
-  CHECK(orFree(device) == orSuccess);
-  CHECK(orFree(device) == orErrorInvalidPointer);
-  CHECK(orFreeHost(pinned) == orSuccess);
-  CHECK(orFreeHost(pinned) == orErrorInvalidPointer);
-}
-
-TEST_CASE_METHOD(TwoDevices, "any address can be described", "[memory]") {
+TEST_CASE_METHOD(TwoDevices, "the addresses beside an allocation are not its own", "[memory]") {
   char* device = new_device_memory(page_size(), 1);
-  orPointerAttributes attributes = describe(device + page_size() - 1);
-  CHECK(attributes.type == orMemoryTypeDevice);
-  CHECK(attributes.device == 1);
-  CHECK(attributes.base == static_cast<void*>(device));
-  CHECK(attributes.size == page_size());
-
-  char* pinned = new_pinned_memory(page_size());
-  attributes = describe(pinned + 1);
-  CHECK(attributes.type == orMemoryTypeHost);
+  const orPointerAttributes attributes = describe(device + page_size());
+  CHECK(attributes.type == orMemoryTypeUnregistered);
   CHECK(attributes.device == -1);
-  CHECK(attributes.base == static_cast<void*>(pinned));
-
-  char* freed = new_device_memory(1);
-  must(orFree(freed));
-  char pageable = 0;
-  for (const char* unknown : std::vector<char*>{nullptr, &pageable, freed, device + page_size()}) {
-    attributes = describe(unknown);
-    CHECK(attributes.type == orMemoryTypeUnregistered);
-    CHECK(attributes.device == -1);
-    CHECK(attributes.base == nullptr);
-  }
+  CHECK(attributes.base == nullptr);
+  CHECK(orFree(in_window(device)) == orErrorInvalidPointer);
 }

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "Support.h"
+#include "Simulator.h"
 
 using namespace openreg::test;
 
@@ -27,71 +27,35 @@ size_t address_space_in_use() {
 
 } // namespace
 
-TEST_CASE_METHOD(TwoDevices, "a forked child is refused every call", "[process]") {
+TEST_CASE_METHOD(
+    TwoDevices, "a forked child is refused the calls beyond the required", "[process]") {
   orStream_t stream = new_stream();
-  const ScopedEvent event;
   char* device = new_device_memory(1);
-  char* pinned = new_pinned_memory(1);
-  *in_window(device) = 'p';
   Gate gate(stream); // The child inherits a busy stream, but not its worker.
   gate.wait_until_entered();
-  must(orEventRecord(event, stream));
 
   const auto call_everything = [&] {
-    int number = 0;
-    size_t size = 0;
-    float time = 0;
     void* pointer = nullptr;
-    orEvent_t new_event = nullptr;
-    orPointerAttributes attributes{};
     orWindow window{};
     orIpcMemHandle handle{};
+    orModule_t module = nullptr;
+    orFunction_t function = nullptr;
     for (const orError_t result : {
-             orInit(1, kCapacity),
-             orGetDeviceCount(&number),
-             orGetDevice(&number),
-             orSetDevice(0),
-             orDeviceSynchronize(),
-             orDeviceGetStreamPriorityRange(&number, &number),
-             orStreamCreate(&stream, 0),
-             orStreamGetDevice(stream, &number),
-             orStreamGetPriority(stream, &number),
-             orStreamQuery(stream),
-             orStreamSynchronize(stream),
-             orStreamWaitEvent(stream, event),
-             orLaunchKernel(
-                 stream, [](void*) {}, nullptr, orLaunchDefault),
-             orTrap("forked"),
-             orEventCreate(&new_event, orEventDefault),
-             orEventRecord(event, stream),
-             orEventQuery(event),
-             orEventSynchronize(event),
-             orEventElapsedTime(&time, event, event),
-             orEventDestroy(event),
-             orMalloc(&pointer, 1),
-             orMallocHost(&pointer, 1),
-             orMemGetInfo(&size, &size),
-             orPointerGetAttributes(&attributes, device),
-             orMemcpy(device, "c", 1),
-             orMemcpyAsync(device, "c", 1, stream),
-             orMemsetAsync(device, 'c', 1, stream),
              orIpcGetMemHandle(&handle, device, 1),
              orIpcQuery(device, 1),
              orIpcOpenMemHandle(&pointer, handle),
              orIpcCloseMemHandle(device),
+             orModuleLoad(&module, OPENREG_TEST_MODULE),
+             orModuleGetFunction(&function, module, "count_visits"),
+             orLaunchFunction(stream, function, {1, 1, 1}, nullptr, 0),
+             orModuleUnload(module),
              orGetWindow(&window),
-             orFree(device),
-             orFreeHost(pinned),
-             orStreamDestroy(stream),
              orShutdown(),
          }) {
       must(result == orErrorForked);
     }
   };
   CHECK(run_in_child(call_everything) == 0);
-  gate.open();
-  CHECK(orStreamSynchronize(stream) == orSuccess);
-  CHECK(*in_window(device) == 'p');
 }
 
 TEST_CASE_METHOD(TwoDevices, "a forked child cannot change its parent's memory", "[process]") {
@@ -106,7 +70,7 @@ TEST_CASE_METHOD(TwoDevices, "a forked child cannot change its parent's memory",
 }
 
 TEST_CASE("a child forked after orShutdown may have devices of its own", "[process]") {
-  must(orInit(1, kCapacity));
+  must(init(1, kCapacity));
   must(orShutdown());
   CHECK(run_in_child([] { const TwoDevices devices; }) == 0);
 }
@@ -115,10 +79,14 @@ TEST_CASE("orInit names the limit in its way, and can be tried again", "[process
   const auto try_under = [](int resource, rlim_t limit, orError_t expected, const char* hint) {
     return run_in_child([&] {
       const rlim_t previous = set_limit(resource, limit);
-      const orError_t result = orInit(2, 1024 * kMiB);
+      const orError_t result = init(2, 1024 * kMiB);
       set_limit(resource, previous);
       must(result == expected && detail_has(hint));
-      must(orInit(2, 1024 * kMiB));
+      const bool advises =
+          std::string_view(orGetErrorDetail())
+              .ends_with(". Lower OPENREG_MEMORY or OPENREG_DEVICE_COUNT, or raise the limit.");
+      must(advises == (expected == orErrorAddressSpace));
+      must(init(2, 1024 * kMiB));
     });
   };
   const size_t room_for_one_range = address_space_in_use() + 3072 * kMiB;
@@ -133,7 +101,7 @@ TEST_CASE("tight limits still allow the whole capacity", "[process]") {
   const auto fill_under = [](int resource, rlim_t limit) {
     return run_in_child([&] {
       set_limit(resource, limit);
-      must(orInit(2, 1024 * kMiB));
+      must(init(2, 1024 * kMiB));
       for (const int device : {0, 1}) {
         in_window(new_device_memory(1024 * kMiB, device))[1024 * kMiB - 1] = 1;
       }
@@ -146,7 +114,7 @@ TEST_CASE("tight limits still allow the whole capacity", "[process]") {
 #ifndef OPENREG_SANITIZED // Sanitizers manage threads themselves.
 TEST_CASE("a launch fails cleanly when the host refuses a thread", "[process]") {
   const auto body = [] {
-    must(orInit(1, kCapacity));
+    must(init(1, kCapacity));
     orStream_t stream = new_stream();
     int runs = 0;
     const auto count = [](void* counter) { ++*static_cast<int*>(counter); };
@@ -170,7 +138,7 @@ TEST_CASE("a launch fails cleanly when the host refuses a thread", "[process]") 
 
 TEST_CASE("process exit does not wait for queued work", "[process]") {
   const auto body = [] {
-    must(orInit(1, kCapacity));
+    must(init(1, kCapacity));
     Gate gate(new_stream());
     gate.wait_until_entered();
     std::exit(0); // Runs static destructors, but never opens the gate.
