@@ -51,7 +51,8 @@ def __getattr__(name: str) -> object:
 
 def fallback_counts() -> dict[str, int]:
     """How often each operator has run its CPU kernel in this process, most frequent first."""
-    return dict(sorted(_C.fallback_counts(), key=lambda item: (-item[1], item[0])))
+    counts = [(op, calls) for op, (calls, _, _) in _C.fallback_costs().items()]
+    return dict(sorted(counts, key=lambda item: (-item[1], item[0])))
 
 
 def sync_count() -> int:

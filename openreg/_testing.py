@@ -15,17 +15,20 @@ _closed_gates: set[testing.Gate] = set()
 
 class Launch(NamedTuple):
     op: str
-    kind: str  # "kernel", "copy" or "fallback".
+    kind: str  # "kernel", "copy", "fallback" or "collective".
     stream: torch.Stream
     reads: int
     writes: int
 
 
 @contextmanager
-def record_launches() -> Iterator[list[Launch]]:
-    """Yields a list that, once the block has ended, holds the launches of every thread."""
+def record_launches(skip: bool = False) -> Iterator[list[Launch]]:
+    """Yields a list that, once the block has ended, holds the launches of every thread.
+
+    With `skip`, kernels and copies are not run.
+    """
     launches: list[Launch] = []
-    testing.start_launch_log()
+    testing.start_launch_log(skip)
     try:
         yield launches
     finally:

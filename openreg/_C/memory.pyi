@@ -7,16 +7,11 @@ class Action(Enum):
     free_completed = 2
     segment_alloc = 3
     segment_free = 4
-    oom = 5
-
-class Use(Enum):
-    active_allocated = 0
-    active_pending_free = 1
-    inactive = 2
+    oom = 8
 
 _Frames: TypeAlias = list[dict[str, Any]]
 _Pool: TypeAlias = tuple[int, int]
-_Segment: TypeAlias = tuple[int, int, _Pool, bool, list[tuple[int, int, int, Use, _Frames]]]
+_Segment: TypeAlias = tuple[int, int, _Pool, bool, list[tuple[int, int, int, str, _Frames]]]
 _Entry: TypeAlias = tuple[int, Action, int, int, int, _Pool, int, int, _Frames]
 
 def start_history(max_entries: int, context: int, cpp_frames: bool, skipped: int, /) -> None: ...

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from openreg import _C
+from openreg._C import compat
 from openreg._compat.patching import replace
 from openreg._device_module import _utils
 
@@ -30,7 +30,7 @@ def _keep_sparse_parameters(apply: Any) -> Any:
         result = apply(module, *args, **kwargs)
         for name, old in sparse.items():
             if _was_replaced_needlessly(old, new := module._parameters[name]):
-                _C.set_sparse_data(old, new.detach())
+                compat.set_sparse_data(old, new.detach())
                 old.grad = new.grad
                 module._parameters[name] = old
         return result

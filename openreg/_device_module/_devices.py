@@ -1,6 +1,5 @@
 """Initialization, the current device, and device properties."""
 
-import os
 from typing import NamedTuple
 
 import torch
@@ -12,8 +11,8 @@ from openreg._device_module._utils import _get_device_index, resolve
 
 
 def is_available() -> bool:
-    """Always true. A bad setting is an error at first use, not a silent move to the CPU."""
-    return True
+    """Whether the driver has a device. A bad setting is an error at first use, not a `False`."""
+    return _C.is_available()
 
 
 def init() -> None:
@@ -80,15 +79,8 @@ class _DeviceProperties(NamedTuple):
 
 
 def get_device_properties(device: Device = None) -> _DeviceProperties:
-    """A device's name, version and capacity. Its processors are the host's."""
-    _, capacity = torch.accelerator.get_memory_info(resolve(device))
-    return _DeviceProperties(
-        name="openreg simulator",
-        major=1,
-        minor=0,
-        total_memory=capacity,
-        multi_processor_count=len(os.sched_getaffinity(0)),
-    )
+    """A device's name, version, capacity and processors, as its driver reports them."""
+    return _DeviceProperties(*_C.device_properties(resolve(device)))
 
 
 def get_device_name(device: Device = None) -> str:

@@ -5,12 +5,12 @@ import sys
 
 from openreg._C import daemon
 
-# Its arguments are this process's module path, and then the four numbers that the library adds.
+# Its arguments are this process's module path, and then the three numbers that the library adds.
 _PROGRAM = """\
 import sys
-sys.path[:] = sys.argv[1:-4]
+sys.path[:] = sys.argv[1:-3]
 from openreg._C import daemon
-daemon.serve(*map(int, sys.argv[-4:]))
+daemon.serve(*map(int, sys.argv[-3:]))
 """
 
 

@@ -144,7 +144,6 @@ def test_out(matches_cpu, layout):
     matches_cpu(lambda s: torch.sin(s, out=torch.empty_like(s)), sparsify(holes(4, 4), layout))
 
 
-@pytest.mark.needs("composed")
 def test_a_claim_to_be_coalesced_is_checked(fallback):
     options = {"device": "openreg", "is_coalesced": True, "check_invariants": True}
     torch.sparse_coo_tensor([[0, 1], [2, 0]], [1.0, 2.0], **options)
@@ -158,9 +157,7 @@ def test_invariants_are_checked(fallback):
 
 
 # Loading a COO tensor checks its claim to be coalesced.
-@pytest.mark.parametrize(
-    "layout", [pytest.param(COO, marks=pytest.mark.needs("composed")), CSR, CSC, BSR, BSC], ids=str
-)
+@pytest.mark.parametrize("layout", [COO, CSR, CSC, BSR, BSC], ids=str)
 def test_moves(fallback, layout):
     host = sparsify(holes(4, 4), layout)
     moved = host.to("openreg:0").to("openreg:1")

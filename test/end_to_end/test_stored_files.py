@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from codegen import native_ops
+from codegen.kernels import native_ops
 from openreg_tools.check import expected
 from openreg_tools.check.results import Status
 from torch import nn

@@ -1,5 +1,4 @@
 // What sparse tensors need beyond the CPU's operators.
-#include <ATen/native/DispatchStub.h>
 #include <ATen/ops/baddbmm.h>
 #include <ATen/ops/linalg_solve.h>
 
@@ -10,15 +9,6 @@ namespace {
 
 using at::Tensor;
 using c10::Scalar;
-
-/// The position of each column of `indices` in a contiguous tensor of `shape`.
-Tensor flattenIndices(const Tensor& indices, c10::IntArrayRef shape) {
-  Tensor positions = indices[0].clone();
-  for (int64_t dim = 1; dim < indices.size(0); ++dim) {
-    positions.mul_(shape[dim]).add_(indices[dim]);
-  }
-  return positions;
-}
 
 // Compressed sparse operands, at the cost of dense ones.
 
@@ -57,12 +47,3 @@ TORCH_LIBRARY_IMPL(aten, SparseCsrPrivateUse1, m) {
 }
 
 } // namespace openreg
-
-namespace at::native {
-
-// Core calls this stub outside any operator, when it checks that indices are coalesced, as
-// `torch.load` does. The symbol is exported, but the header that declares it is not installed.
-DECLARE_DISPATCH(decltype(&openreg::flattenIndices), flatten_indices_stub)
-REGISTER_PRIVATEUSE1_DISPATCH(flatten_indices_stub, &openreg::flattenIndices)
-
-} // namespace at::native

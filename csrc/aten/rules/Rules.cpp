@@ -18,6 +18,7 @@ struct Refusal {
   Level level;
   DtypeSet dtypes;
   std::string_view unless;
+  std::string_view note;
 
   void operator()(std::span<c10::IValue> arguments) const {
     const auto tensor = std::ranges::find_if(arguments, &c10::IValue::isTensor);
@@ -28,13 +29,10 @@ struct Refusal {
     const auto isExempt = [&](const c10::IValue& value) {
       return value.isString() && value.toStringRef() == unless;
     };
-    const bool isCuda = level == Level::Cuda;
     TORCH_CHECK_NOT_IMPLEMENTED(
         !dtypes[static_cast<size_t>(dtype)] || std::ranges::any_of(arguments, isExempt), '"',
-        op.substr(op.rfind(':') + 1), isCuda ? "_cuda" : "_openreg", "\" not implemented for '",
-        dtype, "'.",
-        isCuda ? " The CPU has this kernel but CUDA does not, so openreg refuses it in CUDA mode."
-               : "");
+        op.substr(op.rfind(':') + 1), level == Level::Cuda ? "_cuda" : "_openreg",
+        "\" not implemented for '", dtype, "'.", note);
   }
 };
 
@@ -81,14 +79,15 @@ DeviceRule deviceRule(std::string_view op, std::string_view argument) {
   return row == kDeviceRows.end() ? DeviceRule::Same : row->rule;
 }
 
-Registrations enforce(Level level) {
+Registrations enforce(Level level, std::string_view note) {
   Registrations registrations;
   if (std::ranges::count(kRefusals, level, &Refusal::level) == 0) {
     return registrations; // Listing the operators would slow every start.
   }
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    for (const Refusal& refusal : kRefusals) {
+    for (Refusal refusal : kRefusals) {
+      refusal.note = note;
       const bool applies = refusal.level == level && refusal.op == rootName(name);
       const auto op = applies ? dispatcher.findSchema(name) : std::nullopt;
       // A device kernel would cost a composite its derivative. Its parts are refused instead.

@@ -50,7 +50,8 @@ bool syncsOnCuda(SyncRule rule, c10::ArrayRef<c10::IValue> arguments);
 using Registrations = std::vector<c10::RegistrationHandleRAII>;
 
 /// Puts the refusals of `level` in front of the operators' kernels: native, fallback or any other.
-Registrations enforce(Level level);
+/// `note`, a literal, ends their messages.
+Registrations enforce(Level level, std::string_view note = "");
 
 /// Inspects a call's arguments before its kernel runs. May change them, or throw.
 using Prologue = std::function<void(std::span<c10::IValue> arguments)>;

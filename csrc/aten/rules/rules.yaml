@@ -4,7 +4,7 @@
 #   devices: {argument: DeviceRule}  where an argument may be, if torch's definitions do not tell
 #   sync: SyncRule                   when CUDA's kernel makes the host wait, if no tag tells
 #   refuses: [dtypes]                of the first tensor, `unless` an argument is the given text
-#   level: cuda                      the refusal holds only in CUDA mode
+#   level: cuda                      the refusal holds only for a device that passes for CUDA
 #   takes: [dtypes]                  the CPU lacks these, so they are computed in a wider dtype
 #   adapter: name                    the same by a function of csrc/aten/composed/CudaDtypes.cpp
 #   host_results: true               the results are CPU tensors

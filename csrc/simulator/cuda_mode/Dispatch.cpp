@@ -44,7 +44,9 @@ void redirectDevice(const c10::OperatorHandle& op, Registrations& registrations)
 } // namespace
 
 Registrations overrideDispatch() {
-  Registrations registrations = enforce(Level::Cuda);
+  Registrations registrations = enforce(
+      Level::Cuda,
+      " The CPU has this kernel but CUDA does not, so openreg refuses it in CUDA mode.");
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     // Other libraries' operators make their tensors through these.

@@ -7,6 +7,7 @@ import re
 import sys
 from pathlib import Path
 
+from openreg import _C
 from openreg._C import fallback_report
 from openreg._integrations.fallback_report import operators as _operators
 
@@ -22,7 +23,7 @@ def register() -> None:
 
 
 def _print_report() -> None:
-    costs = fallback_report.costs()
+    costs = _C.fallback_costs()
     if costs or os.environ.get(WANTED) == str(os.getpid()):
         with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
             sys.stdout.flush()

@@ -74,7 +74,7 @@ def _record_memory_history(
 def _segment(state: "memory._Segment") -> dict[str, Any]:
     device, stream, pool, small, parts = state
     blocks: list[dict[str, Any]] = [
-        {"address": at, "size": size, "requested_size": wanted, "state": use.name, "frames": frames}
+        {"address": at, "size": size, "requested_size": wanted, "state": use, "frames": frames}
         for at, size, wanted, use, frames in parts
     ]
     return {

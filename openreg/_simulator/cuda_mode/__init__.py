@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 
 import openreg
+from openreg._C import cuda_mode
 from openreg._device_module._utils import publish
 
 # Set for child processes. `import openreg` then enters the mode for good.
@@ -18,7 +19,7 @@ INHERITED = "_OPENREG_AS_CUDA"
 
 # In the order in which they are installed.
 _MODULES = (
-    *("dispatch", "devices", "tensors", "namespace", "profiling"),
+    *("devices", "tensors", "namespace", "profiling"),
     *("sharing", "parallel", "distributed", "tracing", "foreign"),
 )
 
@@ -34,6 +35,8 @@ def _install() -> None:
     # All before the first change, since some note torch's originals as they are imported.
     modules = [importlib.import_module(f"{__name__}.{name}") for name in _MODULES]
     with Patches() as patches:
+        cuda_mode.override_dispatch()  # See Note [CUDA mode in the dispatcher].
+        patches.callback(cuda_mode.restore_dispatch)
         for module in modules:
             module.install(patches)
         _installed.push(patches.pop_all())

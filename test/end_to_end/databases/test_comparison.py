@@ -13,7 +13,7 @@ from openreg_tools.check.comparison import (
 )
 from openreg_tools.check.results import Inapplicable
 
-from .rig import RIG
+from .harness import HARNESS
 
 PORTABLE = Harness("openreg")
 DEVICE = torch.device("openreg", 1)
@@ -28,10 +28,10 @@ def refuse(x):
     raise RuntimeError("no kernel")
 
 
-def compare(on_cpu, on_device, leeway=EXACT, rig=RIG):
+def compare(on_cpu, on_device, tolerance=EXACT, harness=HARNESS):
     argument = with_gaps(torch.arange(6.0).reshape(2, 3))
     call = Call("call", lambda x: on_cpu(x) if x.is_cpu else on_device(x), (argument,))
-    return rig.compare(call, 1, leeway)
+    return harness.compare(call, 1, tolerance)
 
 
 def differing(*arguments, **options):
@@ -71,12 +71,12 @@ def test_a_difference_is_found_under_both_fallbacks(on_cpu, on_device):
 
 @pytest.mark.parametrize(("on_cpu", "on_device"), ALLOWED_ON_ANY_ACCELERATOR)
 def test_the_portable_standard_allows_what_hardware_does(on_cpu, on_device):
-    assert not differing(on_cpu, on_device, rig=PORTABLE)
+    assert not differing(on_cpu, on_device, harness=PORTABLE)
 
 
 @pytest.mark.parametrize(("on_cpu", "on_device"), NEVER_ALLOWED)
 def test_the_portable_standard_finds_the_rest(on_cpu, on_device):
-    assert differing(on_cpu, on_device, rig=PORTABLE)
+    assert differing(on_cpu, on_device, harness=PORTABLE)
 
 
 def test_a_wrong_result_outweighs_a_missing_kernel():
@@ -88,7 +88,9 @@ def test_a_wrong_result_outweighs_a_missing_kernel():
 
 
 def test_comparing_nothing_is_no_pass():
-    refused, taken = (compare(on_cpu, torch.sin, rig=PORTABLE) for on_cpu in (refuse, torch.sin))
+    refused, taken = (
+        compare(on_cpu, torch.sin, harness=PORTABLE) for on_cpu in (refuse, torch.sin)
+    )
     with pytest.raises(Inapplicable, match=r"The CPU refuses every call.* no kernel"):
         assert_agrees(refused + refused)
     with pytest.raises(Inapplicable, match="no sample"):
@@ -96,10 +98,10 @@ def test_comparing_nothing_is_no_pass():
     assert_agrees(refused + taken)
 
 
-def test_leeway_for_rounding_covers_only_rounding():
-    leeway = Tolerance(epsilons=2)
-    assert not differing(lambda x: x + 1, lambda x: (x + 1).nextafter(x), leeway)
-    assert differing(lambda x: x + 1, lambda x: x + 1.001, leeway)
+def test_tolerance_for_rounding_covers_only_rounding():
+    tolerance = Tolerance(epsilons=2)
+    assert not differing(lambda x: x + 1, lambda x: (x + 1).nextafter(x), tolerance)
+    assert differing(lambda x: x + 1, lambda x: x + 1.001, tolerance)
 
 
 def test_copies_keep_strides_offsets_and_shared_storage():

@@ -14,11 +14,11 @@ from openreg_tools.check.databases.allowed_mixing import ALLOWANCES
 from openreg_tools.check.databases.mixing import all_samples, one_sample_of_each_kind, sweep
 from openreg_tools.check.databases.sources import OPERATORS, find, foreach_op_db
 
-from .rig import RIG
+from .harness import HARNESS
 
-RIGS = [RIG, Harness("cuda")] if torch.cuda.is_available() else [RIG]
+RIGS = [HARNESS, Harness("cuda")] if torch.cuda.is_available() else [HARNESS]
 
-each_rig = pytest.mark.parametrize("rig", RIGS, ids=lambda rig: rig.device_type)
+each_rig = pytest.mark.parametrize("harness", RIGS, ids=lambda harness: harness.device_type)
 each_operator = pytest.mark.parametrize(
     "op", [*OPERATORS, *foreach_op_db], ids=lambda op: op.full_name
 )
@@ -26,16 +26,16 @@ each_operator = pytest.mark.parametrize(
 
 @each_operator
 @each_rig
-def test_one_sample_of_each_kind(rig, op):
-    sweep(rig, op, one_sample_of_each_kind(op))
+def test_one_sample_of_each_kind(harness, op):
+    sweep(harness, op, one_sample_of_each_kind(op))
 
 
 @pytest.mark.full
 @each_operator
 @each_rig
-def test_all_samples(rig, op):
-    needed = sweep(rig, op, all_samples(op))
-    if torch.get_device_module(rig.device_type).device_count() > 1:
+def test_all_samples(harness, op):
+    needed = sweep(harness, op, all_samples(op))
+    if torch.get_device_module(harness.device_type).device_count() > 1:
         unneeded = [each.reason for each in ALLOWANCES if each.names(op) and each not in needed]
         assert not unneeded
 

@@ -6,13 +6,13 @@ from openreg_tools.check.comparison import assert_agrees
 from openreg_tools.check.databases.operators import compare_foreach
 from openreg_tools.check.databases.sources import DTYPES, dtype_name, foreach_op_db, pick
 
-from .rig import RIG
+from .harness import HARNESS
 
 
 @pytest.mark.parametrize("op", foreach_op_db, ids=lambda op: op.name)
 def test_some_samples_agree(op):
     for dtype in (DTYPES[0], *pick(DTYPES[1:], 1, op.name)):
-        assert_agrees(compare_foreach(RIG, op, dtype, count=2))
+        assert_agrees(compare_foreach(HARNESS, op, dtype, count=2))
 
 
 @pytest.mark.full
@@ -22,4 +22,4 @@ def test_all_samples_agree(op, dtype, request):
     if (op.name, dtype) == ("_foreach_abs", torch.bool):
         reason = "The CPU refuses abs of bool. The device takes it, as CUDA does."
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-    assert_agrees(compare_foreach(RIG, op, dtype))
+    assert_agrees(compare_foreach(HARNESS, op, dtype))

@@ -7,7 +7,7 @@ from openreg_tools.check.databases.expectations import HALVES
 from openreg_tools.check.databases.modules import compare
 from openreg_tools.check.databases.sources import DTYPES, dtype_name, module_db
 
-from .rig import RIG
+from .harness import HARNESS
 
 # The CPU refuses these modules in half precision, and the device takes them, as CUDA does.
 # test/aten/composed/test_cuda_dtypes.py checks their operators' values against a wider dtype.
@@ -28,7 +28,7 @@ def module_dtypes(info):
 
 @pytest.mark.parametrize("info", module_db, ids=lambda info: info.name)
 def test_some_inputs_agree(info):
-    assert_agrees(compare(RIG, info, torch.float32, count=2))
+    assert_agrees(compare(HARNESS, info, torch.float32, count=2))
 
 
 @pytest.mark.full
@@ -41,7 +41,7 @@ def test_some_inputs_agree(info):
     ],
 )
 def test_all_inputs_agree(info, dtype):
-    found = compare(RIG, info, dtype)
+    found = compare(HARNESS, info, dtype)
     if info.name in HALF_ON_THE_DEVICE_ONLY and dtype in HALVES:
         assert found.differences, f"the CPU now takes {info.name} in {dtype}"
         assert all(each.what.startswith(ONLY_THE_CPU_REFUSES) for each in found.differences)

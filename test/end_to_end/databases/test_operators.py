@@ -15,11 +15,11 @@ from openreg_tools.check.databases.sources import (
     samples_of,
 )
 
-from .rig import RIG
+from .harness import HARNESS
 
 
 def check(op, dtype, count=None):
-    assert_agrees(compare(RIG, op, dtype, count))
+    assert_agrees(compare(HARNESS, op, dtype, count))
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.full_name)
@@ -68,7 +68,7 @@ def test_bad_inputs_fail_as_on_the_cpu(op):
     found = Comparison()
     for index, bad in enumerate(bad_inputs(op)):
         call = forms.functional(op, bad.sample_input, index)
-        found += RIG.compare(expectations.pin_host_arguments(op, call), index)
+        found += HARNESS.compare(expectations.pin_host_arguments(op, call), index)
     assert_agrees(found)
 
 

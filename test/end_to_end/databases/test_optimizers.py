@@ -6,7 +6,7 @@ from openreg_tools.check.comparison import assert_agrees
 from openreg_tools.check.databases.optimizers import compare
 from openreg_tools.check.databases.sources import dtype_name, implementations, optim_db
 
-from .rig import RIG
+from .harness import HARNESS
 
 DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.complex64)
 
@@ -22,11 +22,11 @@ each_implementation = pytest.mark.parametrize(
 
 @each_implementation
 def test_some_configurations_agree(info, implementation):
-    assert_agrees(compare(RIG, info, implementation, torch.float32, count=3))
+    assert_agrees(compare(HARNESS, info, implementation, torch.float32, count=3))
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", DTYPES, ids=dtype_name)
 @each_implementation
 def test_all_configurations_agree(info, implementation, dtype):
-    assert_agrees(compare(RIG, info, implementation, dtype))
+    assert_agrees(compare(HARNESS, info, implementation, dtype))

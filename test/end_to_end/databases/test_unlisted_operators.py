@@ -5,7 +5,7 @@ import torch
 from openreg_tools.check.arguments import CPU
 from openreg_tools.check.comparison import Call, assert_agrees, observe
 
-from .rig import RIG
+from .harness import HARNESS
 
 aten = torch.ops.aten
 VALUES = torch.linspace(-2, 3, 24).reshape(2, 3, 4)
@@ -29,4 +29,4 @@ CALLS = [
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 def test_it_agrees_with_the_cpu(call):
     assert observe(call, CPU).error is None
-    assert_agrees(RIG.compare(call, 1))
+    assert_agrees(HARNESS.compare(call, 1))

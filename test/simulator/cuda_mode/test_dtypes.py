@@ -2,12 +2,13 @@ import itertools
 
 import pytest
 import torch
+from codegen import rules
 
 import openreg
-from openreg._simulator.cuda_mode.dispatch import _REFUSED
 
 # Where OpInfo's answer is not a fact about CUDA's kernel for a dtype.
 DEPENDS_ON_THE_GPU = {torch.bfloat16: {"addbmm", "bmm", "matmul", "__rmatmul__", "bilinear"}}
+REFUSED = {op for row in rules.rows() if "refuses" in row for op in row["ops"]}
 EXCLUDED = {
     "_scaled_mm": "the formats depend on the GPU, and on the pair of operands",
     "_scaled_mm_v2": "the same",
@@ -58,7 +59,7 @@ def test_the_table_agrees_with_opinfo():
     for op in op_db:
         name = op.name.rpartition(".")[2]
         on_cpu, on_cuda = (set(op.supported_dtypes(device)) for device in ("cpu", "cuda"))
-        if name in EXCLUDED or (on_cpu <= on_cuda and name not in _REFUSED):
+        if name in EXCLUDED or (on_cpu <= on_cuda and name not in REFUSED):
             continue
         for dtype in on_cpu:
             allowed = dtype in on_cuda or name in DEPENDS_ON_THE_GPU.get(dtype, ())

@@ -251,22 +251,3 @@ def test_no_draw_is_lost_while_the_daemon_has_the_generator():
         draw_natively(alone)
     fall_back(alone)
     assert torch.equal(shared.get_state(), alone.get_state())
-
-
-def test_it_answers_for_the_device():
-    assert _C.daemon.device_count() == torch.openreg.device_count()
-    torch.ones(1, device="openreg:1").sin()
-    assert _C.daemon.get_device() == 1
-    assert _C.daemon.exchange_device(0) == 1
-    with pytest.raises(RuntimeError, match="index 99"):
-        _C.daemon.set_device(99)
-    assert _C.daemon.get_device() == 0
-
-    _C.daemon.allocate(1, 5)
-    _C.daemon.send(1, "hello")
-    with pytest.raises(ValueError, match="do not fit"):
-        _C.daemon.send(1, "too long")
-    assert _C.daemon.receive(1) == "hello"
-    _C.daemon.free(1, 1)
-    with pytest.raises(ValueError, match="no buffer"):
-        _C.daemon.receive(1)

@@ -1,6 +1,6 @@
 import re
 
-from codegen import native_ops
+from codegen.kernels import native_ops
 
 SCRIPT = """
 import sys, torch

@@ -3,7 +3,8 @@ import os
 import sys
 
 import pytest
-from codegen import declarations, kernels, native_ops, torch_schemas, wrappers
+from codegen import kernels, torch_schemas
+from codegen.kernels import declarations, native_ops, wrappers
 from torchgen.gen import get_grouped_native_functions
 
 LIST = """\

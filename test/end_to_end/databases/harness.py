@@ -6,7 +6,7 @@ from openreg_tools.check.comparison import Harness
 
 from openreg._testing import fallback_mode
 
-RIG = Harness(
+HARNESS = Harness(
     "openreg",
     exact=True,
     modes={f"with fallback {mode}": partial(fallback_mode, mode) for mode in ("allow", "copy")},

@@ -1,0 +1,3 @@
+import torch
+
+def set_sparse_data(tensor: torch.Tensor, data: torch.Tensor, /) -> None: ...
