@@ -5,6 +5,7 @@
 #include <catch2/catch.hpp>
 #endif
 
+// NOLINTNEXTLINE(bugprone-exception-escape): ending the program is the right answer to one.
 int main(int argc, char** argv) {
   return Catch::Session().run(argc, argv);
 }
