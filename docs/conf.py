@@ -1,8 +1,5 @@
 """Sphinx's settings. `make docs` builds the manual."""
 
-import logging
-import sys
-
 import openreg
 
 project = "openreg"
@@ -19,8 +16,3 @@ autodoc_preserve_defaults = True
 napoleon_use_param = False  # One entry may describe several parameters.
 add_module_names = False
 toc_object_entries = False
-
-# autodoc imports modules by name, which would load a second copy without the parts' functions.
-sys.modules["torch.openreg.memory"] = sys.modules["torch.openreg"].memory
-# On import, a CUDA build of torch reports that it has found no GPU.
-logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)

@@ -30,6 +30,7 @@ def load(folders: tuple[str, ...] = ("_integrations",)) -> None:
     # LITERALINCLUDE START: register.
     backend_registration.rename_privateuse1_backend("openreg")
     torch._register_device_module("openreg", _device_module)
+    sys.modules["torch.openreg.memory"] = _device_module.memory  # Or its import would copy it.
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     # LITERALINCLUDE END: register.
     _forget_the_last_accelerator()

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from torch.utils import cpp_extension
-
 _PACKAGE = Path(__file__).parent
 
 
@@ -23,6 +21,8 @@ def Extension(name: str, sources: list[str], **options: Any) -> Any:
 
     Import `openreg` before loading the result, which then shares the runtime that is loaded.
     """
+    from torch.utils import cpp_extension  # Slow, and looks for CUDA.
+
     ours = {
         "include_dirs": include_paths(),
         "library_dirs": library_paths(),

@@ -15,7 +15,7 @@ TORCH_IMPL_FUNC(reciprocal_out)(const at::Tensor& /*self*/, const at::Tensor& /*
 }
 
 // LITERALINCLUDE START: stub-operator.
-/// PyTorch's own function checks the arguments and calls `absStub`. See aten/AbsStub.cpp.
+/// PyTorch's own function checks the arguments and calls `absStub`. See AbsStub.cpp.
 at::Tensor& abs_out(const at::Tensor& self, at::Tensor& out) {
   return at::native::abs_out(self, out);
 }

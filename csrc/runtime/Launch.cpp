@@ -41,7 +41,7 @@ void runKernel(void* args) noexcept {
   }
 }
 
-/// PORT(copy): if your device runs no host code, start its binaries here, with `orLaunchFunction`.
+/// PORT(copy): that kernel and all others start here. A device binary takes `orLaunchFunction`.
 void enqueue(Task& task) {
   task.kernel->threads = followThreadCount();
   Kernel* const owned = task.kernel.release(); // By `runKernel`, unless the launch fails.

@@ -15,11 +15,11 @@ Notify = Callable[[ModuleType], None]
 _waiting: dict[str, dict[object, Notify]] = {}
 
 
-def when_imported(name: str, notify: Notify) -> Callable[[], None]:
+def when_imported(name: str, notify: Notify, must_exist: bool = True) -> Callable[[], None]:
     """Calls `notify(module)` now, or once the module has run. The result stops the watch.
 
-    If the top-level package has no such module, this raises `ModuleNotFoundError`, or else that
-    package's import does. A package that is not installed is no error.
+    If it `must_exist` and the top-level package has no such module, this raises
+    `ModuleNotFoundError`, or else that package's import does. One not installed is no error.
     """
     module = sys.modules.get(name)
     spec: Any = getattr(module, "__spec__", None)
@@ -32,9 +32,9 @@ def when_imported(name: str, notify: Notify) -> Callable[[], None]:
     package = name.partition(".")[0]
     if is_running:  # It is what is importing torch, and has defined nothing yet.
         _await_end(name, spec)
-    elif package in sys.modules:
+    elif must_exist and package in sys.modules:
         _require_module(sys.modules[package], name)
-    elif package != name:
+    elif must_exist and package != name:
         _waiting.setdefault(package, {})[key] = lambda found: _require_module(found, name)
     _waiting.setdefault(name, {})[key] = notify
     if _finder not in sys.meta_path:

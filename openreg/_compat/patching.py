@@ -1,10 +1,13 @@
 """Makes the changes that `table` lists, each once its module has been imported.
 
 A change with no row raises `LookupError`. A missing module raises `ModuleNotFoundError`, and a
-missing attribute `AttributeError`, from the import that shows it to be missing.
+missing attribute `AttributeError`, from the import that shows it to be missing. The build pins
+torch but no library, whose next release must still import, so there only the table's test fails.
 """
 
+import contextlib
 import re
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -60,19 +63,21 @@ def _change(target: str, edit: Callable[[Any, str], object]) -> None:
         raise LookupError(f"A change to {target} needs a row in openreg/_compat/table.py.")
     module_name, _, attribute = target.partition(":")
     package_name = module_name.partition(".")[0]
+    is_pinned = package_name in ("torch", "openreg", *sys.stdlib_module_names)
 
     def change(module: ModuleType) -> None:
-        if not row.only_if or getattr(module, row.only_if)():
-            edit(*resolve(module, attribute))
-            applied.add(target)
+        with contextlib.suppress(*(() if is_pinned else (AttributeError,))):
+            if not row.only_if or getattr(module, row.only_if)():
+                edit(*resolve(module, attribute))
+                applied.add(target)
 
     def watch(package: ModuleType) -> None:
         if applies(row, package):
-            when_imported(module_name, change)
+            when_imported(module_name, change, is_pinned)
 
     if package_name == "torch":  # Its import may be what is loading the backend.
         watch(torch)
     elif row.since or row.before:
         when_imported(package_name, watch)
     else:
-        when_imported(module_name, change)
+        when_imported(module_name, change, is_pinned)

@@ -84,12 +84,12 @@ def get_device_properties(device: Device = None) -> _DeviceProperties:
 
 
 def get_device_name(device: Device = None) -> str:
-    """The `name` of a device's properties."""
+    """A device's name, as its driver reports it."""
     return get_device_properties(device).name
 
 
 def get_device_capability(device: Device = None) -> tuple[int, int]:
-    """The `major` and `minor` of a device's properties."""
+    """A device's major and minor version."""
     properties = get_device_properties(device)
     return properties.major, properties.minor
 

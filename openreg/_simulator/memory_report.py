@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from openreg import _C
-from openreg._C import memory
+from openreg._C import memory_history
 from openreg._integrations.memory_history import history as _history
 from openreg._integrations.memory_history.summary import format_size
 
@@ -40,7 +40,7 @@ def _report(first: int, path: Path) -> None:
     """A child process that used a device gets a page of its own."""
     if _C.in_bad_fork():
         return
-    peaks = memory.recorded_peaks()
+    peaks = memory_history.recorded_peaks()
     if os.getpid() != first:
         if not peaks:
             return

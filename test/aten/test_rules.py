@@ -4,8 +4,8 @@ import pytest
 import torch
 from codegen import rules
 
-# Operators that the oldest supported torch does not have yet.
-NEWER = {"_upsample_inter_area2d"}
+# Only some of the supported releases of torch have these.
+NOT_IN_ALL = {"_upsample_inter_area2d", "cholesky"}
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def table(monkeypatch, tmp_path):
 
 def test_every_row_names_real_operators_and_arguments():
     for row in rules.rows():
-        for op in set(row["ops"]) - NEWER:
+        for op in set(row["ops"]) - NOT_IN_ALL:
             forms = [name for name in (op, f"{op}_") if hasattr(torch.ops.aten, name)]
             schemas = [
                 s for form in forms for s in torch._C._jit_get_schemas_for_operator(f"aten::{form}")

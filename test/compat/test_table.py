@@ -87,6 +87,13 @@ def test_a_missing_target_is_an_error(add_row, target, error):
         patching.replace(add_row(target), print)
 
 
+@pytest.mark.parametrize("target", ["pytest:dropped", "pytest.dropped:name"])
+def test_a_library_that_has_dropped_a_target_is_left_alone(add_row, target):
+    patching.replace(add_row(target), print)
+    assert target not in patching.applied
+    assert not hasattr(pytest, "dropped")
+
+
 @pytest.mark.parametrize(
     ("releases", "is_needed"),
     [

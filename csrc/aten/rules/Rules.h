@@ -1,8 +1,8 @@
 /// Note [Rules]
 ///
-/// Where a GPU treats an operator differently from the CPU, `rules.yaml` has a row that says so,
-/// whichever kernel the operator has. `tools/codegen/rules.py` turns it into the tables behind
-/// this.
+/// Where a GPU treats an operator differently from the CPU, `rules.yaml` has a row that says so.
+/// Its devices, refusals and waits hold for a native kernel as for the fallback. The other fields
+/// describe the CPU's kernel. `tools/codegen/rules.py` turns it into the tables behind this.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>

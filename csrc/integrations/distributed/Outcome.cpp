@@ -6,7 +6,7 @@
 namespace openreg::distributed {
 namespace {
 
-/// Goes straight to the driver, since a kernel calls this, and observers expect the program's
+/// Goes straight to the driver, since a kernel calls this, and handlers expect the program's
 /// threads. `message` is freed by the stream.
 void failStream(const Stream& stream, const std::string& message) {
   const auto trap = [](void* text) {

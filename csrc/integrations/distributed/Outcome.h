@@ -33,7 +33,7 @@ class Outcome : public std::enable_shared_from_this<Outcome> {
   /// Has `stream` fail, when it gets that far, if the call has by then.
   void reportOn(const Stream& stream);
 
-  /// Blocks the host, unknown to observers. Returns whether the call has ended.
+  /// Blocks the host, unknown to handlers. Returns whether the call has ended.
   bool waitUntil(Deadline deadline) const;
   void wait() const;
 

@@ -31,7 +31,7 @@ class Work final : public c10d::Work {
   void synchronize() override;
   void blockCurrentStream() override;
 
-  /// Blocks the host so as to throw a failure here. Observers do not learn of it.
+  /// Blocks the host so as to throw a failure here. Handlers do not learn of it.
   void throwIfFails();
 
   bool isCompleted() override;

@@ -56,7 +56,7 @@ class Footprint {
   }
 
  private:
-  /// Without the dispatcher, whose modes and observers must not see an operator here.
+  /// Without the dispatcher, whose modes and callbacks must not see an operator here.
   static at::Tensor narrow(const at::Tensor& tensor, const Touch& touch) {
     at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(
         c10::Storage(tensor.storage()), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),

@@ -35,7 +35,7 @@ class CompiledKernel {
   CompiledKernel(const std::string& name, const std::string& library, std::vector<size_t> written);
 
   /// Queues the kernel on the current stream of its tensors' device. A CPU tensor of one element
-  /// may be among its inputs, and is passed by value. Only observers need `touches`.
+  /// may be among its inputs, and is passed by value. Only handlers need `touches`.
   void launch(c10::ArrayRef<Argument> arguments, c10::ArrayRef<Touch> touches) const;
 
   /// One argument, as the generated code declares it too.

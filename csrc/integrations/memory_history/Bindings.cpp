@@ -111,7 +111,7 @@ void bindMemoryTools(py::module_& m) {
   m.def("snapshot", torch::wrap_pybind_function(memorySnapshot));
 }
 
-const bool memoryToolsAreBound = addSubmodule("memory", bindMemoryTools);
+const bool memoryToolsAreBound = addSubmodule("memory_history", bindMemoryTools);
 
 } // namespace
 } // namespace openreg

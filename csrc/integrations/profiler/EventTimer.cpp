@@ -12,7 +12,7 @@ namespace {
 
 using torch::profiler::impl::ProfilerVoidEventStub;
 
-/// It goes straight to the driver: these events are not the program's, so no observer may take
+/// It goes straight to the driver: these events are not the program's, so no handler may take
 /// them for its ordering, and no graph may capture them.
 struct EventTimer final : torch::profiler::impl::ProfilerStubs {
   void record(

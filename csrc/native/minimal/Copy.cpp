@@ -222,6 +222,7 @@ c10::Scalar readScalar(const at::Tensor& self) {
   const at::Tensor host = at::detail::empty_cpu({}, self.scalar_type());
   const Stream stream = currentStream(self.device().index());
   declareSync("aten::item");
+  // Of the kind `Kernel`, since the value is used, which that of a copy need not be.
   submit(
       {.what = {"aten::item", {&self}},
        .stream = stream,

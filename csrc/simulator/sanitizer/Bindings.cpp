@@ -113,7 +113,7 @@ void bindChecks(py::module_& m) {
   m.def("stop_tracking", sanitizer::stopTracking);
 }
 
-const bool checksAreBound = addSubmodule("checks", bindChecks);
+const bool checksAreBound = addSubmodule("sanitizer", bindChecks);
 
 } // namespace
 } // namespace openreg

@@ -1,4 +1,4 @@
-"""Which elements a fused kernel reads and writes, worked out from its loops for observers."""
+"""Which elements a fused kernel reads and writes, worked out from its loops for handlers."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

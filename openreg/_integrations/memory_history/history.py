@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from torch.types import Device
 
 from openreg import _C
-from openreg._C import memory
+from openreg._C import memory_history
 
 _T = TypeVar("_T")
 
 # In the order of `Context` in csrc/integrations/memory_history/History.h.
 _CONTEXTS = (None, "state", "alloc", "all")
-_ACTIONS = (*memory.Action.__members__, "snapshot")
+_ACTIONS = (*memory_history.Action.__members__, "snapshot")
 
 # The allocator's policy, under CUDA's names. It is fixed: PYTORCH_ALLOC_CONF is not read.
 _ALLOCATOR_SETTINGS = {
@@ -59,19 +59,19 @@ def _record_memory_history(
         raise ValueError(f"max_entries must not be negative, but got {max_entries}")
 
     if enabled is None:
-        memory.stop_history()
+        memory_history.stop_history()
     else:
-        memory.start_history(
+        memory_history.start_history(
             max_entries if enabled == "all" else 0,
             _CONTEXTS.index(context),
             stacks == "all",
-            sum(1 << action.value for action in memory.Action if action.name in skipped),
+            sum(1 << action.value for action in memory_history.Action if action.name in skipped),
         )
     if enabled is None or clear_history:
-        memory.clear_history()
+        memory_history.clear_history()
 
 
-def _segment(state: "memory._Segment") -> dict[str, Any]:
+def _segment(state: "memory_history._Segment") -> dict[str, Any]:
     device, stream, pool, small, parts = state
     blocks: list[dict[str, Any]] = [
         {"address": at, "size": size, "requested_size": wanted, "state": use, "frames": frames}
@@ -100,16 +100,18 @@ def memory_snapshot(
 
     As on CUDA, the result has no traces whatever `include_traces` says.
     """
-    segments = map(_segment, memory.snapshot(False)[0])
+    segments = map(_segment, memory_history.snapshot(False)[0])
     return [each for each in segments if mempool_id in (None, each["segment_pool_id"])]
 
 
 def _snapshot(device: Device = None) -> dict[str, Any]:
     """The state and history of every device, as in `torch.cuda.memory._snapshot`."""
-    segments, entries = memory.snapshot(True)
+    segments, entries = memory_history.snapshot(True)
     traces: list[list[dict[str, Any]]] = [[] for _ in range(_C.device_count())]
     for index, action, address, size, stream, pool, available, time, frames in entries:
-        place = {"device_free": available} if action is memory.Action.oom else {"addr": address}
+        place = (
+            {"device_free": available} if action is memory_history.Action.oom else {"addr": address}
+        )
         traces[index].append(
             {
                 "action": action.name,

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import torch
 
 from openreg import _C
-from openreg._C import checks
+from openreg._C import sanitizer
 
 _MOST_SITES = 10
 
@@ -19,11 +19,11 @@ def inject_oom(after: int = 0) -> Iterator[None]:
     """Lets `after` device allocations succeed and fails the next, once, in whichever thread."""
     if operator.index(after) < 0:
         raise ValueError(f"inject_oom needs a number of allocations, but got after={after}")
-    token = checks.inject_oom(min(after, 2**62))
+    token = sanitizer.inject_oom(min(after, 2**62))
     try:
         yield
     finally:
-        checks.cancel_oom(token)
+        sanitizer.cancel_oom(token)
 
 
 def _allocated() -> list[int]:
@@ -47,13 +47,13 @@ def no_leaks() -> Iterator[None]:
     if any(before := _allocated()):
         release_garbage()
         before = _allocated()
-    token = checks.start_tracking()
+    token = sanitizer.start_tracking()
     try:
         yield
         if _allocated() != before:
             release_garbage()
     finally:
-        live = checks.stop_tracking(token)
+        live = sanitizer.stop_tracking(token)
 
     lines = []
     for device, (old, new) in enumerate(zip(before, _allocated(), strict=True)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from openreg._C import checks
+from openreg._C import sanitizer
 
 
 class HazardError(RuntimeError):
@@ -29,20 +29,20 @@ def sanitize() -> Iterator[None]:
     A hazard raises `HazardError` at the offending call where possible, and otherwise at the next
     device call or on leaving the block. Tensors made earlier count as written and at rest.
     """
-    checks.start_sanitizer()
+    sanitizer.start_sanitizer()
     try:
         yield
     except Exception as error:
-        if (finding := checks.stop_sanitizer()) is not None:
+        if (finding := sanitizer.stop_sanitizer()) is not None:
             raise finding from error
         raise
     except BaseException:  # An interrupt or an exit is not to be replaced.
-        checks.stop_sanitizer()
+        sanitizer.stop_sanitizer()
         raise
-    if (finding := checks.stop_sanitizer()) is not None:
+    if (finding := sanitizer.stop_sanitizer()) is not None:
         raise finding
 
 
 def take_findings() -> list[HazardError]:
     """The findings since the last call, raised or not. At most the first 100."""
-    return checks.take_findings()
+    return sanitizer.take_findings()

@@ -16,23 +16,25 @@ from openreg_tools.check.databases.sources import OPERATORS, find, foreach_op_db
 
 from .harness import HARNESS
 
-RIGS = [HARNESS, Harness("cuda")] if torch.cuda.is_available() else [HARNESS]
+HARNESSES = [HARNESS, Harness("cuda")] if torch.cuda.is_available() else [HARNESS]
 
-each_rig = pytest.mark.parametrize("harness", RIGS, ids=lambda harness: harness.device_type)
+each_harness = pytest.mark.parametrize(
+    "harness", HARNESSES, ids=lambda harness: harness.device_type
+)
 each_operator = pytest.mark.parametrize(
     "op", [*OPERATORS, *foreach_op_db], ids=lambda op: op.full_name
 )
 
 
 @each_operator
-@each_rig
+@each_harness
 def test_one_sample_of_each_kind(harness, op):
     sweep(harness, op, one_sample_of_each_kind(op))
 
 
 @pytest.mark.full
 @each_operator
-@each_rig
+@each_harness
 def test_all_samples(harness, op):
     needed = sweep(harness, op, all_samples(op))
     if torch.get_device_module(harness.device_type).device_count() > 1:

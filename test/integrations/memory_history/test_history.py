@@ -198,3 +198,9 @@ def test_the_summary_shows_the_statistics():
     assert current == round(torch.openreg.memory_allocated(1) / (1 << 20), 1)
     assert "large pool" in summary
     assert "large pool" not in torch.openreg.memory_summary(abbreviated=True)
+
+
+def test_importing_the_module_by_name_keeps_its_history_functions():
+    from torch.openreg.memory import _snapshot
+
+    assert _snapshot is torch.openreg.memory._snapshot

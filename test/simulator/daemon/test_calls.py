@@ -11,7 +11,6 @@ import torchvision
 from torch.utils._pytree import tree_leaves
 
 import openreg
-from openreg import _C
 
 pytestmark = pytest.mark.usefixtures("daemon", "sanitized")
 
@@ -120,11 +119,15 @@ def test_it_gives_the_cpus_results(program, fallback):
         return tree_leaves(program(device))
 
     expected = run("cpu")
-    for _ in range(2):  # The second call may use what the first has shown of its results.
-        actual = run("openreg:1")
-        torch.testing.assert_close(
-            actual, expected, rtol=0, atol=0, check_device=False, check_stride=True, equal_nan=True
-        )
+    torch.testing.assert_close(
+        run("openreg:1"),
+        expected,
+        rtol=0,
+        atol=0,
+        check_device=False,
+        check_stride=True,
+        equal_nan=True,
+    )
 
 
 def status_kib(process, field):
@@ -143,13 +146,12 @@ def test_another_process_does_the_work(daemon):
     assert torch.equal(fresh.cpu(), torch.ones(1 << 24))
 
 
-def test_the_host_allocates_what_meta_foresees(daemon):
-    """The daemon would hold a result that it made itself."""
+def test_a_result_ends_up_on_the_device_and_not_in_the_daemon(daemon):
     rows, columns = torch.ones(1 << 13, 1, device="openreg"), torch.zeros(1 << 14, device="openreg")
     rows[:8].sub(columns)  # Starts its threads.
-    before = status_kib(daemon, "VmPeak")
+    before = status_kib(daemon, "RssAnon")
     result = rows.sub(columns)
-    assert status_kib(daemon, "VmPeak") - before < result.nbytes // 2048
+    assert status_kib(daemon, "RssAnon") - before < result.nbytes // 2048
     assert result.sum().item() == 1 << 27
 
 

@@ -74,5 +74,8 @@ def test_it_works_without_torch(report):
 
 
 def test_it_lists_every_setting_that_the_library_reads():
-    source = (Path(__file__).parents[3] / "csrc/runtime/Settings.cpp").read_text()
-    assert set(info.DEFAULTS) == set(re.findall(r"OPENREG_[A-Z_]+", source))
+    root = Path(__file__).parents[3]
+    source = "".join(
+        p.read_text() for top in ("csrc", "third_party") for p in (root / top).rglob("*.cpp")
+    )
+    assert set(info.DEFAULTS) == set(re.findall(r'"(OPENREG_[A-Z_]+)"', source))

@@ -1,5 +1,6 @@
 import codecs
 import os
+import re
 import sys
 
 import pytest
@@ -129,3 +130,11 @@ def test_every_structured_operator_can_be_listed(read):
     ops = read("structured:\n" + "".join(f"- {name}: {{dtypes: [floating]}}\n" for name in names))
     assert declarations.header(ops).count("void impl(") == len(names) > 200
     assert wrappers.source(ops).count("m.impl(") == sum(len(op.variants) for op in ops)
+
+
+def test_a_native_kernel_keeps_its_operators_sync_rule(read):
+    source = wrappers.source(read("structured: [_linalg_svd.U]\nunstructured: [relu]"))
+    assert re.findall(r'withSyncRule\("(.*?)", SyncRule::(\w+)', source) == [
+        ("aten::_linalg_svd", "Always"),
+        ("aten::_linalg_svd.U", "Always"),
+    ]

@@ -1,7 +1,7 @@
 """Writes the functions that the dispatcher calls, and their registrations.
 
 Each wrapper sends unlisted dtypes to the fallback, checks the devices, makes the call's device
-current, and calls the kernel.
+current, and calls the kernel, after which it waits if the table of rules says so.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from torchgen.api.types import Binding, DispatcherSignature, Expr
 from torchgen.context import native_function_manager
 from torchgen.model import BaseTy, BaseType, NativeFunction, NativeFunctionsGroup, SchemaKind
 
+from codegen import rules
 from codegen.kernels import declarations
 from codegen.kernels.native_ops import NativeOp
-from codegen.rules import rule_for
 
 _TENSOR = BaseType(BaseTy.Tensor)
 _DTYPE = BaseType(BaseTy.ScalarType)
@@ -38,6 +38,7 @@ def source(ops: Sequence[NativeOp]) -> str:
             '#include "aten/wrappers/DtypeFilter.h"',
             '#include "aten/fallback/Fallback.h"',
             '#include "aten/wrappers/Structured.h"',
+            '#include "aten/wrappers/Syncing.h"',
             '#include "native/Operators.h"',
             '#include "runtime/Device.h"\n',
             "namespace openreg {",
@@ -60,15 +61,12 @@ def _wrapper(op: NativeOp, f: NativeFunction) -> str:
     with native_function_manager(f):
         signature = DispatcherSignature.from_schema(f.func)
         arguments = signature.arguments()
-        body = [
-            *_filter_dtypes(op, f),
-            *_select_device(f),
-            *(
-                _call_structured(declarations.class_name(op), op.group, f, arguments)
-                if op.group
-                else _call_unstructured(f, arguments)
-            ),
-        ]
+        call = list(
+            _call_structured(declarations.class_name(op), op.group, f, arguments)
+            if op.group
+            else _call_unstructured(f, arguments)
+        )
+        body = [*_filter_dtypes(op, f), *_select_device(f), *_keep_sync_rule(f, signature, call)]
         return "\n".join([f"{signature.defn(_name(f))} {{", *(f"  {s}" for s in body), "}\n"])
 
 
@@ -101,7 +99,8 @@ def _select_device(f: NativeFunction) -> Iterator[str]:
     for a in f.func.schema_order_arguments():
         if a.type.is_tensor_like():
             method = "addAll" if a.type.is_list_like() else "add"
-            yield f'devices.{method}({a.name}, "{a.name}", DeviceRule::{rule_for(f, a.name)});'
+            rule = rules.rule_for(f, a.name)
+            yield f'devices.{method}({a.name}, "{a.name}", DeviceRule::{rule});'
     if f.func.arguments.tensor_options:  # A factory runs where its result is asked for.
         yield "const bool isAsked = device && device->is_privateuseone();"
         yield "const DeviceGuard guard(isAsked ? device->index() : devices.device());"
@@ -110,6 +109,22 @@ def _select_device(f: NativeFunction) -> Iterator[str]:
         # A device's generator brings even a call on CPU tensors here. The fallback refuses it.
         yield from _fall_back_if("devices.device() == -1", f)
     yield "const DeviceGuard guard(devices.device());"
+
+
+def _keep_sync_rule(
+    f: NativeFunction, signature: DispatcherSignature, call: list[str]
+) -> list[str]:
+    """A kernel that sizes its result by the data needs none: it waits when it reads them."""
+    sync = next((r["sync"] for r in rules.rows() if "sync" in r and f.root_name in r["ops"]), None)
+    if sync is None:
+        return call
+    stack = f"c10::impl::boxArgs({', '.join(a.name for a in signature.arguments())})"
+    return [
+        f'return withSyncRule("aten::{f.func.name}", SyncRule::{sync}, {stack},',
+        f"    [&]() -> {signature.returns_type().cpp_type()} {{",
+        *(f"  {line}" for line in call),
+        "});",
+    ]
 
 
 def _call_unstructured(f: NativeFunction, arguments: Sequence[Binding]) -> Iterator[str]:

@@ -40,6 +40,7 @@ def last_device(device: torch.device) -> torch.device:
 
 
 def dtype_named(name: str) -> torch.dtype:
+    """The dtype `torch.<name>`."""
     dtype: torch.dtype = getattr(torch, name)
     return dtype
 
