@@ -23,17 +23,17 @@ struct HostCall;
 class Staging;
 
 /// Called on the acting thread, with none of the runtime's locks held. Only `onLaunch`, `execute`,
-/// and the functions whose names say "before" or "wait", may throw, which refuses the call.
+/// `onStart` and those whose names say "before" or "wait" may throw, which refuses the call.
 class Handler {
  public:
-  /// From the top of the stack down. Within a tier, the handler attached first comes first.
+  /// Only an order, from the top down. Within a tier, the handler attached first comes first.
   enum class Tier : std::uint8_t {
     Record, ///< Keeps work for later, so the tiers below see it when it runs.
     Check, ///< May refuse it.
     Watch,
     User, ///< May do it differently, or not at all, as the program has asked.
     Device, ///< The same, as part of the device.
-    Service, ///< Can rely on the last section alone, and so costs a launch nothing.
+    Service, ///< Costs a launch nothing: but for the last section, it is called only with others.
   };
   using Next = c10::function_ref<void()>;
   using Subject = std::variant<Stream, orEvent_t, c10::DeviceIndex>;

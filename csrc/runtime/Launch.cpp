@@ -12,26 +12,29 @@ namespace {
 
 thread_local int hostWorkDepth = 0;
 
-/// OpenMP keeps its thread count per thread, so `torch.set_num_threads` misses threads that
-/// already exist. Backward runs on the caller's thread for the CPU but on one of autograd's for a
-/// device, and has to use the same count to be as fast and to sum in the same order.
+/// OpenMP keeps its thread count per thread, and torch's default for new ones is whatever was set
+/// last, which a DataLoader's pinning thread makes 1. Backward runs on the caller's thread for the
+/// CPU but on one of autograd's for a device, and has to use the same count to be as fast and to
+/// sum in the same order. So it follows the program's latest launch.
 int followThreadCount() {
   static std::atomic<int> wanted{0};
   const int count = at::get_num_threads();
-  if (count == wanted.load(std::memory_order_relaxed)) {
+  const int latest = wanted.load(std::memory_order_relaxed);
+  if (count == latest) {
     return count;
   }
-  if (isAutogradThread()) {
-    at::init_num_threads();
+  if (latest != 0 && isAutogradThread()) {
+    at::set_num_threads(latest);
+    return latest;
   }
-  return wanted = at::get_num_threads();
+  return wanted = count;
 }
 
 void runKernel(void* args) noexcept {
   const std::unique_ptr<Kernel> kernel(static_cast<Kernel*>(args));
   try {
     if (kernel->threads != at::get_num_threads()) {
-      at::init_num_threads();
+      at::set_num_threads(kernel->threads);
     }
     kernel->run();
   } catch (const c10::Error& error) {
@@ -74,8 +77,7 @@ void submit(Task task) {
     }
   };
   if (task.onHost) {
-    Kernel& kernel = *task.kernel;
-    submitHostWork(std::move(task), [&] { kernel.run(); });
+    submitHostWork(task, [&] { task.kernel->run(); });
   } else if (hasHandlers() && !isInHostWork()) {
     passDown(task, handlers(), bottom);
   } else {
@@ -83,7 +85,7 @@ void submit(Task task) {
   }
 }
 
-void submitHostWork(Task task, c10::function_ref<void()> work) {
+void submitHostWork(Task& task, c10::function_ref<void()> work) {
   task.onHost = true;
   const auto bottom = [&] {
     followThreadCount();

@@ -50,12 +50,12 @@ struct Memcpy {
   size_t size;
 };
 
-/// A launch on its way down the stack of handlers. It has a `kernel`, a `copy`, or neither if it is
-/// a call on the host. After a fallback has run, its `reads` are gone.
+/// A launch on its way down the stack of handlers. It has a `kernel`, a `copy`, or, like a
+/// fallback, neither. After a fallback has run, its `reads` are gone.
 struct Task {
   Launch what;
   Stream stream;
-  std::unique_ptr<Kernel> kernel; ///< A handler that skips the task may take it.
+  std::unique_ptr<Kernel> kernel; ///< A handler may replace it, or take it and skip the task.
   std::optional<Memcpy> copy;
   bool onHost = false; ///< The launching thread runs it, once the stream is idle.
   bool isDeferred = false; ///< It waits for the host or another process, on the stream's worker.
@@ -68,7 +68,7 @@ struct Task {
 void submit(Task task);
 
 /// The same for one that has neither: `work()` runs on this thread, when the stream is idle.
-void submitHostWork(Task task, c10::function_ref<void()> work);
+void submitHostWork(Task& task, c10::function_ref<void()> work);
 
 /// Whether this thread is doing such work, whose own copies and waits are not reported.
 bool isInHostWork();

@@ -49,3 +49,19 @@ def test_dropout_is_the_cpus_and_leaves_its_generator_alone(drop, dtype, fallbac
     actual = run("openreg")
     assert torch.equal(torch.get_rng_state(), torch.Generator().manual_seed(1).get_state())
     torch.testing.assert_close(actual, run("cpu"), rtol=0, atol=0)
+
+
+def test_backward_keeps_the_programs_threads_after_another_thread_takes_fewer(run_python):
+    """As the thread that pins a DataLoader's batches does."""
+    run_python("""
+        import threading, torch, openreg
+        torch.set_num_threads(3)
+        torch.get_num_threads()
+        other = threading.Thread(target=torch.set_num_threads, args=(1,))
+        other.start()
+        other.join()
+        x, counts = torch.ones(2, device="openreg", requires_grad=True), []
+        x.register_hook(lambda grad: counts.append(torch.get_num_threads()))
+        x.sin().sum().backward()
+        assert counts == [torch.get_num_threads()] == [3], counts
+        """)

@@ -43,7 +43,9 @@ def test_a_row_reaches_the_tables(table):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("- {ops: [add], refuse: [int8], why: x}", "refuse'"),
+        ("- {ops: [add], refuse: [int8], why: x}", "field or dtype: refuse$"),
+        ("- {ops: [add_], sync: Always, why: x}", "final `_`"),
+        ("- {ops: [add.Tensor], sync: Always, why: x}", "overload"),
         ("- {ops: [add], refuses: [int7], why: x}", "int7"),
         ("- {ops: add, sync: Always, why: x}", "list of `ops`"),
         ("- {ops: [add], sync: Always}", "`why`"),

@@ -5,6 +5,7 @@
 
 import functools
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,12 @@ def rows() -> list[dict[str, Any]]:
     for row in table:
         unknown = {*row} - _FIELDS
         unknown |= {*row.get("takes", ()), *row.get("refuses", ())} - {*torch_schemas.SCALAR_TYPES}
-        if unknown or not isinstance(row.get("ops"), list) or "why" not in row:
-            raise ValueError(f"{row} needs a list of `ops` and a `why`, and cannot have {unknown}")
+        if unknown:
+            raise ValueError(f"{row} has an unknown field or dtype: {', '.join(sorted(unknown))}")
+        if not isinstance(row.get("ops"), list) or "why" not in row:
+            raise ValueError(f"{row} needs a list of `ops` and a `why`")
+        if not all(re.fullmatch(r"\w*[^\W_]", op) for op in row["ops"]):
+            raise ValueError(f"{row} must name its `ops` with no namespace, overload or final `_`")
         if "level" in row and {*row} & {"devices", *_RULE_FIELDS}:
             raise ValueError(f"{row} has a `level`, which only a refusal can")
     return table

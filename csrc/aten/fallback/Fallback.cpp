@@ -93,7 +93,7 @@ class Call {
     Task task{{plan_.op, reads, writes, LaunchKind::Fallback}, stream_};
     task.op = isFallback ? &op : nullptr;
     task.stack = &stack_;
-    submitHostWork(std::move(task), [&] {
+    submitHostWork(task, [&] {
       translateArguments();
       compute(op, executor);
       translateResults();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aten/fallback/Arguments.h"
 #include "runtime/QuietWarnings.h"
 
 namespace openreg {
@@ -21,11 +22,12 @@ struct Refusal {
   std::string_view note;
 
   void operator()(std::span<c10::IValue> arguments) const {
-    const auto tensor = std::ranges::find_if(arguments, &c10::IValue::isTensor);
-    if (tensor == arguments.end() || !tensor->toTensor().defined()) {
-      return;
+    auto dtype = c10::ScalarType::Undefined;
+    for (const c10::IValue& value : arguments) {
+      forEachTensor(value, [&](const at::Tensor& tensor) {
+        dtype = dtype == c10::ScalarType::Undefined ? tensor.scalar_type() : dtype;
+      });
     }
-    const c10::ScalarType dtype = tensor->toTensor().scalar_type();
     const auto isExempt = [&](const c10::IValue& value) {
       return value.isString() && value.toStringRef() == unless;
     };

@@ -1,10 +1,10 @@
 # Where a GPU treats an operator differently from the CPU. Each row has `ops`, which stand for all
-# their overloads and in-place forms, `why`, and some of these:
+# their overloads and in-place forms, `why`, and some of these. An operator may have several rows.
 #
 #   devices: {argument: DeviceRule}  where an argument may be, if torch's definitions do not tell
 #   sync: SyncRule                   when CUDA's kernel makes the host wait, if no tag tells
-#   refuses: [dtypes]                of the first tensor, `unless` an argument is the given text
-#   level: cuda                      the refusal holds only for a device that passes for CUDA
+#   refuses: [dtypes]                by name, of the first tensor, `unless` an argument is this text
+#   level: cuda                      in a row with only a refusal: only where the name is CUDA's
 #   takes: [dtypes]                  the CPU lacks these, so they are computed in a wider dtype
 #   adapter: name                    the same by a function of csrc/aten/composed/CudaDtypes.cpp
 #   host_results: true               the results are CPU tensors
