@@ -18,7 +18,7 @@ cmake -S third_party/minimal_driver -B build/driver-minimal -G Ninja --log-level
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 status=0
 # Kernels are compiled once for each instruction set, but checked only for the default one.
-check build/dev '^(?!.*/build/dev/(generated/|CMakeFiles/openreg_kernels_Avx))' || status=1
+check build/dev '^(?!.*(/build/dev/generated/|/openreg_kernels_Avx))' || status=1
 check build/driver-plain '/test/driver/(?!Main)' || status=1
 check build/driver-minimal '' || status=1
 exit $status

@@ -21,8 +21,8 @@ ALL_PARTS = {name for name, entry in ENTRIES.items() if "needs" in entry}  # The
 def pytest_terminal_summary(terminalreporter):
     if off := sorted(ALL_PARTS.difference(PARTS)):
         terminalreporter.line(
-            f"This build lacks {', '.join(off)}. Unless named, their tests were left out, and so were "
-            "test/tools and test/end_to_end, which need every part."
+            f"This build lacks {', '.join(off)}. Unless named, their tests were left out, "
+            "and so were test/tools and test/end_to_end, which need every part."
         )
 
 
