@@ -9,10 +9,6 @@
 
 #include "native/Isa.h"
 
-namespace at {
-struct Generator;
-} // namespace at
-
 namespace openreg::native {
 
 template <Isa>
@@ -47,11 +43,6 @@ void squaredErrorBackwardKernel(const at::TensorIteratorBase& iter, double scale
 
 template <Isa>
 void fillKernel(const at::TensorIteratorBase& iter, const at::Scalar& value);
-
-/// `engine` is a CPU generator, as `engineOf` returns.
-template <Isa>
-void uniformKernel(
-    const at::TensorIteratorBase& iter, double from, double to, at::Generator engine);
 
 /// The arguments have passed `fitsLayerNorm`.
 template <Isa>

@@ -1,9 +1,16 @@
-#include "aten/composed/Attention.h"
-
+// Scaled dot-product attention as one operator with its own backward, which keeps no
+// (queries x keys) matrix between the two.
+//
+// Tensors are (batch, heads, length, features). Keys and values may have fewer heads than the
+// queries. Core has already turned a boolean mask into a bias.
+//
+// `scaled_dot_product_attention` asks a DispatchStub which backend to use, and calls the
+// overrideable operator if that is the answer.
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
+#include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
@@ -13,6 +20,7 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <torch/library.h>
 
 #include <cmath>
 #include <cstring>
@@ -171,8 +179,7 @@ Tensor sumGroups(const Tensor& grad, const Tensor& input) {
       .to(input.scalar_type());
 }
 
-} // namespace
-
+/// An `at::SDPBackend`.
 int64_t chooseAttention(
     const Tensor& query,
     const Tensor& key,
@@ -216,7 +223,10 @@ int64_t chooseAttention(
   return static_cast<int64_t>(at::SDPBackend::math);
 }
 
-AttentionResults attention(
+/// Returns the output, logsumexp, two fields for packed sequences, the two lengths, two fields of
+/// random state, and a debug mask.
+std::tuple<Tensor, Tensor, Tensor, Tensor, c10::SymInt, c10::SymInt, Tensor, Tensor, Tensor>
+attention(
     const Tensor& query,
     const Tensor& key,
     const Tensor& value,
@@ -304,4 +314,18 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> attentionBackward(
       wantsBias ? at::sum_to(gradScores, bias.sizes()).to(bias.scalar_type()) : Tensor()};
 }
 
+} // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("_fused_sdp_choice", TORCH_FN(chooseAttention));
+  m.impl("_scaled_dot_product_fused_attention_overrideable", TORCH_FN(attention));
+  m.impl("_scaled_dot_product_fused_attention_overrideable_backward", TORCH_FN(attentionBackward));
+}
+
 } // namespace openreg::native
+
+namespace at::native {
+
+REGISTER_PRIVATEUSE1_DISPATCH(_fused_sdp_choice_stub, &openreg::native::chooseAttention)
+
+} // namespace at::native
