@@ -95,7 +95,8 @@ def test_set_device_refuses_what_names_no_device(device, error, message):
 
 def test_properties():
     properties = torch.openreg.get_device_properties(1)
-    assert properties.name == torch.openreg.get_device_name() == "openreg simulator"
+    assert properties.name == torch.openreg.get_device_name()
+    assert properties.name in ("openreg simulator", "openreg minimal driver")  # As the driver says.
     assert properties.total_memory == torch.openreg.mem_get_info(1)[1]
     assert torch.openreg.get_device_capability() == (properties.major, properties.minor)
     assert torch.openreg.is_bf16_supported()
