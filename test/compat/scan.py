@@ -64,7 +64,7 @@ def places():
     """The value of each name in the scanned modules, in their classes and in the loggers."""
     owners = {f"logging:{name}.": each for name, each in logging.root.manager.loggerDict.items()}
     for name, module in list(sys.modules.items()):
-        if package_of(name) in SCANNED and name != "torch.openreg":
+        if package_of(name) in SCANNED and name.split(".")[:2] != ["torch", "openreg"]:
             owners[f"{name}:"] = module
             for value in list(vars(module).values()):
                 if issubclass(type(value), type) and package_of(str(value.__module__)) in SCANNED:
