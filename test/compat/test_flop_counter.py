@@ -19,6 +19,7 @@ def count(function, backward):
     return counter.get_total_flops()
 
 
+@pytest.mark.needs("composed")
 @pytest.mark.parametrize("options", [{}, {"is_causal": True}, {"dropout_p": 0.5}], ids=str)
 @pytest.mark.parametrize(("backward", "products"), [(False, 2), (True, 7)])
 def test_attention_counts_as_cudas_fused_kernels_do(options, backward, products):
@@ -39,10 +40,17 @@ LAYERS = {
     "gru cell": (lambda: nn.GRUCell(8, 4), (3, 8)),
     "transformer": (lambda: nn.TransformerEncoderLayer(8, 2, 16), (5, 3, 8)),
 }
+RECURRENT = ("lstm", "gru", "lstm cell", "gru cell")
 
 
 @pytest.mark.parametrize("backward", [False, True])
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.needs("composed")) if name in RECURRENT else name
+        for name in LAYERS
+    ],
+)
 def test_a_layer_counts_as_on_the_cpu(name, backward):
     make, shape = LAYERS[name]
     layer, x = make(), torch.ones(shape)

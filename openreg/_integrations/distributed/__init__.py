@@ -21,6 +21,8 @@ def _create_backend(options: Any, backend_options: object) -> Any:
     gloo = dist.ProcessGroupGloo(
         options.store, options.group_rank, options.group_size, timeout=options.timeout
     )
+    # A rank that left at once would close its sockets while a slower one was still connecting.
+    gloo.barrier().wait()
     ranks = options.global_ranks_in_group
     name = f"the group of global ranks {ranks}" if ranks else "the default group"
     return distributed.make_backend(gloo, name, options.timeout)

@@ -18,7 +18,7 @@ HALF_ON_THE_DEVICE_ONLY = (
     "nn.MultiLabelMarginLoss",
     "nn.MultiMarginLoss",
 )
-ONLY_THE_CPU_REFUSES = "raised None, but the CPU raised NotImplementedError"
+ONLY_THE_CPU_REFUSES = ": raised None, but the CPU raised NotImplementedError"
 
 
 def module_dtypes(info):
@@ -44,6 +44,6 @@ def test_all_inputs_agree(info, dtype):
     found = compare(HARNESS, info, dtype)
     if info.name in HALF_ON_THE_DEVICE_ONLY and dtype in HALVES:
         assert found.differences, f"the CPU now takes {info.name} in {dtype}"
-        assert all(each.what.startswith(ONLY_THE_CPU_REFUSES) for each in found.differences)
+        assert all(ONLY_THE_CPU_REFUSES in each.text for each in found.differences)
         pytest.xfail("The CPU refuses this dtype. The device takes it, as CUDA does.")
     assert_agrees(found)
