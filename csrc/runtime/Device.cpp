@@ -18,6 +18,7 @@ enum class State : std::uint8_t { Cold, Ready, Forked };
 
 std::atomic<State> state{State::Cold};
 Settings settingsInForce;
+c10::DeviceIndex visibleCount = 0; ///< Final once the driver has started.
 
 // LITERALINCLUDE START: driver-init.
 C10_NOINLINE void initialize() {
@@ -30,6 +31,8 @@ C10_NOINLINE void initialize() {
     return;
   }
   settingsInForce = readSettings();
+  visibleCount = deviceCount();
+  TORCH_CHECK(visibleCount > 0, "No ", deviceAlias(), " GPUs are available");
   notifyAll(&Handler::beforeStart);
   int version = 0;
   check(orDriverGetVersion(&version));
@@ -40,7 +43,7 @@ C10_NOINLINE void initialize() {
   orDeviceProp first{};
   check(orGetDeviceProperties(&first, 0));
   detail::windowOffset = first.kernelOffset;
-  pthread_atfork(nullptr, nullptr, [] { state = State::Forked; });
+  pthread_atfork(nullptr, nullptr, markForked);
   notifyAll(&Handler::onStart);
   state = State::Ready;
 }
@@ -64,23 +67,27 @@ bool inBadFork() noexcept {
   return state.load(std::memory_order_acquire) == State::Forked;
 }
 
+void markForked() noexcept {
+  state = State::Forked;
+}
+
 const Settings& settings() {
   lazyInit();
   return settingsInForce;
 }
 
 c10::DeviceIndex deviceCount() {
-  static const auto count = [] {
-    int found = 0;
-    check(orGetDeviceCount(&found));
-    return static_cast<c10::DeviceIndex>(found);
-  }();
-  return count;
+  if (isInitialized() || (inBadFork() && visibleCount > 0)) {
+    return visibleCount;
+  }
+  int count = 0;
+  check(orGetDeviceCount(&count));
+  return static_cast<c10::DeviceIndex>(count - notifyAll(&Handler::hiddenDevices, count));
 }
 
 bool isAvailable() {
   int count = 0;
-  return orGetDeviceCount(&count) == orErrorInvalidSetting || count > 0;
+  return orGetDeviceCount(&count) == orErrorInvalidSetting || (count > 0 && deviceCount() > 0);
 }
 
 orDeviceProp deviceProperties(c10::DeviceIndex device) {
@@ -106,9 +113,13 @@ c10::DeviceIndex resolveDevice(int64_t device) {
   if (device == -1) {
     return currentDevice();
   }
-  TORCH_CHECK(
-      device >= 0 && device < deviceCount(), "openreg error: invalid device ordinal ", device,
-      ": the device count is ", static_cast<int>(deviceCount()), ". OPENREG_DEVICE_COUNT sets it.");
+  if (device < 0 || device >= deviceCount()) {
+    throwAcceleratorError(
+        101, // CUDA's code.
+        c10::str(
+            "invalid device ordinal ", device, ": the device count is ",
+            static_cast<int>(deviceCount()), ". OPENREG_DEVICE_COUNT sets it."));
+  }
   return static_cast<c10::DeviceIndex>(device);
 }
 

@@ -19,6 +19,7 @@ bool isInitialized() noexcept;
 
 /// Whether this process was forked from one that had initialized.
 bool inBadFork() noexcept;
+void markForked() noexcept;
 
 /// The settings in force. Initializes.
 const Settings& settings();

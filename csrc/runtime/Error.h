@@ -1,10 +1,17 @@
 /// Turns the driver's error codes into torch's exceptions.
 #pragma once
 
+#include <c10/core/Device.h>
 #include <c10/macros/Macros.h>
 #include <openreg.h>
 
 namespace openreg {
+
+// For messages, which libraries match and users search for.
+const char* deviceAlias();
+std::string nameOf(c10::Device device);
+
+[[noreturn]] void throwAcceleratorError(int code, const std::string& what);
 
 [[noreturn]] void throwDriverError(orError_t error);
 

@@ -6,10 +6,22 @@
 #include <vector>
 
 #include "runtime/Device.h"
+#include "runtime/Error.h"
 #include "runtime/Handler.h"
 
 namespace openreg {
 namespace {
+
+/// The current stream, if a handler may want to know of a call that does not start the driver.
+std::optional<Stream> watchedStream(c10::DeviceIndex device) {
+  return hasHandlers() && isInitialized() ? std::optional(currentStream(device)) : std::nullopt;
+}
+
+void announceHostCall(std::string_view op, c10::DeviceIndex device) {
+  if (const auto stream = watchedStream(device)) {
+    notifyAll(&Handler::beforeHostCall, op, *stream);
+  }
+}
 
 /// Kernels lock the engine and torch locks the wrapper, so each method takes the engine's lock.
 class GeneratorImpl final : public c10::GeneratorImpl {
@@ -31,6 +43,10 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
   void set_current_seed(uint64_t seed) override {
+    if (const auto stream = watchedStream(device().index());
+        stream && seed == current_seed() && notifyAll(&Handler::captureId, *stream) != 0) {
+      return; // As on CUDA, where each replay goes on from the last.
+    }
     checkMayChange();
     withEngine([&](auto& engine) { engine.set_current_seed(seed); });
   }
@@ -45,12 +61,19 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   }
 
   void set_state(const c10::TensorImpl& state) override {
-    checkMayChange();
-    withEngine([&](auto& engine) { engine.set_state(state); });
+    const auto stream = watchedStream(device().index());
+    if (!stream || !notifyAll(&Handler::onSetState, engine(), state, *stream)) {
+      checkMayChange();
+      withEngine([&](auto& engine) { engine.set_state(state); });
+    }
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    return withEngine([](auto& engine) { return engine.get_state(); });
+    auto state = withEngine([](auto& engine) { return engine.get_state(); });
+    if (const auto stream = watchedStream(device().index())) {
+      notifyAll(&Handler::onGetState, engine(), std::ref(*state), *stream);
+    }
+    return state;
   }
 
   /// These two share an engine instead of copying it, so a graph that captures a draw follows.
@@ -64,31 +87,23 @@ class GeneratorImpl final : public c10::GeneratorImpl {
     engine_ = std::move(shared);
   }
 
-  void set_offset(uint64_t /*offset*/) override {
-    rejectOffset();
+  void set_offset(uint64_t offset) override {
+    checkMayChange();
+    withEngine([&](auto& engine) { engine.set_offset(offset); });
   }
 
   uint64_t get_offset() const override {
-    rejectOffset();
+    return withEngine([](auto& engine) { return engine.get_offset(); });
   }
 
  private:
   /// Recorded operators draw when they are replayed, and would never see the change.
   void checkMayChange() const {
-    if (hasHandlers() && isInitialized()) {
-      const Stream stream = currentStream(device().index());
-      notifyAll(&Handler::beforeHostCall, "Setting a generator's seed or state", stream);
-    }
-  }
-
-  [[noreturn]] static void rejectOffset() {
-    C10_THROW_ERROR(
-        Error,
-        "An openreg generator has the CPU's algorithm, which has no offset. "
-        "Use get_state() and set_state().");
+    announceHostCall("Setting a generator's seed or state", device().index());
   }
 
   GeneratorImpl* clone_impl() const override {
+    announceHostCall("Cloning a generator", device().index());
     const auto copy = withEngine([](auto& engine) { return engine.clone(); });
     return new GeneratorImpl(device().index(), at::Generator(copy));
   }
@@ -97,18 +112,27 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   at::Generator engine_;
 };
 
+at::Generator generatorFor(c10::DeviceIndex device) {
+  auto offered = c10::intrusive_ptr<c10::GeneratorImpl>::reclaim(notifyAll(&Handler::newEngine));
+  return at::make_generator<GeneratorImpl>(
+      device, offered ? at::Generator(offered) : at::detail::createCPUGenerator());
+}
+
 } // namespace
 
 at::Generator newGenerator(c10::DeviceIndex device) {
-  return at::make_generator<GeneratorImpl>(resolveLazily(device), at::detail::createCPUGenerator());
+  announceHostCall("Making a generator", device);
+  return generatorFor(resolveLazily(device));
 }
 
 const at::Generator& defaultGenerator(c10::DeviceIndex device) {
   // Leaked, like all the runtime's state: other threads may outlive static destructors.
   static const auto& generators = *[] {
     auto all = std::make_unique<std::vector<at::Generator>>();
-    for (c10::DeviceIndex index = 0; index < deviceCount(); ++index) {
-      all->emplace_back(newGenerator(index)).seed();
+    int count = 0; // With hidden ones, which may yet be shown.
+    check(orGetDeviceCount(&count));
+    for (int index = 0; index < count; ++index) {
+      all->emplace_back(generatorFor(static_cast<c10::DeviceIndex>(index))).seed();
     }
     return all.release();
   }();
@@ -119,7 +143,7 @@ const at::Generator& defaultGenerator(c10::DeviceIndex device) {
 at::Generator engineOf(const std::optional<at::Generator>& given, c10::DeviceIndex device) {
   const at::Generator& generator = given && given->defined() ? *given : defaultGenerator(device);
   TORCH_CHECK(
-      generator.device().type() == kOpenReg, "Expected a '", kOpenReg,
+      generator.device().type() == kOpenReg, "Expected a '", nameOf(kOpenReg),
       "' device type for generator but found '", generator.device().type(), "'");
   return generator.get<GeneratorImpl>()->engine();
 }

@@ -162,6 +162,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   bool queryEvent(void* event) const override {
     notify(&Handler::beforeHostCall, "Event.query", handleOf(event));
+    notify(&Handler::beforeUnsafeCall, "Event.query");
     const bool done = event == nullptr || checkReady(orEventQuery(handleOf(event)));
     if (done) {
       notify(&Handler::onEventComplete, handleOf(event));

@@ -6,6 +6,7 @@
 /// the program: a wait that only the fallback needs is not reported.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <c10/util/ArrayRef.h>
 #include <c10/util/FunctionRef.h>
 
@@ -23,7 +24,7 @@ struct HostCall;
 class Staging;
 
 /// Called on the acting thread, with none of the runtime's locks held. Only `onLaunch`, `execute`,
-/// `onStart` and those whose names say "before" or "wait" may throw, which refuses the call.
+/// `intercept`, `onStart` and those whose names say "before" or "wait" may throw, to refuse a call.
 class Handler {
  public:
   /// Only an order, from the top down. Within a tier, the handler attached first comes first.
@@ -72,6 +73,13 @@ class Handler {
   virtual void beforeHostCall(std::string_view /*op*/, const Subject& /*subject*/) {}
   /// Before the host waits for a device.
   virtual void beforeSync(std::string_view /*op*/) {}
+  /// Before a call that does not wait, but that CUDA's capture modes restrict as if it did.
+  virtual void beforeUnsafeCall(std::string_view /*op*/) {}
+  /// The program reads a generator's state, or sets it unless a handler returns true.
+  virtual void onGetState(const at::Generator& /*engine*/, c10::TensorImpl&, const Stream&) {}
+  virtual bool onSetState(const at::Generator& /*engine*/, const c10::TensorImpl&, const Stream&) {
+    return false;
+  }
   // The host has learnt, by waiting or by asking, that work is complete.
   virtual void onEventComplete(orEvent_t /*event*/) {}
   virtual void onStreamComplete(const Stream& /*stream*/) {}
@@ -101,6 +109,26 @@ class Handler {
   /// A better way than copying for the fallback to reach device memory.
   virtual const Staging* staging() {
     return nullptr;
+  }
+  /// How many of the `count` devices the program must not see. Asked until the driver starts.
+  virtual int hiddenDevices(int /*count*/) {
+    return 0;
+  }
+  /// What messages call the device, if not by its own name.
+  virtual const char* alias() {
+    return nullptr;
+  }
+  /// An `at::CPUGeneratorImpl` for a new generator to draw from. The caller owns its reference.
+  virtual c10::GeneratorImpl* newEngine() {
+    return nullptr;
+  }
+  /// Whether `op` must leave its native kernel for `intercept`. Few kernels ask.
+  virtual bool claims(std::string_view /*op*/) {
+    return false;
+  }
+  /// Around a fallback call's `execute`, from the bottom handler up. May change its stack.
+  virtual void intercept(const HostCall& /*call*/, Next next) {
+    next();
   }
   /// Returns true if it has computed a fallback call, in the CPU kernel's place.
   virtual bool execute(const HostCall& /*call*/) {

@@ -1,5 +1,7 @@
 #include "runtime/HostSync.h"
 
+#include "runtime/Error.h"
+
 #include <atomic>
 
 #include "runtime/Launch.h"
@@ -35,9 +37,9 @@ void declareSync(std::string_view op) {
   }
   notify(&Handler::beforeSync, op);
   const SyncDebugMode mode = syncDebugMode();
-  TORCH_CHECK(mode != SyncDebugMode::Error, "called a synchronizing openreg operation: ", op);
+  TORCH_CHECK(mode != SyncDebugMode::Error, "called a synchronizing ", deviceAlias(), " operation: ", op);
   if (mode == SyncDebugMode::Warn) {
-    TORCH_WARN("called a synchronizing openreg operation: ", op);
+    TORCH_WARN("called a synchronizing ", deviceAlias(), " operation: ", op);
   }
   count.fetch_add(1, std::memory_order_relaxed);
 }

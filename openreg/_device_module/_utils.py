@@ -1,6 +1,7 @@
 """Helpers of the device module. torch looks for `_utils._get_device_index` by that name."""
 
 import operator
+import itertools
 from types import ModuleType
 from typing import Any
 
@@ -24,8 +25,10 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
         if allow_cpu and device.type == "cpu":
             return -1
         if device.type not in DEVICE_TYPES:
-            raise ValueError(f"Expected an openreg device, but got: {device}")
-    index = device.index if isinstance(device, torch.device) else device
+            name = "an openreg" if len(DEVICE_TYPES) == 1 else f"a {DEVICE_TYPES[-1]}"
+            raise ValueError(f"Expected {name} device, but got: {device}")
+    # A `torch.openreg.device` context has `idx`.
+    index = device.index if isinstance(device, torch.device) else getattr(device, "idx", device)
     if index is not None:
         return operator.index(index)
     if not optional:
@@ -52,3 +55,10 @@ def defined_in(*modules: ModuleType) -> list[Any]:
     homes = [module.__name__ for module in modules]
     values = [value for each in modules for name, value in vars(each).items() if name[0] != "_"]
     return [value for value in values if getattr(value, "__module__", None) in homes]
+
+
+_pools = itertools.count(1)
+
+
+def new_pool_id() -> tuple[int, int]:
+    return 0, next(_pools)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,18 +11,16 @@ import torch
 from openreg import _C, _device_module
 from openreg._device_module._devices import current_device, synchronize
 from openreg._device_module._streams import Stream, StreamContext, current_stream
-from openreg._device_module._utils import publish
+from openreg._device_module._utils import new_pool_id, publish
 from openreg._device_module.memory import empty_cache
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_handles = itertools.count(1)
-
 
 def graph_pool_handle() -> tuple[int, int]:
     """The id of a new memory pool, which several graphs can be given to share."""
-    return 0, next(_handles)
+    return new_pool_id()
 
 
 def is_current_stream_capturing() -> bool:

@@ -18,7 +18,8 @@ from codegen import torch_schemas
 TABLE = Path(__file__).parents[2] / "csrc" / "aten" / "rules" / "rules.yaml"
 
 _RULE_FIELDS = ("sync", "takes", "adapter", "host_results", "updates_statistics")
-_FIELDS = {"ops", "why", "devices", "refuses", "unless", "level", *_RULE_FIELDS}
+_FACTS = ("asserts", "capability", "missing", "nondeterministic", "tf32")
+_FIELDS = {"ops", "why", "devices", "refuses", "unless", "level", *_RULE_FIELDS, *_FACTS}
 
 
 @functools.cache
@@ -84,7 +85,7 @@ def _dtypes(names: list[str]) -> str:
 
 
 def source() -> str:
-    tables: dict[str, list[str]] = {"DeviceRow": [], "Refusal": [], "Rule": []}
+    tables: dict[str, list[str]] = {"DeviceRow": [], "Fact": [], "Refusal": [], "Rule": []}
     for (op, name), rule in device_rules().items():
         tables["DeviceRow"].append(f'"{op}", "{name}", DeviceRule::{rule}')
     merged: dict[str, dict[str, Any]] = {}
@@ -95,9 +96,13 @@ def source() -> str:
                 level = row.get("level", "device").title()
                 dtypes, unless = _dtypes(row["refuses"]), json.dumps(row.get("unless", ""))
                 tables["Refusal"].append(f"{name}, Level::{level}, {dtypes}, {unless}")
+            for field in sorted({*row} & {*_FACTS}):
+                text = " ".join(row[field]) if isinstance(row[field], list) else str(row[field])
+                tables["Fact"].append(f'{name}, "{field}", {json.dumps(text)}')
             for field in {*row} & {*_RULE_FIELDS}:
                 if merged.setdefault(name, {}).setdefault(field, row[field]) != row[field]:
                     raise ValueError(f"Two rows give {name} its `{field}`")
+    tables["Fact"].sort()
     for name, row in merged.items():
         flags = (json.dumps(row.get(field, False)) for field in _RULE_FIELDS[3:])
         tables["Rule"].append(

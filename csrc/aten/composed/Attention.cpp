@@ -6,28 +6,21 @@
 //
 // `scaled_dot_product_attention` asks a DispatchStub which backend to use, and calls the
 // overrideable operator if that is the answer.
+#include "aten/composed/Attention.h"
+
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
-#include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
-#include <ATen/ops/_softmax_backward_data.h>
-#include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/ones.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <torch/library.h>
 
-#include <cmath>
-#include <cstring>
-#include <limits>
-#include <mutex>
 
-#include "runtime/Generator.h"
+#include "aten/composed/AttentionMath.h"
 #include "runtime/Launch.h"
 
 namespace openreg::native {
@@ -36,7 +29,6 @@ namespace {
 using at::Tensor;
 
 constexpr int64_t kRank = 4;
-constexpr int64_t kHeads = 1;
 
 /// Why the fused operator cannot take these tensors, or null. Sizes may be symbolic.
 const char* obstacle(const Tensor& query, const Tensor& key, const Tensor& value, bool grouped) {
@@ -92,94 +84,92 @@ std::optional<Tensor> ifDefined(const Tensor& tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
-/// Attention up to the softmax, spelled out in the precision and the order of core's math
-/// backend, which is what the CPU runs when flash cannot.
-struct Weights {
-  Weights(
-      const Tensor& rawQuery,
-      const Tensor& rawKey,
-      const Tensor& rawValue,
-      const Tensor& bias,
-      bool causal,
-      std::optional<double> scale) {
-    const c10::ScalarType dtype = c10::promoteTypes(rawQuery.scalar_type(), c10::kFloat);
-    const auto perQueryHead = [&](const Tensor& tensor) {
-      const int64_t group = rawQuery.size(kHeads) / tensor.size(kHeads);
-      return group == 1 ? tensor.to(dtype) : tensor.to(dtype).repeat_interleave(group, kHeads);
-    };
-    // Each factor takes half of the scale, so that their product cannot overflow first.
-    const double full = scale.value_or(1 / std::sqrt(static_cast<double>(rawQuery.size(-1))));
-    keyScale = std::sqrt(std::abs(full));
-    queryScale = std::copysign(keyScale, full);
-    query = rawQuery.to(dtype).mul(queryScale);
-    key = perQueryHead(rawKey).mul(keyScale);
-    value = perQueryHead(rawValue);
+template <typename Signature>
+c10::TypedOperatorHandle<Signature> mathOperator(const char* name) {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
+}
 
-    scores = query.matmul(key.mT());
-    if (bias.defined()) {
-      scores.add_(bias);
-    }
-    if (causal) {
-      const Tensor all =
-          at::ones({query.size(-2), key.size(-2)}, query.options().dtype(c10::kBool));
-      scores.masked_fill_(all.triu(1), -std::numeric_limits<double>::infinity());
-    }
-    probabilities = at::_safe_softmax(scores, -1);
+/// Returns the output, logsumexp, two fields for packed sequences, the two lengths, two fields of
+/// random state, and a debug mask.
+std::tuple<Tensor, Tensor, Tensor, Tensor, c10::SymInt, c10::SymInt, Tensor, Tensor, Tensor>
+attention(
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const std::optional<Tensor>& maybeBias,
+    double dropout,
+    bool causal,
+    bool returnDebugMask,
+    std::optional<double> scale) {
+  const char* reason = obstacle(query, key, value, /*grouped=*/true);
+  TORCH_CHECK(reason == nullptr, "In openreg's fused attention, ", reason, ".");
+  TORCH_CHECK(
+      dropout >= 0 && dropout <= 1, "dropout probability has to be between 0 and 1, but got ",
+      dropout);
+  const Tensor bias = maybeBias.value_or(Tensor());
+  TORCH_CHECK(
+      !bias.defined() || maskFits(bias, query, key), "The attention bias of shape ", bias.sizes(),
+      " does not broadcast to (batch, heads, queries, keys).");
+
+  Tensor output;
+  Tensor logsumexp;
+  Tensor debugMask;
+  // Backward repeats the draw from the generator's state, which takes the place of a Philox seed.
+  Tensor randomState = hostZero();
+  if (flashServes(query, key, value, bias, dropout) && !returnDebugMask) {
+    std::tie(output, logsumexp) = at::_scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, dropout, causal, ifDefined(bias), scale);
+  } else {
+    static const auto math = mathOperator<AttentionMath>("openreg::_attention_math");
+    const auto [result, sums, state, weights] = math.call(
+        query, key, value, ifDefined(bias), dropout, causal, returnDebugMask, scale, std::nullopt);
+    output = result;
+    logsumexp = sums;
+    randomState = dropout > 0 ? state : randomState;
+    debugMask = returnDebugMask ? weights : Tensor();
+  }
+  return {output,       logsumexp,   Tensor(),   Tensor(), query.size(-2),
+          key.size(-2), randomState, hostZero(), debugMask};
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> attentionBackward(
+    const Tensor& gradOutput,
+    const Tensor& query,
+    const Tensor& key,
+    const Tensor& value,
+    const Tensor& bias,
+    std::array<bool, 4> wanted,
+    const Tensor& output,
+    const Tensor& logsumexp,
+    const Tensor& /*packedQueries*/,
+    const Tensor& /*packedKeys*/,
+    int64_t /*queryLength*/,
+    int64_t /*keyLength*/,
+    double dropout,
+    bool causal,
+    const Tensor& randomState,
+    const Tensor& /*randomOffset*/,
+    std::optional<double> scale) {
+  if (!gradOutput.defined()) {
+    return {};
+  }
+  const bool wantsBias = wanted[3] && bias.defined();
+  if (flashServes(query, key, value, bias, dropout) && !wantsBias) {
+    return std::tuple_cat(
+        at::_scaled_dot_product_flash_attention_for_cpu_backward(
+            gradOutput, query, key, value, output, logsumexp, 0, causal, ifDefined(bias), scale),
+        std::tuple(Tensor()));
   }
 
-  /// From the largest probability, which spares a second pass of exp. Like flash, it gives 0 for
-  /// a row that is masked out.
-  Tensor logsumexp() const {
-    const Tensor largest = probabilities.amax(-1);
-    return scores.amax(-1).sub_(largest.log()).masked_fill_(largest.eq(0), 0);
-  }
-
-  double queryScale;
-  double keyScale;
-  Tensor query;
-  Tensor key;
-  Tensor value;
-  Tensor scores;
-  Tensor probabilities;
-};
-
-/// The factors that dropout multiplies by, drawn as the CPU draws them.
-Tensor drawNoise(const Tensor& like, double dropout, const at::Generator& generator) {
-  Tensor noise = at::empty_like(like);
-  return dropout == 1 ? noise.zero_() : noise.bernoulli_(1 - dropout, generator).div_(1 - dropout);
+  static const auto math = mathOperator<AttentionMathBackward>("openreg::_attention_math_backward");
+  const auto [gradQuery, gradKey, gradValue, gradBias] = math.call(
+      gradOutput, query, key, value, ifDefined(bias), dropout, causal, wantsBias, scale,
+      dropout > 0 ? std::optional(randomState) : std::nullopt);
+  return {gradQuery, gradKey, gradValue, wantsBias ? gradBias : Tensor()};
 }
 
-at::Generator generatorAt(const Tensor& state, c10::Device device) {
-  at::Generator generator = newGenerator(device.index());
-  generator.set_state(state.cpu());
-  return generator;
-}
+} // namespace
 
-/// Draws from the default generator, and sets `state` to what that started from. No lock is held
-/// across the draw, so it is done again if another thread has drawn meanwhile.
-Tensor drawRepeatableNoise(const Tensor& like, double dropout, Tensor& state) {
-  at::Generator engine = engineOf(std::nullopt, like.device().index());
-  while (true) {
-    state = defaultGenerator(like.device().index()).get_state();
-    const at::Generator replica = generatorAt(state, like.device());
-    Tensor noise = drawNoise(like, dropout, replica);
-    const std::scoped_lock lock(engine.mutex());
-    if (std::memcmp(engine.get_state().const_data_ptr(), state.const_data_ptr(), state.nbytes()) ==
-        0) {
-      engine.set_state(replica.get_state());
-      return noise;
-    }
-  }
-}
-
-/// Adds up the gradients of the query heads that shared a head of `input`.
-Tensor sumGroups(const Tensor& grad, const Tensor& input) {
-  const int64_t heads = input.size(kHeads);
-  return (grad.size(kHeads) == heads ? grad : grad.unflatten(kHeads, {heads, -1}).sum(kHeads + 1))
-      .to(input.scalar_type());
-}
-
-/// An `at::SDPBackend`.
 int64_t chooseAttention(
     const Tensor& query,
     const Tensor& key,
@@ -222,99 +212,6 @@ int64_t chooseAttention(
       reason, ".");
   return static_cast<int64_t>(at::SDPBackend::math);
 }
-
-/// Returns the output, logsumexp, two fields for packed sequences, the two lengths, two fields of
-/// random state, and a debug mask.
-std::tuple<Tensor, Tensor, Tensor, Tensor, c10::SymInt, c10::SymInt, Tensor, Tensor, Tensor>
-attention(
-    const Tensor& query,
-    const Tensor& key,
-    const Tensor& value,
-    const std::optional<Tensor>& maybeBias,
-    double dropout,
-    bool causal,
-    bool returnDebugMask,
-    std::optional<double> scale) {
-  const char* reason = obstacle(query, key, value, /*grouped=*/true);
-  TORCH_CHECK(reason == nullptr, "In openreg's fused attention, ", reason, ".");
-  TORCH_CHECK(
-      dropout >= 0 && dropout <= 1, "dropout probability has to be between 0 and 1, but got ",
-      dropout);
-  const Tensor bias = maybeBias.value_or(Tensor());
-  TORCH_CHECK(
-      !bias.defined() || maskFits(bias, query, key), "The attention bias of shape ", bias.sizes(),
-      " does not broadcast to (batch, heads, queries, keys).");
-
-  Tensor output;
-  Tensor logsumexp;
-  Tensor debugMask;
-  // Backward repeats the draw from the generator's state, which takes the place of a Philox seed.
-  Tensor randomState = hostZero();
-  if (flashServes(query, key, value, bias, dropout) && !returnDebugMask) {
-    std::tie(output, logsumexp) = at::_scaled_dot_product_flash_attention_for_cpu(
-        query, key, value, dropout, causal, ifDefined(bias), scale);
-  } else {
-    const Weights weights(query, key, value, bias, causal, scale);
-    logsumexp = weights.logsumexp();
-    Tensor kept = weights.probabilities;
-    if (dropout > 0) {
-      kept.mul_(drawRepeatableNoise(kept, dropout, randomState));
-    }
-    output = kept.matmul(weights.value).to(query.scalar_type());
-    debugMask = returnDebugMask ? kept.to(query.scalar_type()) : Tensor();
-  }
-  return {output,       logsumexp,   Tensor(),   Tensor(), query.size(-2),
-          key.size(-2), randomState, hostZero(), debugMask};
-}
-
-std::tuple<Tensor, Tensor, Tensor, Tensor> attentionBackward(
-    const Tensor& gradOutput,
-    const Tensor& query,
-    const Tensor& key,
-    const Tensor& value,
-    const Tensor& bias,
-    std::array<bool, 4> wanted,
-    const Tensor& output,
-    const Tensor& logsumexp,
-    const Tensor& /*packedQueries*/,
-    const Tensor& /*packedKeys*/,
-    int64_t /*queryLength*/,
-    int64_t /*keyLength*/,
-    double dropout,
-    bool causal,
-    const Tensor& randomState,
-    const Tensor& /*randomOffset*/,
-    std::optional<double> scale) {
-  if (!gradOutput.defined()) {
-    return {};
-  }
-  const bool wantsBias = wanted[3] && bias.defined();
-  if (flashServes(query, key, value, bias, dropout) && !wantsBias) {
-    return std::tuple_cat(
-        at::_scaled_dot_product_flash_attention_for_cpu_backward(
-            gradOutput, query, key, value, output, logsumexp, 0, causal, ifDefined(bias), scale),
-        std::tuple(Tensor()));
-  }
-
-  const Weights weights(query, key, value, bias, causal, scale);
-  const Tensor grad = gradOutput.to(weights.value.scalar_type());
-  Tensor kept = weights.probabilities;
-  Tensor gradProbabilities = grad.matmul(weights.value.mT());
-  if (dropout > 0) {
-    Tensor noise = drawNoise(kept, dropout, generatorAt(randomState, query.device()));
-    gradProbabilities.mul_(noise);
-    kept = noise.mul_(kept);
-  }
-  const Tensor gradScores =
-      at::_softmax_backward_data(gradProbabilities, weights.probabilities, -1, grad.scalar_type());
-  return {
-      gradScores.matmul(weights.key).mul_(weights.queryScale).to(query.scalar_type()),
-      sumGroups(weights.query.mT().matmul(gradScores).mT().mul(weights.keyScale), key),
-      sumGroups(kept.mT().matmul(grad), value),
-      wantsBias ? at::sum_to(gradScores, bias.sizes()).to(bias.scalar_type()) : Tensor()};
-}
-
-} // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_fused_sdp_choice", TORCH_FN(chooseAttention));

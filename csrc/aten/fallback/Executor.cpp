@@ -3,6 +3,17 @@
 #include "runtime/Handler.h"
 
 namespace openreg {
+namespace {
+
+void interceptThenExecute(c10::ArrayRef<Handler*> rest, const HostCall& call) {
+  if (!rest.empty()) {
+    rest.back()->intercept(call, [&] { interceptThenExecute(rest.slice(0, rest.size() - 1), call); });
+  } else if (!notifyAll(&Handler::execute, call)) {
+    executeInline(call);
+  }
+}
+
+} // namespace
 
 void executeInline(const HostCall& call) {
   using c10::DispatchKey;
@@ -19,9 +30,7 @@ void executeInline(const HostCall& call) {
 }
 
 void execute(const HostCall& call) {
-  if (!notifyAll(&Handler::execute, call)) {
-    executeInline(call);
-  }
+  interceptThenExecute(handlers(), call);
 }
 
 } // namespace openreg

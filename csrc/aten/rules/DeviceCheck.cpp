@@ -1,5 +1,7 @@
 #include "aten/rules/DeviceCheck.h"
 
+#include "runtime/Error.h"
+
 #include <utility>
 
 namespace openreg {
@@ -44,8 +46,8 @@ void DeviceCheck::throwMismatch(std::string_view argument, c10::Device device) c
       Error,
       c10::str(
           "Expected all tensors to be on the same device, but found at least two devices, ",
-          device_.value_or(device), " and ", device, "! In ", op_, ", argument '", argument,
-          "' is on ", device, ", while '", first_, "' is on ", device_.value_or(device), "."));
+          nameOf(device_.value_or(device)), " and ", nameOf(device), "! In ", op_, ", argument '", argument,
+          "' is on ", nameOf(device), ", while '", first_, "' is on ", nameOf(device_.value_or(device)), "."));
 }
 
 } // namespace openreg

@@ -43,7 +43,7 @@ constexpr DtypeSet setOf(Dtypes... dtypes) {
   return ((1ULL << static_cast<int>(dtypes)) | ... | 0ULL);
 }
 
-#include "generated/Rules.inc" // kRules, kDeviceRows and kRefusals.
+#include "generated/Rules.inc" // kRules, kDeviceRows, kFacts and kRefusals.
 
 /// A row stands for every overload, and for the in-place form.
 std::string_view rootName(const c10::OperatorName& op) {
@@ -67,11 +67,17 @@ struct PrologueKernel final : c10::OperatorKernel {
 Rule ruleFor(const c10::OperatorHandle& op) {
   const auto* const row = std::ranges::find(kRules, rootName(op.operator_name()), &Rule::op);
   Rule rule = row == kRules.end() ? Rule() : *row;
+  rule.facts = std::ranges::equal_range(kFacts, rootName(op.operator_name()), {}, &Fact::op);
   if (rule.sync == SyncRule::Never &&
       (op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output))) {
     rule.sync = SyncRule::Always;
   }
   return rule;
+}
+
+std::string_view Rule::fact(std::string_view field) const {
+  const auto found = std::ranges::find(facts, field, &Fact::field);
+  return found == facts.end() ? "" : found->text;
 }
 
 DeviceRule deviceRule(std::string_view op, std::string_view argument) {

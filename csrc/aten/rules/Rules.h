@@ -27,6 +27,13 @@ enum class SyncRule : std::uint8_t {
   ReadsValue, ///< If the last argument, a fill value, is on a device.
 };
 
+/// A field that only the simulator reads, as text. Spaces join a list's items.
+struct Fact {
+  std::string_view op;
+  std::string_view field;
+  std::string_view text;
+};
+
 /// All that the table says of one operator, apart from refusals and devices. `rules.yaml` explains
 /// the fields.
 struct Rule {
@@ -36,6 +43,10 @@ struct Rule {
   std::string_view adapter;
   bool hostResults = false;
   bool updatesStatistics = false;
+  std::span<const Fact> facts;
+
+  /// Empty if the operator lacks the field.
+  std::string_view fact(std::string_view field) const;
 };
 
 Rule ruleFor(const c10::OperatorHandle& op);

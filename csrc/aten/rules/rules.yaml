@@ -9,6 +9,12 @@
 #   adapter: name                    the same by a function of csrc/aten/composed/CudaDtypes.cpp
 #   host_results: true               the results are CPU tensors
 #   updates_statistics: true         it writes its `running_*` arguments, unknown to its schema
+#   asserts: text|text               in CUDA mode, an error with such a text is a device-side assert
+#   nondeterministic: always         in CUDA mode, or [argument, values] for when; a tensor's value
+#                                    is its dtype
+#   missing: true                    in CUDA mode, it has no kernel
+#   tf32: [arguments]                on a card, these factors are rounded where torch's flags allow
+#   capability: 89                   a card older than this, 8.9, refuses it
 
 - ops: [lerp]
   devices: {self: Same, end: Same, weight: CpuScalar}
@@ -97,3 +103,53 @@
   refuses: [float32, float64]
   level: cuda
   why: *cpu_only
+
+- {ops: [bmm, mm], tf32: [self, mat2], why: &cublas cuBLAS runs them on tensor cores.}
+- {ops: [_addmm_activation, addmm], tf32: [mat1, mat2], why: *cublas}
+- {ops: [addbmm, baddbmm], tf32: [batch1, batch2], why: *cublas}
+- {ops: [_convolution, convolution], tf32: [input, weight], why: &cudnn So does cuDNN.}
+- {ops: [convolution_backward], tf32: [grad_output, input, weight], why: *cudnn}
+- {ops: [_scaled_mm, _scaled_mm_v2], capability: 89, why: Older tensor cores have no float8.}
+
+- ops: [_index_put_impl, embedding, gather, index, index_add, index_copy, index_fill, index_reduce,
+        index_select, put, scatter, scatter_add, scatter_reduce, take]
+  asserts: is out of bounds for dimension|index out of range|out of DATA bounds|tried to access index
+  why: &in_kernel Only the kernel sees the values.
+- ops: [multi_margin_loss, nll_loss2d_forward, nll_loss_forward]
+  asserts: is out of bounds.|target out of range
+  why: *in_kernel
+- ops: [_embedding_bag, _embedding_bag_forward_only]
+  asserts: Expected idx >= 0|is not in the valid range
+  why: *in_kernel
+- {ops: [binary_cross_entropy], asserts: should be between 0 and 1, why: *in_kernel}
+- {ops: [multinomial], asserts: probability tensor contains|invalid multinomial, why: *in_kernel}
+- {ops: [bernoulli], asserts: p_in >= 0, why: *in_kernel}
+- {ops: [poisson], asserts: invalid Poisson rate, why: *in_kernel}
+- {ops: [masked_scatter], asserts: Number of elements of source, why: *in_kernel}
+- {ops: [max_unpool2d, max_unpool3d], asserts: invalid max index, why: *in_kernel}
+- {ops: [_assert_async], asserts: "|", why: Its text is the caller's.}
+
+- ops: [_adaptive_avg_pool2d_backward, _adaptive_avg_pool3d_backward,
+        _upsample_bicubic2d_aa_backward, _upsample_bilinear2d_aa_backward,
+        adaptive_max_pool2d_backward, avg_pool3d_backward, fractional_max_pool2d_backward,
+        fractional_max_pool3d_backward, grid_sampler_2d_backward, grid_sampler_3d_backward,
+        index_reduce, put, reflection_pad1d_backward, reflection_pad3d_backward,
+        replication_pad1d_backward, replication_pad2d_backward, replication_pad3d_backward,
+        upsample_bicubic2d_backward, upsample_linear1d_backward, upsample_trilinear3d_backward]
+  nondeterministic: always
+  why: &atomics CUDA's kernel adds with atomics. torch.nn.functional avoids some of these itself.
+- {ops: [bincount], nondeterministic: [weights, Float, Double, Half, Int, Long], why: *atomics}
+- ops: [histc]
+  nondeterministic: [self, Float]
+  why: The same. Doubles are let through, since the adapter counts integers as doubles.
+- {ops: [nll_loss2d_forward], nondeterministic: [reduction, "1", "2"], why: *atomics}
+- {ops: [scatter, scatter_reduce], nondeterministic: [reduce, multiply, prod], why: *atomics}
+- ops: [_embedding_bag_backward, _embedding_bag_dense_backward]
+  nondeterministic: [mode, "2"]
+  why: *atomics
+
+- ops: [_add_relu, _convert_weight_to_int4pack_for_cpu, _dyn_quant_matmul_4bit,
+        _dyn_quant_pack_4bit_weight, _spdiags, _upsample_lanczos2d_aa,
+        _upsample_lanczos2d_aa_backward, _weight_int4pack_mm_for_cpu, quantized_gru, quantized_lstm]
+  missing: true
+  why: The dispatcher has a kernel for the CPU, and none for CUDA.

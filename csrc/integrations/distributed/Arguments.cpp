@@ -3,6 +3,7 @@
 #include <ATen/native/Resize.h>
 
 #include "aten/fallback/Layouts.h"
+#include "runtime/Error.h"
 
 namespace openreg::distributed {
 
@@ -29,7 +30,7 @@ void checkSameDevice(std::string_view op, const at::Tensor& tensor, const at::Te
   TORCH_CHECK(
       tensor.device() == model.device(),
       "Expected all tensors to be on the same device, but found at least two devices, ",
-      model.device(), " and ", tensor.device(), "! (in ", op, ")");
+      nameOf(model.device()), " and ", nameOf(tensor.device()), "! (in ", op, ")");
 }
 
 void checkLike(std::string_view op, const at::Tensor& tensor, const at::Tensor& model) {

@@ -133,6 +133,18 @@ void BlockCache::unroute(const Stream& stream) {
   routes_.erase(stream.unwrap().id());
 }
 
+std::optional<c10::MempoolId_t> BlockCache::routeThread(std::optional<c10::MempoolId_t> pool) {
+  const auto previous = threadRoutes_.extract(std::this_thread::get_id());
+  if (pool) {
+    threadRoutes_.emplace(std::this_thread::get_id(), *pool);
+  }
+  return previous ? std::optional(previous.mapped()) : std::nullopt;
+}
+
+int64_t BlockCache::usersOf(c10::MempoolId_t pool) const {
+  return privatePools_.contains(pool) ? privatePools_.at(pool).users : 0;
+}
+
 void BlockCache::retainPool(c10::MempoolId_t pool) {
   privatePools_[pool].users++;
 }
@@ -152,10 +164,13 @@ void BlockCache::forEachBlock(c10::function_ref<void(const Block&)> visit) const
 BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const bool small = size <= kLargestSmallBlock;
   const c10::StreamId id = stream.unwrap().id();
-  const auto route = routes_.find(id);
-  const bool routed = route != routes_.end();
-  Pools& pools = routed ? privatePools_.at(route->second).pools : pools_;
-  const PoolOwner owner{this, id, routed ? route->second : c10::MempoolId_t()};
+  const c10::MempoolId_t* route = routes_.contains(id) ? &routes_[id] : nullptr;
+  if (route == nullptr && !threadRoutes_.empty()) {
+    const auto found = threadRoutes_.find(std::this_thread::get_id());
+    route = found != threadRoutes_.end() ? &found->second : nullptr;
+  }
+  Pools& pools = route != nullptr ? privatePools_.at(*route).pools : pools_;
+  const PoolOwner owner{this, id, route != nullptr ? *route : c10::MempoolId_t()};
   return pools.try_emplace({id, small}, owner, small, stats_).first->second;
 }
 
@@ -213,7 +228,8 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
   C10_THROW_ERROR(
       OutOfMemoryError,
       c10::str(
-          "openreg out of memory. Tried to allocate ", format_size(size), ". Device ",
+          deviceAlias(), " out of memory. Tried to allocate ", format_size(size),
+          notifyAll(&Handler::alias) != nullptr ? ". GPU " : ". Device ",
           static_cast<int>(device_), " has a total capacity of ", format_size(capacity),
           " of which ", format_size(available), " is free",
           fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",

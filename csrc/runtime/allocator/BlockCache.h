@@ -16,6 +16,7 @@
 
 #include <list>
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "runtime/Event.h"
@@ -45,10 +46,13 @@ class BlockCache {
   /// Makes `stream` allocate from the private `pool`, which has been retained, until `unroute`.
   void route(const Stream& stream, c10::MempoolId_t pool);
   void unroute(const Stream& stream);
+  /// The same for this thread, on streams that have no route. Returns the pool that it replaces.
+  std::optional<c10::MempoolId_t> routeThread(std::optional<c10::MempoolId_t> pool);
 
   /// `emptyCache` spares a private pool until it has been released as often as retained.
   void retainPool(c10::MempoolId_t pool);
   void releasePool(c10::MempoolId_t pool);
+  int64_t usersOf(c10::MempoolId_t pool) const;
 
   /// Free ones too, in order of address.
   void forEachBlock(c10::function_ref<void(const Block&)> visit) const;
@@ -91,6 +95,7 @@ class BlockCache {
   Pools pools_;
   std::map<c10::MempoolId_t, PrivatePool> privatePools_;
   std::map<c10::StreamId, c10::MempoolId_t> routes_;
+  std::map<std::thread::id, c10::MempoolId_t> threadRoutes_;
   std::map<char*, Block*> segments_; ///< The first block of each.
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;

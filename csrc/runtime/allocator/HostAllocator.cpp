@@ -20,6 +20,10 @@ struct PinnedCache final : at::CachingHostAllocatorImpl<c10::Stream, Event> {
 
  private:
   void allocate_host_memory(size_t size, void** pointer) override {
+    // torch lifts a capture's restrictions for the thread that is capturing, and for no other.
+    if (hasHandlers() && notifyAll(&Handler::captureId, currentStream()) == 0) {
+      notifyAll(&Handler::beforeUnsafeCall, "Pinning new memory");
+    }
     check(orMallocHost(pointer, size));
   }
 
@@ -51,7 +55,7 @@ struct PinnedAllocator final : at::CachingHostAllocatorInterface<PinnedCache, re
     lazyInit();
     // The cache rounds up to a power of two, and has no list for the largest.
     TORCH_CHECK_WITH(
-        OutOfMemoryError, size <= (size_t{1} << 62U), "openreg out of memory. Tried to pin ", size,
+        OutOfMemoryError, size <= (size_t{1} << 62U), deviceAlias(), " out of memory. Tried to pin ", size,
         " bytes.");
     return CachingHostAllocatorInterface::allocate(size);
   }

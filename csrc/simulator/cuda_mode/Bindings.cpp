@@ -1,13 +1,26 @@
 // What `openreg/_simulator/cuda_mode/` needs from C++.
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/device_lazy_init.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "python/Bindings.h"
+#include "runtime/Device.h"
+#include "runtime/Error.h"
+#include "simulator/cuda_mode/Attention.h"
 #include "simulator/cuda_mode/Builtins.h"
+#include "simulator/cuda_mode/CudaHandler.h"
+#include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/cuda_mode/Dispatch.h"
 
 namespace openreg {
 namespace {
+
+int machineDeviceCount() {
+  int count = 0;
+  check(orGetDeviceCount(&count));
+  return count;
+}
 
 void bindCudaMode(py::module_& m) {
   using namespace cuda_mode;
@@ -19,6 +32,20 @@ void bindCudaMode(py::module_& m) {
   m.def("rewrite_arguments", rewriteArguments);
   m.def("report_cuda", reportCuda);
   m.def("exchange_reports_truth", exchangeReportsTruth);
+  m.def("revive", revive);
+  m.def("set_locator", setLocator);
+  m.def("mark_forked", markForked);
+  m.def("ignore_empty_visibility", ignoreEmptyVisibility);
+  m.def("machine_device_count", machineDeviceCount);
+  m.def("visible_devices", [] { return visibleDevices(machineDeviceCount()); });
+  m.def(
+      "attention_obstacle",
+      [](int backend, const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+         const std::optional<at::Tensor>& mask, double dropout, bool causal, bool grouped) {
+        return obstacleTo(
+            static_cast<at::SDPBackend>(backend),
+            {query, key, value, mask, dropout, causal, grouped});
+      });
   m.def("require_cuda_init", [] { torch::utils::set_requires_device_init(c10::kCUDA, true); });
 }
 

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "simulator/cuda_mode/Attention.h"
+#include "simulator/cuda_mode/CudaHandler.h"
+#include "simulator/cuda_mode/Cudnn.h"
+
 namespace openreg::cuda_mode {
 namespace {
 
@@ -55,6 +59,10 @@ Registrations overrideDispatch() {
       redirectDevice(*op, registrations);
     }
   }
+  chooseAttentionAsCuda(registrations);
+  restrictRecurrentLayers(registrations);
+  attach(cudaHandler());
+  registrations.emplace_back([] { detach(cudaHandler()); });
   return registrations;
 }
 

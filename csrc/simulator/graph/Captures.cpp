@@ -6,6 +6,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "runtime/Error.h"
 #include "runtime/Handler.h"
 #include "runtime/Pointers.h"
 #include "runtime/allocator/Caches.h"
@@ -37,7 +38,7 @@ struct Capture {
   [[noreturn]] void refuse(std::string_view op, std::string_view why = "") {
     spoil(
         c10::str(
-            "openreg error: operation not permitted when stream is capturing. ", op,
+            deviceAlias(), " error: operation not permitted when stream is capturing. ", op,
             " cannot be part of a graph", why, ". Do it before or after the capture."));
   }
 };
@@ -69,7 +70,7 @@ class Captures final : public Handler {
       caches().with(stream.deviceIndex(), [on = stream](BlockCache& cache) { cache.unroute(on); });
       if (reached[stream.handle()] < progress[stream.handle()] && capture.result.failure.empty()) {
         capture.result.failure = c10::str(
-            "openreg error: capturing stream has unjoined work. It has to wait for stream ",
+            deviceAlias(), " error: capturing stream has unjoined work. It has to wait for stream ",
             stream.unwrap().id(), " before the capture ends.");
       }
     }
@@ -155,19 +156,29 @@ class Captures final : public Handler {
       if (capture.streams.contains(current)) {
         capture.refuse(op, ", because the host has to wait for its result");
       }
-      if (capture.mode != at::GraphCaptureMode::Relaxed &&
-          (capture.mode != at::GraphCaptureMode::ThreadLocal ||
-           capture.thread == std::this_thread::get_id())) {
-        capture.spoil(
-            c10::str(
-                "openreg error: operation not permitted when stream is capturing. ", op,
-                " waits for a device while another stream captures a graph. "
-                "capture_error_mode=\"relaxed\" allows that."));
-      }
+      checkMode(capture, c10::str(op, " waits for a device while another stream captures a graph"));
+    }
+  }
+
+  void beforeUnsafeCall(std::string_view op) override {
+    const std::scoped_lock lock(mutex_);
+    for (auto& [id, capture] : all_) {
+      checkMode(capture, c10::str(op, " is unsafe while a graph is being captured"));
     }
   }
 
  private:
+  static void checkMode(Capture& capture, const std::string& offence) {
+    if (capture.mode != at::GraphCaptureMode::Relaxed &&
+        (capture.mode != at::GraphCaptureMode::ThreadLocal ||
+         capture.thread == std::this_thread::get_id())) {
+      capture.spoil(
+          c10::str(
+              deviceAlias(), " error: operation not permitted when stream is capturing. ", offence,
+              ". capture_error_mode=\"relaxed\" allows that."));
+    }
+  }
+
   Capture* find(const Stream& stream) {
     const auto found = std::ranges::find_if(
         all_, [&](const auto& entry) { return entry.second.streams.contains(stream); });
@@ -202,7 +213,7 @@ class Captures final : public Handler {
     Capture* const own = find(waiter);
     if (own != nullptr && own != source) {
       own->spoil(
-          "openreg error: dependency created on uncaptured work in another stream. A capturing "
+          std::string(deviceAlias()) + " error: dependency created on uncaptured work in another stream. A capturing "
           "stream can wait only for work in its own capture.");
     }
     if (source == nullptr) {
@@ -212,7 +223,7 @@ class Captures final : public Handler {
       if (waiter.deviceIndex() != source->origin.deviceIndex() ||
           waiter == defaultStream(waiter.deviceIndex())) {
         source->spoil(
-            "openreg error: operation would make a default stream, or a stream of another device, "
+            std::string(deviceAlias()) + " error: operation would make a default stream, or a stream of another device, "
             "depend on a capturing stream. For a backward pass, warm up on a side stream.");
       }
       join(*source, waiter);

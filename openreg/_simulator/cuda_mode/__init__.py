@@ -19,8 +19,9 @@ INHERITED = "_OPENREG_AS_CUDA"
 
 # In the order in which they are installed.
 _MODULES = (
-    *("devices", "tensors", "namespace", "profiling"),
-    *("sharing", "parallel", "distributed", "tracing", "foreign"),
+    *("devices", "tensors", "namespace", "properties", "processes", "pools", "driver"),
+    *("backends", "autocast", "failures", "monitoring", "profiling"),
+    *("sharing", "parallel", "distributed", "nccl", "tracing", "compiled_graphs", "foreign"),
 )
 
 _lock = threading.Lock()

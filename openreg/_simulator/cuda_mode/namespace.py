@@ -2,19 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
-from torch.types import Device
 
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
-from openreg._device_module._utils import resolve
 from openreg._simulator.cuda_mode.patches import Patches
-
-# Libraries compare this with 8.0 to learn whether bfloat16 and fused attention work.
-_CAPABILITY = (8, 0)
 
 # torch's own versions work, being written in terms of what is replaced.
 _KEPT = {
@@ -32,22 +26,6 @@ _RENAMED = {"Graph": "CUDAGraph"}
 _HISTORY = ("_dump_snapshot", "_record_memory_history", "_snapshot")
 
 
-def _get_device_properties(device: Device = None) -> SimpleNamespace:
-    properties = _device_module.get_device_properties(device)._asdict()
-    properties["major"], properties["minor"] = _CAPABILITY
-    properties["gcnArchName"] = properties["name"]
-    return SimpleNamespace(**properties, is_integrated=0, is_multi_gpu_board=0, warp_size=32)
-
-
-def _get_device_capability(device: Device = None) -> tuple[int, int]:
-    resolve(device)
-    return _CAPABILITY
-
-
-def _can_device_access_peer(device: Device, peer_device: Device) -> bool:
-    return resolve(device) != resolve(peer_device)
-
-
 def _replacements() -> dict[str, object]:
     """They include the names that the build's other parts have added to `torch.openreg`."""
     shared = set(_device_module.__all__) - _KEPT - {"get_amp_supported_dtype", "memory"}
@@ -55,12 +33,8 @@ def _replacements() -> dict[str, object]:
         "is_current_stream_capturing": lambda: False,  # Optimizers ask, even with no graphs.
         **{_RENAMED.get(name, name): getattr(_device_module, name) for name in shared},
         **{name: getattr(_device_module.memory, name, _refusal(name)) for name in _HISTORY},
-        "can_device_access_peer": _can_device_access_peer,
         "default_generators": _device_module.default_generators,
         "get_allocator_backend": lambda: "native",
-        "get_arch_list": lambda: ["sm_{}{}".format(*_CAPABILITY)],
-        "get_device_capability": _get_device_capability,
-        "get_device_properties": _get_device_properties,
         # torch's own code calls these. The runtime starts itself, so nothing has to wait for it.
         "_initialized": True,
         "_is_in_bad_fork": _C.in_bad_fork,
@@ -96,18 +70,3 @@ def install(patches: Patches) -> None:
             patches.set(module, name, value)
     # torch remembers having called our `_lazy_init`, and would never call its own.
     patches.callback(cuda_mode.require_cuda_init)
-
-    if not torch.backends.cuda.is_built():
-        patches.set(torch.backends.cuda, "is_built", lambda: True)
-        patches.set(cuda.nvtx, "_nvtx", _NoProfiler())
-    # Recurrent layers would otherwise hand their weights to cuDNN.
-    patches.set(torch.backends.cudnn, "is_available", lambda: False)
-    patches.set(torch.backends.cudnn, "is_acceptable", lambda tensor: False)
-    patches.set(torch.backends.cudnn, "version", lambda: None)
-
-
-class _NoProfiler:
-    """NVTX as it is when no profiler listens. A CPU build of torch has none."""
-
-    def __getattr__(self, name: str) -> Callable[..., int]:
-        return lambda *args: 0

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from openreg._integrations import fallback_report
-from openreg._simulator import cuda_mode, memory_report
+from openreg._simulator import cards, cuda_mode, memory_report
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
 
@@ -30,6 +30,7 @@ def add_command(commands: Any) -> None:
         allow_abbrev=False,
     )
     parser.add_argument("--as-cuda", action="store_true", help='make "cuda" mean openreg')
+    parser.add_argument("--gpu", metavar="CARD", help="be this card, such as a100, in CUDA mode")
     parser.add_argument("--sanitize", action="store_true", help="raise on races and bad reads")
     parser.add_argument("--devices", metavar="N", help="the number of devices")
     parser.add_argument("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
@@ -66,7 +67,8 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
     settings = {
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
         REQUIRED: "1",
-        cuda_mode.INHERITED: "1" if arguments.as_cuda else None,
+        cuda_mode.INHERITED: "1" if arguments.as_cuda or arguments.gpu is not None else None,
+        cards.SETTING: arguments.gpu,
         "OPENREG_SANITIZE": "1" if arguments.sanitize else None,
         fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
         "OPENREG_DEVICE_COUNT": arguments.devices,

@@ -25,16 +25,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("openreg", "finding GPU bugs without a GPU")
     for flag, description in _FLAGS.items():
         group.addoption(f"--openreg-{flag}", action="store_true", help=description)
+    group.addoption("--openreg-gpu", metavar="CARD", help="be this card, such as a100, as CUDA")
 
 
 def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     flags = {flag for flag in _FLAGS if getattr(options, f"openreg_{flag.replace('-', '_')}")}
+    if options.openreg_gpu is not None:
+        flags.add("as-cuda")
     if flags and not config.pluginmanager.has_plugin(_CHECKS_PLUGIN):
         try:
             from openreg_tools.pytest_plugin.checks import Checks
         except ImportError as error:
             raise pytest.UsageError(f"openreg cannot be loaded. {error}") from error
-        config.pluginmanager.register(Checks(config, flags, set(_FLAGS)), _CHECKS_PLUGIN)
+        checks = Checks(config, flags, set(_FLAGS), options.openreg_gpu)
+        config.pluginmanager.register(checks, _CHECKS_PLUGIN)
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:

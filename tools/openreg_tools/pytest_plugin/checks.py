@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 import pytest
 
 import openreg
-from openreg._simulator import cuda_mode
+from openreg import _C
+from openreg._C.cuda_mode import revive
+from openreg._simulator import cards, cuda_mode
 from openreg._simulator.sanitizer.sanitizer import take_findings
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 
@@ -57,6 +59,17 @@ def _failing_on_hazards(test: _Test) -> Iterator[None]:
         raise error
 
 
+@contextlib.contextmanager
+def _reviving_the_device() -> Iterator[None]:
+    """A device-side assert that no call has raised fails this test, and not the next."""
+    try:
+        yield
+    finally:
+        unseen = revive()
+    if unseen is not None:
+        pytest.fail(f"CUDA error: device-side assert triggered\n{unseen}", pytrace=False)
+
+
 def _forget_the_last_failure() -> None:
     """pytest keeps it for a debugger until the next test is called, and with it its tensors."""
     for name in ("last_exc", "last_type", "last_value", "last_traceback"):
@@ -70,8 +83,18 @@ def _expects_a_hazard(item: pytest.Item) -> bool:
     )
 
 
+def _choose_card(name: str, environment: pytest.MonkeyPatch) -> None:
+    if _C.is_initialized() and os.environ.get(cards.SETTING) != name:
+        raise pytest.UsageError(f"The devices have started already. Set {cards.SETTING} instead.")
+    environment.setenv(cards.SETTING, name)
+    try:
+        cards.chosen()
+    except RuntimeError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
 class Checks:
-    def __init__(self, config: pytest.Config, flags: set[str], known_flags: set[str]) -> None:
+    def __init__(self, config: pytest.Config, flags: set[str], known_flags: set[str], card: str | None) -> None:
         self._flags = flags
         self._known_flags = known_flags
         self._tests_by_kind: dict[str, list[str]] = collections.defaultdict(list)
@@ -80,6 +103,8 @@ class Checks:
         environment = session.enter_context(pytest.MonkeyPatch.context())
         for name, value in LIBRARY_SETTINGS.items():
             environment.setenv(name, os.environ.get(name, value))
+        if card is not None:
+            _choose_card(card, environment)
         if "as-cuda" in flags:
             session.enter_context(openreg.as_cuda())
             session.enter_context(_cuda_mode_for_children(True))
@@ -110,7 +135,7 @@ class Checks:
             take_findings()  # Those of an earlier test that opted out and used `sanitize` itself.
             # What a fixture started is still tracked in the test, and forgotten before the next.
             test.scope.enter_context(openreg.sanitize())
-        with _failing_on_hazards(test):
+        with _failing_on_hazards(test), _reviving_the_device():
             yield
 
     @pytest.fixture(autouse=True)
@@ -145,13 +170,13 @@ class Checks:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        with _failing_on_hazards(item.stash[_TEST]):
+        with _failing_on_hazards(item.stash[_TEST]), _reviving_the_device():
             yield
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         test = item.stash[_TEST]
-        with test.scope, _failing_on_hazards(test):
+        with test.scope, _failing_on_hazards(test), _reviving_the_device():
             yield
 
     # Around pytest's own, which turn an error into a skip or an expected failure.

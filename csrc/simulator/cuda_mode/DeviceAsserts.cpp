@@ -1,0 +1,181 @@
+#include "simulator/cuda_mode/DeviceAsserts.h"
+
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/env.h>
+
+#include <iostream>
+#include <mutex>
+
+#include "aten/fallback/Arguments.h"
+#include "runtime/Error.h"
+#include "runtime/Handler.h"
+
+namespace openreg::cuda_mode {
+namespace {
+
+using at::Tensor;
+
+/// Attached from the failure until the device is revived.
+class DeadDevice final : public Handler {
+ public:
+  DeadDevice() : Handler(Tier::Check) {}
+
+  /// Only the first failure counts, since on a GPU no later kernel would have run.
+  void die(const std::string& failure) {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_) {
+      failure_ = failure;
+      std::cerr << "Assertion failed on the device. " << failure << '\n';
+      attach(*this);
+    }
+  }
+
+  std::optional<std::string> revive() {
+    const std::scoped_lock lock(mutex_);
+    detach(*this);
+    const auto failure = std::exchange(failure_, std::nullopt);
+    return isReported_.exchange(false) ? std::nullopt : failure;
+  }
+
+  void report() {
+    const std::scoped_lock lock(mutex_);
+    if (failure_) {
+      isReported_ = true;
+      throwAcceleratorError(
+          710, // CUDA's code.
+          "device-side assert triggered\n" + *failure_ +
+              "\nAs on a GPU, the device stays unusable for the rest of the process.");
+    }
+  }
+
+  void beforeSync(std::string_view /*op*/) override {
+    report();
+  }
+
+  void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) override {
+    repeat();
+  }
+
+  void onLaunch(Task& /*task*/, Next next) override {
+    repeat();
+    next();
+  }
+
+  std::function<std::string()> locate;
+
+ private:
+  void repeat() {
+    if (isReported_) {
+      report();
+    }
+  }
+
+  std::mutex mutex_;
+  std::optional<std::string> failure_;
+  std::atomic<bool> isReported_{false};
+};
+
+DeadDevice& deadDevice() {
+  static auto& device = *new DeadDevice();
+  return device;
+}
+
+bool isAssert(std::string_view message, std::string_view texts) {
+  const auto has = [&](std::string_view text) { return message.find(text) != message.npos; };
+  // Every index into an empty dimension is wrong, which the host can tell.
+  return std::ranges::any_of(c10::split(texts, '|'), has) && !has("with size 0") &&
+      !has("Boolean value of Tensor");
+}
+
+/// The CPU's message often leaves out the value. It is in the indices, or else the first tensor.
+std::string describeValues(const c10::FunctionSchema& schema, const c10::Stack& arguments) {
+  std::string text;
+  bool isFirst = true;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& name = schema.arguments()[i].name();
+    forEachTensor(arguments[i], [&](const Tensor& tensor) {
+      const bool selects = name == "index" || name == "indices" || name == "target";
+      const bool hasRange = tensor.layout() == at::kStrided && tensor.numel() > 0 &&
+          !tensor.is_complex() && !tensor.is_quantized();
+      if ((selects || isFirst) && hasRange) {
+        const Tensor values = tensor.to(tensor.is_floating_point() ? at::kDouble : at::kLong);
+        text += c10::str(
+            "\n  ", name, " has shape ", tensor.sizes(), " and values from ", values.min().item(),
+            " to ", values.max().item());
+      }
+      isFirst = false;
+    });
+  }
+  return text;
+}
+
+/// What the operator would have returned, with zeros for values. Throws if that is unknown.
+c10::Stack blankResults(const c10::OperatorHandle& op, const c10::Stack& arguments) {
+  if (op.schema().returns().empty()) {
+    return {};
+  }
+  std::vector<std::pair<Tensor, Tensor>> standIns;
+  c10::Stack stack;
+  for (const c10::IValue& value : arguments) {
+    stack.push_back(value.isGenerator() ? c10::IValue() : mapTensors(value, [&](const Tensor& real) {
+      const auto options = real.options().device(at::kMeta);
+      return standIns.emplace_back(at::empty_strided(real.sizes(), real.strides(), options), real)
+          .first;
+    }));
+  }
+  op.callBoxed(stack);
+  for (c10::IValue& value : stack) {
+    value = mapTensors(value, [&](const Tensor& meta) {
+      for (const auto& [standIn, real] : standIns) {
+        if (standIn.is_same(meta)) {
+          return real.sizes() == meta.sizes() ? real : real.resize_(meta.sizes()).zero_();
+        }
+      }
+      return at::empty_strided(meta.sizes(), meta.strides(), meta.dtype()).zero_();
+    });
+  }
+  return stack;
+}
+
+} // namespace
+
+void deferAsserts(const HostCall& call, std::string_view texts, c10::function_ref<void()> compute) {
+  const size_t base = call.stack.size() - call.plan.argumentCount;
+  const c10::Stack arguments = torch::jit::last(call.stack, call.plan.argumentCount).vec();
+  std::string message;
+  try {
+    compute();
+    return;
+  } catch (const c10::Error& error) {
+    message = error.what_without_backtrace();
+    if (!isAssert(message, texts)) {
+      throw;
+    }
+  }
+  DeadDevice& device = deadDevice();
+  const std::string line = device.locate ? device.locate() : "";
+  device.die(c10::str(
+      call.plan.op, line.empty() ? "" : " at ", line, ": ", message,
+      describeValues(call.op.schema(), arguments)));
+  if (c10::utils::get_env("CUDA_LAUNCH_BLOCKING") == "1") {
+    device.report();
+  }
+  try {
+    c10::Stack results = blankResults(call.op, arguments);
+    call.stack.resize(base);
+    std::ranges::move(results, std::back_inserter(call.stack));
+  } catch (const std::exception&) { // A GPU may report it this early too.
+    device.report();
+    throw;
+  }
+}
+
+std::optional<std::string> revive() {
+  return deadDevice().revive();
+}
+
+void setLocator(std::function<std::string()> locate) {
+  deadDevice().locate = std::move(locate);
+}
+
+} // namespace openreg::cuda_mode

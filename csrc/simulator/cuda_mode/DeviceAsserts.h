@@ -1,0 +1,25 @@
+/// Note [Device-side asserts]
+///
+/// A CUDA kernel that meets a bad value cannot raise. The call returns, the next wait for the
+/// device reports the failure, and from then on every call fails. The CPU's kernels find the same
+/// values and raise, so their errors are caught and put off. `rules.yaml` tells them by their text
+/// from those that CUDA too finds on the host.
+#pragma once
+
+#include <functional>
+
+#include "aten/fallback/Executor.h"
+
+namespace openreg::cuda_mode {
+
+/// Runs `compute`. If it fails with one of `texts`, which `|` separates, the device dies and the
+/// call's results are zeros.
+void deferAsserts(const HostCall& call, std::string_view texts, c10::function_ref<void()> compute);
+
+/// Brings the device back. Returns the failure's text if no call has raised it yet.
+std::optional<std::string> revive();
+
+/// `locate` names the user's line, or gives nothing. Set it while no operator runs.
+void setLocator(std::function<std::string()> locate);
+
+} // namespace openreg::cuda_mode

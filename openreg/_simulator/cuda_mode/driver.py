@@ -1,0 +1,92 @@
+"""`torch._C._cuda_*`, which torch's own Python code and some libraries call.
+
+The real ones assume that NVIDIA's driver has started, and several crash without it. So each is
+replaced by an answer or by a refusal.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from openreg import _C, _device_module
+from openreg._C import cuda_runtime
+from openreg._simulator.cuda_mode import properties
+from openreg._simulator.cuda_mode.patches import Patches
+
+# They report how torch was built, or keep a setting.
+_HARMLESS = re.compile(r"_cuda_(getArchFlags|getCompiledVersion|[gs]et_cudnn_\w+)")
+
+
+def _refuse(name: str, *args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(f"torch._C.{name} is not available in openreg's CUDA mode")
+
+
+def _exchange_device(index: int) -> int:
+    if index < 0:
+        return -1
+    previous = _C.current_device()
+    _C.set_device(index)
+    return previous
+
+
+def _fields(stream: torch.Stream) -> tuple[int, int, int]:
+    return stream.stream_id, stream.device_index, stream.device_type
+
+
+def _set_stream(stream_id: int, device_index: int, device_type: int) -> None:
+    stream = _device_module.Stream(
+        stream_id=stream_id, device_index=device_index, device_type=device_type
+    )
+    _device_module.set_stream(stream)
+
+
+def _sleep(cycles: int) -> None:
+    cuda_runtime.sleep(cycles / (1000 * properties.card()["clock_rate"]))
+
+
+def _answers() -> dict[str, Callable[..., Any]]:
+    module = _device_module
+    return {
+        "canDeviceAccessPeer": properties.can_device_access_peer,
+        "clearCublasWorkspaces": lambda: None,  # There are none.
+        "emptyCache": module.empty_cache,
+        "exchangeDevice": _exchange_device,
+        "getAllocatorBackend": lambda: "native",
+        "getCurrentRawStream": lambda index: _C.current_stream(index).stream_id,
+        "getCurrentStream": lambda index: _fields(_C.current_stream(index)),
+        "getDefaultStream": lambda index: _fields(_C.default_stream(index)),
+        "getDevice": module.current_device,
+        "getDeviceCount": module.device_count,
+        "getMemoryFraction": module.get_per_process_memory_fraction,
+        "get_sync_debug_mode": module.get_sync_debug_mode,
+        "hasPrimaryContext": lambda index: _C.is_initialized(),
+        "init": module.init,
+        "isCurrentStreamCapturing": torch.cuda.is_current_stream_capturing,
+        "isInBadFork": _C.in_bad_fork,
+        "maybeExchangeDevice": _exchange_device,
+        "resetAccumulatedMemoryStats": module.reset_accumulated_memory_stats,
+        "resetPeakMemoryStats": module.reset_peak_memory_stats,
+        "setDevice": module.set_device,
+        "setMemoryFraction": module.set_per_process_memory_fraction,
+        "setStream": _set_stream,
+        "set_sync_debug_mode": module.set_sync_debug_mode,
+        "sleep": _sleep,
+        "synchronize": module.synchronize,
+    }
+
+
+def install(patches: Patches) -> None:
+    names = [name for name in vars(torch._C) if name.startswith("_cuda_") and not _HARMLESS.fullmatch(name)]
+    replacements: dict[str, object] = {
+        name: functools.partial(_refuse, name)
+        for name in names
+        if not isinstance(getattr(torch._C, name), type)
+    }
+    replacements |= {f"_cuda_{name}": answer for name, answer in _answers().items()}
+    for name, replacement in replacements.items():
+        patches.add(torch._C, name, replacement)
+    for name in ("_exchange_device", "_maybe_exchange_device"):
+        patches.set(torch.cuda, name, _exchange_device)

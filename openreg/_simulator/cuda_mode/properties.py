@@ -1,0 +1,91 @@
+"""What a device says of itself: the card's figures, or without one an A100's limits."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.types import Device
+
+from openreg import _device_module
+from openreg._C import cuda_mode
+from openreg._device_module._utils import resolve
+from openreg._simulator import cards
+from openreg._simulator.cuda_mode.patches import Patches
+
+
+def card() -> dict[str, Any]:
+    """Libraries compare the capability with 8.0 to learn whether bfloat16 and flash work."""
+    return cards.chosen() or cards.CARDS["a100"]
+
+
+def uuid_of(number: int) -> uuid.UUID:
+    """`number` counts the machine's devices, hidden ones too."""
+    return uuid.UUID(bytes=hashlib.sha256(f"openreg {number}".encode()).digest()[:16])
+
+
+@dataclass(frozen=True)
+class _CudaDeviceProperties:
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
+    uuid: uuid.UUID
+    pci_bus_id: int
+    gcnArchName: str  # noqa: N815
+    L2_cache_size: int
+    clock_rate: int
+    max_threads_per_multi_processor: int
+    memory_bus_width: int
+    memory_clock_rate: int
+    shared_memory_per_block_optin: int
+    shared_memory_per_multiprocessor: int
+    # The same on every card.
+    is_integrated: int = 0
+    is_multi_gpu_board: int = 0
+    max_threads_per_block: int = 1024
+    pci_device_id: int = 0
+    pci_domain_id: int = 0
+    regs_per_multiprocessor: int = 65536
+    shared_memory_per_block: int = 49152
+    warp_size: int = 32
+
+
+def get_device_properties(device: Device = None) -> _CudaDeviceProperties:
+    own = _device_module.get_device_properties(device)._asdict()
+    figures = {k: v for k, v in card().items() if k in _CudaDeviceProperties.__annotations__}
+    own["major"], own["minor"] = card()["capability"]
+    index, visible = resolve(device), cuda_mode.visible_devices()
+    number = visible[index] if index < len(visible) else index  # The variable may have changed.
+    return _CudaDeviceProperties(
+        **figures | own, uuid=uuid_of(number), pci_bus_id=number + 1, gcnArchName=own["name"]
+    )
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int]:
+    resolve(device)
+    major, minor = card()["capability"]
+    return major, minor
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    is_native = card()["capability"][0] >= 8
+    return _device_module.is_bf16_supported() and (including_emulation or is_native)
+
+
+def can_device_access_peer(device: Device, peer_device: Device) -> bool:
+    return resolve(device) != resolve(peer_device)
+
+
+def install(patches: Patches) -> None:
+    for function in (
+        can_device_access_peer,
+        get_device_capability,
+        get_device_properties,
+        is_bf16_supported,
+    ):
+        patches.set(torch.cuda, function.__name__, function)
+    patches.set(torch.cuda, "get_arch_list", lambda: ["sm_{}{}".format(*card()["capability"])])
+    patches.set(torch.cuda, "_CudaDeviceProperties", _CudaDeviceProperties)
