@@ -8,13 +8,10 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/OpMathType.h>
 #include <ATen/ops/addmm_cpu_dispatch.h>
-#include <ATen/ops/addmm_ops.h>
 #include <ATen/ops/mm_cpu_dispatch.h>
-#include <ATen/ops/mm_ops.h>
 
 #include <cstring>
 
-#include "aten/fallback/Fallback.h"
 #include "native/Operators.h"
 #include "native/minimal/Factory.h"
 #include "native/minimal/WindowTensor.h"
@@ -54,10 +51,6 @@ bool isRowOf(const at::Tensor& bias, const at::Tensor& out) {
 
 TORCH_IMPL_FUNC(mm_out)(const at::Tensor& self, const at::Tensor& mat2, const at::Tensor& out) {
   checkMatrices(self, mat2, out);
-  if (at::Tensor result; notifyAll(&Handler::claims, "aten::mm")) {
-    callFallback<at::_ops::mm_out>(self, mat2, result = out);
-    return;
-  }
   launch(
       {"aten::mm", {&self, &mat2}, {&out}}, currentStream(),
       [a = overWindow(self), b = overWindow(mat2), c = writableOverWindow(out)]() mutable {
@@ -77,10 +70,6 @@ TORCH_IMPL_FUNC(addmm_out)
   checkBias(self, out);
   checkFactorFits(beta, out.scalar_type());
   checkFactorFits(alpha, out.scalar_type());
-  if (at::Tensor result; notifyAll(&Handler::claims, "aten::addmm")) {
-    callFallback<at::_ops::addmm_out>(self, mat1, mat2, beta, alpha, result = out);
-    return;
-  }
   const std::array<const at::TensorBase*, 3> inputs{&mat1, &mat2, &self};
   const size_t inputsRead = beta.equal(0) ? 2 : 3; // BLAS ignores the bias then, even a NaN.
   const at::TensorBase* const output = &out;

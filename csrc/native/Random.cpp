@@ -6,11 +6,9 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/native/DistributionTemplates.h>
 #include <ATen/ops/uniform_cpu_dispatch.h>
-#include <ATen/ops/uniform_ops.h>
 
 #include <mutex>
 
-#include "aten/fallback/Fallback.h"
 #include "native/Operators.h"
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Generator.h"
@@ -59,9 +57,6 @@ struct Uniform {
 
 at::Tensor& uniform_(
     at::Tensor& self, double from, double to, std::optional<at::Generator> generator) {
-  if (notifyAll(&Handler::claims, "aten::uniform_")) {
-    return callFallback<at::_ops::uniform_>(self, from, to, std::move(generator));
-  }
   return at::native::templates::uniform_impl_<Uniform, at::Generator>(
       self, from, to, std::move(generator));
 }

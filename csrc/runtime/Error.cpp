@@ -48,7 +48,8 @@ void throwAcceleratorError(int code, const std::string& what) {
 
 void throwDriverError(orError_t error) {
   TORCH_CHECK_WITH(
-      OutOfMemoryError, error != orErrorOutOfMemory, deviceAlias(), " out of memory. ", describe(error));
+      OutOfMemoryError, error != orErrorOutOfMemory, deviceAlias(), " out of memory. ",
+      describe(error));
   C10_THROW_ERROR(Error, describe(error));
 }
 

@@ -122,7 +122,7 @@ class Handler {
   virtual c10::GeneratorImpl* newEngine() {
     return nullptr;
   }
-  /// Whether `op` must leave its native kernel for `intercept`. Few kernels ask.
+  /// Whether a matrix product or a random operator must leave its native kernel for `intercept`.
   virtual bool claims(std::string_view /*op*/) {
     return false;
   }

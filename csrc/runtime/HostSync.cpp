@@ -37,7 +37,8 @@ void declareSync(std::string_view op) {
   }
   notify(&Handler::beforeSync, op);
   const SyncDebugMode mode = syncDebugMode();
-  TORCH_CHECK(mode != SyncDebugMode::Error, "called a synchronizing ", deviceAlias(), " operation: ", op);
+  TORCH_CHECK(
+      mode != SyncDebugMode::Error, "called a synchronizing ", deviceAlias(), " operation: ", op);
   if (mode == SyncDebugMode::Warn) {
     TORCH_WARN("called a synchronizing ", deviceAlias(), " operation: ", op);
   }

@@ -62,8 +62,13 @@ class Event(torch.Event):
     """A point in a stream. It belongs to the device on which it is first recorded."""
 
     def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+        cls,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
     ) -> Self:
+        """`external` matters only in a capture, where such an event acts as any other."""
         if interprocess:
             raise NotImplementedError("openreg events cannot be shared between processes")
         return super().__new__(cls, "openreg", enable_timing=enable_timing, blocking=blocking)

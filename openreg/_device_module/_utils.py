@@ -1,7 +1,7 @@
 """Helpers of the device module. torch looks for `_utils._get_device_index` by that name."""
 
-import operator
 import itertools
+import operator
 from types import ModuleType
 from typing import Any
 

@@ -15,7 +15,11 @@ _before_emptying: list[Callable[[], None]] = []
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
     """The statistics of `torch.cuda.memory_stats`. Empty until a device has been used."""
-    return torch.accelerator.memory_stats(resolve(device)) if _C.is_initialized() else {}
+    if not _C.is_initialized():
+        return {}
+    stats = torch.accelerator.memory_stats(resolve(device))
+    stats.update(max_split_size=-1, num_oom_rejections=0)  # No limit is ever set.
+    return stats
 
 
 def memory_allocated(device: Device = None) -> int:

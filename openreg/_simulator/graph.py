@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from openreg import _C, _device_module
 from openreg._device_module._devices import current_device, synchronize
 from openreg._device_module._streams import Stream, StreamContext, current_stream
 from openreg._device_module._utils import new_pool_id, publish
 from openreg._device_module.memory import empty_cache
+from openreg._simulator.storages import device_storages
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -31,6 +36,8 @@ def is_current_stream_capturing() -> bool:
 class Graph(torch.accelerator.Graph):
     """Work that is captured once, without running, and replayed on the same addresses."""
 
+    _inputs: Collection[StorageWeakRef] = ()
+
     def __new__(cls, keep_graph: bool = False, num_rng_states: int = 8) -> Self:
         return super().__new__(cls, keep_graph)
 
@@ -42,13 +49,37 @@ class Graph(torch.accelerator.Graph):
         self, pool: tuple[int, int] | None = None, capture_error_mode: str = "global"
     ) -> None:
         """Starts to capture the current stream, which must not be the default one."""
+        self._inputs = ()
         base: Any = torch._C._acceleratorGraph
         base.capture_begin(self, pool=pool, capture_error_mode=capture_error_mode)
+
+    def replay(self) -> None:
+        """Runs the captured work on the current stream."""
+        if any(each.expired() for each in self._inputs):
+            raise RuntimeError(
+                "The graph's replay would use a dead tensor: an input has been freed"
+            )
+        super().replay()
 
     def register_generator_state(self, generator: torch.Generator) -> None:
         """Only checks its argument: a replay advances every generator that it uses."""
         if not isinstance(generator, torch.Generator) or generator.device.type == "cpu":
             raise RuntimeError(f"Expected an openreg generator, but got {generator!r}")
+
+
+class _InputFinder(TorchDispatchMode):
+    """Notes the device memory that operators use, and that none of them made."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs: set[StorageWeakRef] = set()
+        self._made: set[StorageWeakRef] = set()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.inputs |= device_storages(tree_leaves((args, kwargs))) - self._made
+        result = op(*args, **(kwargs or {}))
+        self._made |= device_storages(tree_leaves(result))
+        return result
 
 
 @functools.cache
@@ -58,7 +89,12 @@ def _capture_stream(device: int) -> Stream:
 
 
 class graph:
-    """A context that captures its work into `cuda_graph`, on `stream` or else on a side stream."""
+    """A context that captures its work into `cuda_graph`, on `stream` or else on a side stream.
+
+    With `check_input_liveness`, a replay raises if a tensor from before the capture has been freed.
+    """
+
+    default_capture_stream: torch.Stream | None = None
 
     def __init__(
         self,
@@ -67,11 +103,16 @@ class graph:
         stream: torch.Stream | None = None,
         capture_error_mode: str = "global",
         enable_annotations: bool = False,
+        annotation_config: dict[str, Any] | None = None,
+        check_input_liveness: bool = False,
     ) -> None:
         if enable_annotations:
             raise NotImplementedError("openreg graphs have no annotations, which need CUPTI")
         self.cuda_graph = cuda_graph
-        self.capture_stream = _capture_stream(current_device()) if stream is None else stream
+        self.capture_stream = (
+            stream or self.default_capture_stream or _capture_stream(current_device())
+        )
+        self._checks_inputs = check_input_liveness
         self._pool = pool
         self._mode = capture_error_mode
         self._exit = contextlib.ExitStack()
@@ -82,6 +123,8 @@ class graph:
             synchronize()
             empty_cache()
             self.cuda_graph.capture_begin(self._pool, self._mode)
+            if self._checks_inputs:
+                self.cuda_graph._inputs = stack.enter_context(_InputFinder()).inputs
             self._exit = stack.pop_all()
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:

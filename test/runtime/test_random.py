@@ -61,7 +61,7 @@ def test_a_copy_of_a_generator_goes_on_from_the_same_place(device, duplicate):
 
 
 def test_no_offset_is_made_up():
-    with pytest.raises(RuntimeError, match="has no offset|does not use offset"):
+    with pytest.raises(RuntimeError, match=r"has no offset|does not use offset"):
         torch.Generator("openreg").get_offset()
 
 

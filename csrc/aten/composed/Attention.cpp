@@ -19,7 +19,6 @@
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <torch/library.h>
 
-
 #include "aten/composed/AttentionMath.h"
 #include "runtime/Launch.h"
 

@@ -38,9 +38,11 @@ std::vector<int64_t> signalSizes(
     std::iota(dims.begin(), dims.end(), -std::ssize(dims));
   }
   std::vector<int64_t> sizes;
-  std::ranges::transform(dims, std::back_inserter(sizes), [&](int64_t d) { return result.size(d); });
+  std::ranges::transform(
+      dims, std::back_inserter(sizes), [&](int64_t d) { return result.size(d); });
   // The result of a real signal has only half of the last.
-  if (!sizes.empty() && (name.starts_with("aten::fft_rfft") || name.starts_with("aten::fft_ihfft"))) {
+  if (!sizes.empty() &&
+      (name.starts_with("aten::fft_rfft") || name.starts_with("aten::fft_ihfft"))) {
     const bool isGiven = !given.empty() && given.back() > 0;
     sizes.back() = isGiven ? given.back() : arguments[0].toTensor().size(dims.back());
   }

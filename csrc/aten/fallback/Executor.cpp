@@ -7,7 +7,8 @@ namespace {
 
 void interceptThenExecute(c10::ArrayRef<Handler*> rest, const HostCall& call) {
   if (!rest.empty()) {
-    rest.back()->intercept(call, [&] { interceptThenExecute(rest.slice(0, rest.size() - 1), call); });
+    rest.back()->intercept(
+        call, [&] { interceptThenExecute(rest.slice(0, rest.size() - 1), call); });
   } else if (!notifyAll(&Handler::execute, call)) {
     executeInline(call);
   }

@@ -46,8 +46,9 @@ void DeviceCheck::throwMismatch(std::string_view argument, c10::Device device) c
       Error,
       c10::str(
           "Expected all tensors to be on the same device, but found at least two devices, ",
-          nameOf(device_.value_or(device)), " and ", nameOf(device), "! In ", op_, ", argument '", argument,
-          "' is on ", nameOf(device), ", while '", first_, "' is on ", nameOf(device_.value_or(device)), "."));
+          nameOf(device_.value_or(device)), " and ", nameOf(device), "! In ", op_, ", argument '",
+          argument, "' is on ", nameOf(device), ", while '", first_, "' is on ",
+          nameOf(device_.value_or(device)), "."));
 }
 
 } // namespace openreg

@@ -9,12 +9,14 @@
 #   adapter: name                    the same by a function of csrc/aten/composed/CudaDtypes.cpp
 #   host_results: true               the results are CPU tensors
 #   updates_statistics: true         it writes its `running_*` arguments, unknown to its schema
+# SIMULATOR ONLY BEGIN
 #   asserts: text|text               in CUDA mode, an error with such a text is a device-side assert
 #   nondeterministic: always         in CUDA mode, or [argument, values] for when; a tensor's value
 #                                    is its dtype
 #   missing: true                    in CUDA mode, it has no kernel
 #   tf32: [arguments]                on a card, these factors are rounded where torch's flags allow
 #   capability: 89                   a card older than this, 8.9, refuses it
+# SIMULATOR ONLY END
 
 - ops: [lerp]
   devices: {self: Same, end: Same, weight: CpuScalar}
@@ -90,6 +92,14 @@
 - {ops: [native_dropout_backward], refuses: [bool], level: cuda, why: *cpu_only}
 - {ops: [scatter_reduce], refuses: [bool], unless: sum, level: cuda, why: *cpu_only}
 - {ops: [histc, igamma, igammac], refuses: *halves, level: cuda, why: *cpu_only}
+- ops: [_convolution, convolution]
+  refuses: [uint8, int8, int16, int32]
+  level: cuda
+  why: The CPU's slow kernels take every integer dtype, and CUDA's take none.
+- ops: [addmm, bmm, mm]
+  refuses: [float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz]
+  level: cuda
+  why: CUDA multiplies float8 only in _scaled_mm.
 - ops: [_convolution, avg_pool2d, avg_pool3d, convolution]
   refuses: [int64]
   level: cuda
@@ -103,6 +113,7 @@
   refuses: [float32, float64]
   level: cuda
   why: *cpu_only
+# SIMULATOR ONLY BEGIN
 
 - {ops: [bmm, mm], tf32: [self, mat2], why: &cublas cuBLAS runs them on tensor cores.}
 - {ops: [_addmm_activation, addmm], tf32: [mat1, mat2], why: *cublas}
@@ -153,3 +164,4 @@
         _upsample_lanczos2d_aa_backward, _weight_int4pack_mm_for_cpu, quantized_gru, quantized_lstm]
   missing: true
   why: The dispatcher has a kernel for the CPU, and none for CUDA.
+# SIMULATOR ONLY END

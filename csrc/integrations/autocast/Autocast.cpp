@@ -39,5 +39,12 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
 }
 // LITERALINCLUDE END: autocast.
 
+#if __has_include(<ATen/ops/linalg_matrix_sqrth_ops.h>)
+// torch's lists leave this one out.
+TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
+  OPENREG_FLOAT32(linalg_matrix_sqrth);
+}
+#endif
+
 } // namespace
 } // namespace openreg

@@ -44,7 +44,7 @@ Block* BlockCache::allocate(size_t size, const Stream& stream) {
   if (size > capacity_) {
     throwOutOfMemory(poolFor(size, stream), size); // Before rounding can overflow.
   }
-  if (!retiring_.empty()) {
+  if (!retiring_.empty() && routes_.empty()) { // As on CUDA, which asks no event in a capture.
     retireFinished(/*wait=*/false);
   }
   const size_t rounded = roundUp(size, kBlockUnit);
@@ -228,11 +228,11 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
   C10_THROW_ERROR(
       OutOfMemoryError,
       c10::str(
-          deviceAlias(), " out of memory. Tried to allocate ", format_size(size),
-          notifyAll(&Handler::alias) != nullptr ? ". GPU " : ". Device ",
-          static_cast<int>(device_), " has a total capacity of ", format_size(capacity),
-          " of which ", format_size(available), " is free",
-          fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",
+          deviceAlias(), " out of memory. Tried to allocate ",
+          size > (size_t{1} << 60U) ? "more than 1EB memory" : format_size(size),
+          notifyAll(&Handler::alias) != nullptr ? ". GPU " : ". Device ", static_cast<int>(device_),
+          " has a total capacity of ", format_size(capacity), " of which ", format_size(available),
+          " is free", fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",
           ". Tensors hold ", format_size(allocated), ", and ",
           format_size(current(stats_.reserved_bytes) - allocated),
           " is reserved but unallocated. Release tensors, use a smaller batch, or raise "

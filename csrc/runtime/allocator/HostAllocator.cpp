@@ -55,8 +55,8 @@ struct PinnedAllocator final : at::CachingHostAllocatorInterface<PinnedCache, re
     lazyInit();
     // The cache rounds up to a power of two, and has no list for the largest.
     TORCH_CHECK_WITH(
-        OutOfMemoryError, size <= (size_t{1} << 62U), deviceAlias(), " out of memory. Tried to pin ", size,
-        " bytes.");
+        OutOfMemoryError, size <= (size_t{1} << 62U), deviceAlias(),
+        " out of memory. Tried to pin ", size, " bytes.");
     return CachingHostAllocatorInterface::allocate(size);
   }
 };

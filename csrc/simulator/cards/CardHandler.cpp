@@ -25,8 +25,8 @@ void refuseNewerOperators(const Card& card) {
       continue;
     }
     const std::string message = c10::str(
-        name.name, " is only supported on CUDA devices with compute capability >= ",
-        least / 10, '.', least % 10, ", and the ", card.name, " has ", card.capability / 10, '.',
+        name.name, " is only supported on CUDA devices with compute capability >= ", least / 10,
+        '.', least % 10, ", and the ", card.name, " has ", card.capability / 10, '.',
         card.capability % 10, '.');
     const auto refuse = [message](auto /*arguments*/) { C10_THROW_ERROR(Error, message); };
     refusals.push_back(addPrologue(*op, c10::DispatchKey::PrivateUse1, refuse, std::nullopt));
@@ -65,7 +65,7 @@ class CardHandler final : public Handler {
   }
 
   bool claims(std::string_view op) override {
-    return card_ != nullptr && (op == "aten::uniform_" || (op.ends_with("mm") && hasTf32() && productsUseTf32()));
+    return card_ != nullptr && (!op.ends_with("mm") || (hasTf32() && productsUseTf32()));
   }
 
   void intercept(const HostCall& call, Next next) override {

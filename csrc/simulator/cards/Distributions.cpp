@@ -130,7 +130,8 @@ void fillValues(Iterator& iter, Engine& engine, bool isNormal, Store<Value> stor
 
 /// Gives each element `transform` of its value.
 template <typename Element, typename Value, typename Transform>
-void fill(Iterator& iter, const MaybeGenerator& generator, Transform transform, bool isNormal = false) {
+void fill(
+    Iterator& iter, const MaybeGenerator& generator, Transform transform, bool isNormal = false) {
   const auto store = [&](const Value* values, int64_t count, void* target) {
     for (int64_t i = 0; i < count; ++i) {
       static_cast<Element*>(target)[i] = static_cast<Element>(transform(values[i]));
@@ -182,7 +183,8 @@ struct Uniform {
 
 template <typename>
 struct Normal {
-  void operator()(const Tensor& self, double mean, double std, const MaybeGenerator& generator) const {
+  void operator()(
+      const Tensor& self, double mean, double std, const MaybeGenerator& generator) const {
     auto iter = at::TensorIterator::borrowing_nullary_op(self);
     withFloat(iter, [&]<typename T>(T) {
       const auto scale = [=](Real<T> x) { return multiplyAdd(x, Real<T>(std), Real<T>(mean)); };
@@ -205,7 +207,8 @@ struct LogNormal {
 
 template <typename>
 struct Cauchy {
-  void operator()(Iterator& iter, double median, double sigma, const MaybeGenerator& generator) const {
+  void operator()(
+      Iterator& iter, double median, double sigma, const MaybeGenerator& generator) const {
     withFloat(iter, [&]<typename T>(T) {
       fill<T, Real<T>>(iter, generator, [=](Real<T> uniform) {
         return transformation::cauchy<Real<T>>(uniform, median, sigma);
@@ -289,7 +292,8 @@ struct Bernoulli {
 
 template <typename>
 struct Integers {
-  void operator()(Iterator& iter, uint64_t range, int64_t base, const MaybeGenerator& generator) const {
+  void operator()(
+      Iterator& iter, uint64_t range, int64_t base, const MaybeGenerator& generator) const {
     withNumber(iter, [&]<typename T>(T) {
       const auto reduce = [=](auto bits) {
         return transformation::uniform_int_from_to<T>(bits, range, base);
@@ -314,7 +318,8 @@ struct Naturals {
   void operator()(Iterator& iter, const MaybeGenerator& generator) const {
     withNumber(iter, [&]<typename T>(T) {
       using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-      fill<T, Bits>(iter, generator, [](Bits bits) { return transformation::uniform_int<T>(bits); });
+      fill<T, Bits>(
+          iter, generator, [](Bits bits) { return transformation::uniform_int<T>(bits); });
     });
   }
 };

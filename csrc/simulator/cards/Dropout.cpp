@@ -61,7 +61,8 @@ std::tuple<Tensor, Tensor> fusedDropout(const Tensor& input, double p, std::opti
     return {at::zeros_like(input), at::zeros_like(input, at::kBool)};
   }
   TORCH_CHECK_NOT_IMPLEMENTED(
-      input.is_floating_point(), "\"fused_dropout\" not implemented for '", input.scalar_type(), "'");
+      input.is_floating_point(), "\"fused_dropout\" not implemented for '", input.scalar_type(),
+      "'");
   static const auto op = c10::Dispatcher::singleton()
                              .findSchemaOrThrow("openreg_cards::dropout_mask_", "")
                              .typed<decltype(drawMask)>();
@@ -77,8 +78,8 @@ const bool dropoutIsAdded = addSamplers({{"openreg_cards::dropout_mask_", sample
 
 void fuseDropout() {
   // Leaked, since they last as long as the card.
-  static auto& own = *new torch::Library(
-      torch::Library::DEF, "openreg_cards", std::nullopt, __FILE__, __LINE__);
+  static auto& own =
+      *new torch::Library(torch::Library::DEF, "openreg_cards", std::nullopt, __FILE__, __LINE__);
   static auto& aten =
       *new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
   own.def("dropout_mask_(Tensor(a!) mask, float keep, int width, Generator? generator) -> ()");

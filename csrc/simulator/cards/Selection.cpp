@@ -88,7 +88,8 @@ Tensor& multinomialOut(
   return out.copy_(samples == 1 ? speeds.argmax(-1, true) : std::get<1>(speeds.topk(samples)));
 }
 
-Tensor multinomial(const Tensor& weights, int64_t samples, bool replaces, MaybeGenerator generator) {
+Tensor multinomial(
+    const Tensor& weights, int64_t samples, bool replaces, MaybeGenerator generator) {
   Tensor out = at::empty({0}, at::kLong);
   return multinomialOut(weights, samples, replaces, std::move(generator), out);
 }

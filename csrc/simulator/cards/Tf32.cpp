@@ -69,7 +69,8 @@ bool computeInTf32(const HostCall& call, c10::function_ref<void()> next) {
   }
   next();
   // The gradient of a convolution's bias is a plain sum.
-  if (factors.size() == 3 && call.stack.back().isTensor() && call.stack.back().toTensor().defined()) {
+  if (factors.size() == 3 && call.stack.back().isTensor() &&
+      call.stack.back().toTensor().defined()) {
     call.stack.back().toTensor().copy_(first.transpose(0, 1).flatten(1).sum(1));
   }
   return true;

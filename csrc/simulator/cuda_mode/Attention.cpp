@@ -213,12 +213,14 @@ const char* obstacleTo(SDPBackend backend, const AttentionCall& call) {
 void chooseAttentionAsCuda(Registrations& registrations) {
   auto& stub = at::native::_fused_sdp_choice_stub;
   stub.set_privateuse1_dispatch_ptr(choose<false>);
-  registrations.emplace_back([&stub] { stub.set_privateuse1_dispatch_ptr(native::chooseAttention); });
+  registrations.emplace_back(
+      [&stub] { stub.set_privateuse1_dispatch_ptr(native::chooseAttention); });
   const QuietWarnings quiet; // Overriding a kernel is the purpose here.
-  registrations.push_back(c10::Dispatcher::singleton().registerImpl(
-      {"aten::_fused_sdp_choice", ""}, c10::DispatchKey::PrivateUse1,
-      c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(choose<true>)), std::nullopt, nullptr,
-      "openreg's attention rules"));
+  registrations.push_back(
+      c10::Dispatcher::singleton().registerImpl(
+          {"aten::_fused_sdp_choice", ""}, c10::DispatchKey::PrivateUse1,
+          c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(choose<true>)), std::nullopt,
+          nullptr, "openreg's attention rules"));
 }
 
 } // namespace openreg::cuda_mode

@@ -117,11 +117,13 @@ c10::Stack blankResults(const c10::OperatorHandle& op, const c10::Stack& argumen
   std::vector<std::pair<Tensor, Tensor>> standIns;
   c10::Stack stack;
   for (const c10::IValue& value : arguments) {
-    stack.push_back(value.isGenerator() ? c10::IValue() : mapTensors(value, [&](const Tensor& real) {
-      const auto options = real.options().device(at::kMeta);
-      return standIns.emplace_back(at::empty_strided(real.sizes(), real.strides(), options), real)
-          .first;
-    }));
+    stack.push_back(
+        value.isGenerator() ? c10::IValue() : mapTensors(value, [&](const Tensor& real) {
+          const auto options = real.options().device(at::kMeta);
+          return standIns
+              .emplace_back(at::empty_strided(real.sizes(), real.strides(), options), real)
+              .first;
+        }));
   }
   op.callBoxed(stack);
   for (c10::IValue& value : stack) {
@@ -154,9 +156,10 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
   }
   DeadDevice& device = deadDevice();
   const std::string line = device.locate ? device.locate() : "";
-  device.die(c10::str(
-      call.plan.op, line.empty() ? "" : " at ", line, ": ", message,
-      describeValues(call.op.schema(), arguments)));
+  device.die(
+      c10::str(
+          call.plan.op, line.empty() ? "" : " at ", line, ": ", message,
+          describeValues(call.op.schema(), arguments)));
   if (c10::utils::get_env("CUDA_LAUNCH_BLOCKING") == "1") {
     device.report();
   }

@@ -86,10 +86,12 @@ void checkCollectives() {
 void bindNccl(py::module_& m) {
   m.def("check_collectives", checkCollectives);
   m.def("stop_checking", [] { ncclGroups().checks.clear(); });
-  m.def("add_group", [](const std::string& name, c10::DeviceIndex device, std::string clash, bool isNccl2) {
-    const std::scoped_lock lock(ncclGroups().mutex);
-    ncclGroups().byName[name] = {device, std::move(clash), isNccl2};
-  });
+  m.def(
+      "add_group",
+      [](const std::string& name, c10::DeviceIndex device, std::string clash, bool isNccl2) {
+        const std::scoped_lock lock(ncclGroups().mutex);
+        ncclGroups().byName[name] = {device, std::move(clash), isNccl2};
+      });
   m.def("forget_group", [](const std::string& name) {
     const std::scoped_lock lock(ncclGroups().mutex);
     ncclGroups().byName.erase(name);

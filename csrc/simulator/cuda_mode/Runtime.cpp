@@ -20,9 +20,15 @@ void bindCudaRuntime(py::module_& m) {
   m.def(
       "sleep",
       [](double seconds) {
-        auto kernel =
-            makeKernel([=] { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); });
-        submit({{"_sleep", {}, {}}, currentStream(), std::move(kernel), {}, false, /*isDeferred=*/true});
+        auto kernel = makeKernel(
+            [=] { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); });
+        submit(
+            {{"_sleep", {}, {}},
+             currentStream(),
+             std::move(kernel),
+             {},
+             false,
+             /*isDeferred=*/true});
       },
       noGil);
   m.def("forbid_access", [](const c10::Storage& storage, const std::string& message) {

@@ -213,7 +213,8 @@ class Captures final : public Handler {
     Capture* const own = find(waiter);
     if (own != nullptr && own != source) {
       own->spoil(
-          std::string(deviceAlias()) + " error: dependency created on uncaptured work in another stream. A capturing "
+          std::string(deviceAlias()) +
+          " error: dependency created on uncaptured work in another stream. A capturing "
           "stream can wait only for work in its own capture.");
     }
     if (source == nullptr) {
@@ -223,7 +224,8 @@ class Captures final : public Handler {
       if (waiter.deviceIndex() != source->origin.deviceIndex() ||
           waiter == defaultStream(waiter.deviceIndex())) {
         source->spoil(
-            std::string(deviceAlias()) + " error: operation would make a default stream, or a stream of another device, "
+            std::string(deviceAlias()) +
+            " error: operation would make a default stream, or a stream of another device, "
             "depend on a capturing stream. For a backward pass, warm up on a side stream.");
       }
       join(*source, waiter);

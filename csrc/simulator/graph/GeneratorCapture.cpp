@@ -15,7 +15,8 @@ class GeneratorCapture final : public Handler {
  public:
   GeneratorCapture() : Handler(Tier::Service) {}
 
-  void onGetState(const at::Generator& engine, c10::TensorImpl& state, const Stream& stream) override {
+  void onGetState(
+      const at::Generator& engine, c10::TensorImpl& state, const Stream& stream) override {
     const uint64_t capture = notify(&Handler::captureId, stream);
     if (capture == 0) {
       return;

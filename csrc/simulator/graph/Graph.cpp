@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "runtime/Device.h"
+#include "runtime/Error.h"
 #include "runtime/allocator/Caches.h"
 #include "simulator/graph/Captures.h"
 
@@ -44,8 +45,8 @@ class Graph final : public at::GraphImplInterface {
         !origin_,
         "This graph already owns a capture. To capture again, call reset() or make a new graph.");
     TORCH_CHECK(
-        stream != defaultStream(),
-        "openreg graphs must be captured on a non-default stream. They can be replayed on any.");
+        stream != defaultStream(), deviceAlias(),
+        " graphs must be captured on a non-default stream. They can be replayed on any.");
     pool_ = pool == c10::MempoolId_t() ? newPool() : pool;
     caches().with(stream.deviceIndex(), [&](BlockCache& cache) { cache.retainPool(pool_); });
     origin_ = stream;
@@ -69,6 +70,10 @@ class Graph final : public at::GraphImplInterface {
       TORCH_CHECK(false, "The capture failed due to a previous error: ", captured.failure);
     }
     nodes_ = std::move(captured.nodes);
+    if (nodes_.empty()) {
+      TORCH_WARN(
+          "The ", deviceAlias(), " Graph is empty. Was the work on another device or stream?");
+    }
     auto kernels = std::make_shared<Kernels>();
     for (const Node& node : nodes_) {
       kernels->push_back(node.kernel());

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "runtime/Error.h"
 #include "runtime/Handler.h"
 #include "simulator/sanitizer/Frontend.h"
 
@@ -22,7 +23,7 @@ struct OomInjector final : Handler {
       fails |= remaining-- == 0;
     }
     TORCH_CHECK_WITH(
-        OutOfMemoryError, !fails, "openreg out of memory. Tried to allocate ",
+        OutOfMemoryError, !fails, deviceAlias(), " out of memory. Tried to allocate ",
         c10::CachingAllocator::format_size(size), " on device ", static_cast<int>(device),
         ". openreg.inject_oom caused this failure.");
   }

@@ -4,6 +4,8 @@
 
 #include "simulator/sanitizer/OpTraits.h"
 
+#include "runtime/Error.h"
+
 namespace openreg::sanitizer {
 namespace {
 
@@ -11,21 +13,22 @@ std::string tensorOf(const Access& access) {
   return c10::str(
       "a ", c10::getDtypeNames(access.dtype).first, " tensor of shape ",
       c10::IntArrayRef(access.shape),
-      access.device.is_cpu() ? " in pinned memory" : " on " + access.device.str());
+      access.device.is_cpu() ? " in pinned memory" : " on " + nameOf(access.device));
 }
 
 /// `openreg:0's stream 3`, by the `stream_id` that Python shows.
 std::string streamOf(const Access& access) {
   const c10::Stream& stream = access.work->stream;
-  return stream.id() == 0 ? c10::str(stream.device(), "'s default stream")
-                          : c10::str(stream.device(), "'s stream ", stream.id());
+  return stream.id() == 0 ? c10::str(nameOf(stream.device()), "'s default stream")
+                          : c10::str(nameOf(stream.device()), "'s stream ", stream.id());
 }
 
 std::string variableFor(const Access& access) {
   const c10::Stream& stream = access.work->stream;
-  return stream.id() == 0
-      ? c10::str("torch.openreg.default_stream(", static_cast<int>(stream.device_index()), ")")
-      : c10::str("stream_", stream.id());
+  return stream.id() == 0 ? c10::str(
+                                "torch.", nameOf(c10::kPrivateUse1), ".default_stream(",
+                                static_cast<int>(stream.device_index()), ")")
+                          : c10::str("stream_", stream.id());
 }
 
 std::string line(const char* label, const Access& access, const char* verb) {

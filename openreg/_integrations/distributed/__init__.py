@@ -18,7 +18,7 @@ def _create_backend(options: Any, backend_options: object) -> Any:
 
     random.install()
     # Built here because torch may be installed without Gloo's headers.
-    gloo = dist.ProcessGroupGloo(
+    gloo: Any = dist.ProcessGroupGloo(
         options.store, options.group_rank, options.group_size, timeout=options.timeout
     )
     # A rank that left at once would close its sockets while a slower one was still connecting.

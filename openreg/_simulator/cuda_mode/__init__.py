@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 
 import openreg
+from openreg._build import PARTS
 from openreg._C import cuda_mode
 from openreg._device_module._utils import publish
 
@@ -19,9 +20,10 @@ INHERITED = "_OPENREG_AS_CUDA"
 
 # In the order in which they are installed.
 _MODULES = (
-    *("devices", "tensors", "namespace", "properties", "processes", "pools", "driver"),
+    *("devices", "tensors", "namespace", "properties", "processes", "streams", "pools", "driver"),
     *("backends", "autocast", "failures", "monitoring", "profiling"),
-    *("sharing", "parallel", "distributed", "nccl", "tracing", "compiled_graphs", "foreign"),
+    *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign"),
+    *(["compiled_graphs"] if "graph" in PARTS else []),
 )
 
 _lock = threading.Lock()

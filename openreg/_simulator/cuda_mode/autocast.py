@@ -15,7 +15,9 @@ _OUR_KEY = "AutocastPrivateUse1"
 def _call_cuda_rule(name: str, *args: Any, **kwargs: Any) -> Any:
     op = torch._library.utils.lookup_op(name)
     # The rule calls the operator again, having switched off only the keys that it knows.
-    with dispatcher._ExcludeDispatchKeyGuard(dispatcher.DispatchKeySet(DispatchKey.AutocastPrivateUse1)):
+    with dispatcher._ExcludeDispatchKeyGuard(
+        dispatcher.DispatchKeySet(DispatchKey.AutocastPrivateUse1)
+    ):
         if not op.has_kernel_for_dispatch_key(DispatchKey.AutocastCUDA):  # Its library is gone.
             return op(*args, **kwargs)
         return op._op_dk(DispatchKey.AutocastCUDA, *args, **kwargs)
@@ -24,7 +26,9 @@ def _call_cuda_rule(name: str, *args: Any, **kwargs: Any) -> Any:
 def install(patches: Patches) -> None:
     def forward_rules() -> None:
         for name in dispatcher._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
-            if not name.startswith("aten::") and not dispatcher._dispatch_has_kernel_for_dispatch_key(name, _OUR_KEY):
+            if not name.startswith(
+                "aten::"
+            ) and not dispatcher._dispatch_has_kernel_for_dispatch_key(name, _OUR_KEY):
                 library = torch.library.Library(name.partition("::")[0], "IMPL")
                 patches_later.callback(library._destroy)
                 register(library, name, functools.partial(_call_cuda_rule, name), _OUR_KEY)

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from openreg._build import PARTS
 from openreg._C import cuda_runtime
 from openreg._simulator.cuda_mode.patches import Patches
+from openreg._simulator.storages import device_storages
 
 Boxed = Callable[[list[Any]], Sequence[Any]]
 
@@ -46,14 +46,6 @@ class _Step:
                     cuda_runtime.forbid_access(storage, _OVERWRITTEN)
             self.outputs, self.awaits_backward = [], False
         self.number = number
-
-
-def _storages(values: Sequence[Any]) -> set[StorageWeakRef]:
-    return {
-        StorageWeakRef(each.untyped_storage())
-        for each in values
-        if isinstance(each, Tensor) and each.is_cuda and each.layout == torch.strided
-    }
 
 
 def _copy(value: Any) -> Any:
@@ -98,10 +90,10 @@ class _Graphed:
         if torch.cuda.is_current_stream_capturing():
             return self._run(inputs)
         self._step.advance()
-        given = _storages(inputs)
+        given = device_storages(inputs)
         recording = self._find_recording(inputs) if self._can_capture else None
         outputs = recording.replay(inputs) if recording else self._run(inputs)
-        made = _storages(outputs)
+        made = device_storages(outputs)
         self._can_capture &= made.isdisjoint(given)  # A copy would no longer be an alias.
         if self._can_capture or not self._is_inference:
             self._step.outputs += made - given
@@ -147,5 +139,4 @@ def _change_compiled_graphs(patches: Patches, module: ModuleType) -> None:
 
 
 def install(patches: Patches) -> None:
-    if "graph" in PARTS:
-        patches.when_imported("torch._inductor.output_code", _change_compiled_graphs)
+    patches.when_imported("torch._inductor.output_code", _change_compiled_graphs)

@@ -59,6 +59,9 @@ def install(patches: Patches) -> None:
     ):
         patches.rewrite_arguments(target, _rename)
 
+    if to_dlpack := getattr(builtins, "_torchDeviceToDLDevice", None):
+        patches.set(builtins, to_dlpack.__name__, lambda device: to_dlpack(to_openreg(device)))
+
     for switch in (torch.is_autocast_enabled, torch.set_autocast_enabled):
         patches.rewrite_arguments(switch, _rename_for_autocast)
     for accessor in (torch.get_autocast_dtype, torch.set_autocast_dtype):

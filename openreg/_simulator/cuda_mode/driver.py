@@ -78,15 +78,24 @@ def _answers() -> dict[str, Callable[..., Any]]:
     }
 
 
+def _distinct(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Dynamo has a rule for each name, and refuses one object that goes by two."""
+    return lambda *args, **kwargs: function(*args, **kwargs)  # noqa: PLW0108
+
+
 def install(patches: Patches) -> None:
-    names = [name for name in vars(torch._C) if name.startswith("_cuda_") and not _HARMLESS.fullmatch(name)]
+    names = [
+        name
+        for name in vars(torch._C)
+        if name.startswith(("_cuda_", "_gds_")) and not _HARMLESS.fullmatch(name)
+    ]
     replacements: dict[str, object] = {
         name: functools.partial(_refuse, name)
         for name in names
         if not isinstance(getattr(torch._C, name), type)
     }
-    replacements |= {f"_cuda_{name}": answer for name, answer in _answers().items()}
+    replacements |= {f"_cuda_{name}": _distinct(answer) for name, answer in _answers().items()}
     for name, replacement in replacements.items():
         patches.add(torch._C, name, replacement)
     for name in ("_exchange_device", "_maybe_exchange_device"):
-        patches.set(torch.cuda, name, _exchange_device)
+        patches.set(torch.cuda, name, _distinct(_exchange_device))

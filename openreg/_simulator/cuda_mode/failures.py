@@ -2,7 +2,6 @@
 
 import sysconfig
 import traceback
-from pathlib import Path
 
 import torch
 
@@ -12,7 +11,7 @@ from openreg._simulator.cuda_mode.patches import Patches
 
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib")),
-    *(f"{Path(package.__file__).parent}/" for package in (torch, openreg)),
+    *(f"{package.__path__[0]}/" for package in (torch, openreg)),
 )
 
 

@@ -98,7 +98,9 @@ def install(patches: Patches) -> None:
         "utilization": lambda device: 0,
     }
     for name, read in readings.items():
-        patches.set(torch.cuda, name, _reading(read))
+        answer = _reading(read)
+        vars(answer).update(vars(getattr(torch.cuda, name)))  # Dynamo reads `__wrapped__`.
+        patches.set(torch.cuda, name, answer)
     for module in (torch.cuda, torch.cuda.memory):
         patches.set(module, "list_gpu_processes", _list_processes)
     # They tell an outside profiler when to record, and none listens.

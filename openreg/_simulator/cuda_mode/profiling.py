@@ -1,10 +1,12 @@
-"""`ProfilerActivity.CUDA` and `use_device="cuda"` ask for openreg's activity."""
+"""`ProfilerActivity.CUDA` and `use_device="cuda"` get openreg's activity, under CUDA's name."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C._autograd import DeviceType
+from torch.autograd import profiler_util
 from torch.profiler import ProfilerActivity
 
 from openreg._simulator.cuda_mode.patches import Patches
@@ -40,6 +42,16 @@ def _change_options(patches: Patches, owner: Any, change: Callable[[dict[str, An
     patches.set(owner, "__init__", initialize)
 
 
+def _report_cuda(options: dict[str, Any]) -> None:
+    """Of an event or a list of them. It decides the columns' names."""
+    if options.get("use_device") == "openreg":
+        options["use_device"] = "cuda"
+    if options.get("device_type") == DeviceType.PrivateUse1:
+        options["device_type"] = DeviceType.CUDA
+
+
 def install(patches: Patches) -> None:
+    for kind in (profiler_util.FunctionEvent, profiler_util.EventList):
+        _change_options(patches, kind, _report_cuda)
     _change_options(patches, torch.profiler.profile, _rename_activities)
     _change_options(patches, torch.autograd.profiler.profile, _rename_device)

@@ -34,7 +34,7 @@ class _CudaDeviceProperties:
     multi_processor_count: int
     uuid: uuid.UUID
     pci_bus_id: int
-    gcnArchName: str  # noqa: N815
+    gcnArchName: str
     L2_cache_size: int
     clock_rate: int
     max_threads_per_multi_processor: int
@@ -51,6 +51,7 @@ class _CudaDeviceProperties:
     regs_per_multiprocessor: int = 65536
     shared_memory_per_block: int = 49152
     warp_size: int = 32
+    xcc_count: int = 1
 
 
 def get_device_properties(device: Device = None) -> _CudaDeviceProperties:

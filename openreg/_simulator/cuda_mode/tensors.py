@@ -20,6 +20,7 @@ _TYPE_NAMES = (
     "Short",
 )
 _Base: Any = torch._C.TensorBase
+_set_cpu_type = torch.set_default_tensor_type
 
 
 class _TensorType(type):
@@ -65,10 +66,19 @@ def _new(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return _Base.new(self, *args, **kwargs)
 
 
+def _set_default_type(kind: Any) -> None:
+    """A CUDA type stands for a default dtype and a default device."""
+    name = _name_of(kind) if isinstance(kind, type) else kind
+    is_cuda = isinstance(name, str) and name.startswith("torch.cuda.")
+    _set_cpu_type(name.replace("torch.cuda.", "torch.") if is_cuda else kind)
+    torch.set_default_device("cuda" if is_cuda else None)
+
+
 def install(patches: Patches) -> None:
     patches.set(torch.Tensor, "is_cuda", property(lambda self: self.device.type == "cuda"))
     patches.set(torch.Tensor, "type", _type)
     patches.set(torch.Tensor, "cuda", _cuda)
     patches.set(torch.Tensor, "new", _new)
+    patches.set(torch, "set_default_tensor_type", _set_default_type)
     for name in _TYPE_NAMES:
         patches.set(torch.cuda, f"{name}Tensor", _tensor_type(f"{name}Tensor"))

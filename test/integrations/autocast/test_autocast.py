@@ -8,5 +8,4 @@ def test_the_same_operators_are_cast_as_on_cuda():
         return {name for name in names if name.startswith("aten::") and has_kernel(name, key)}
 
     ours, cudas = cast_by("AutocastPrivateUse1"), cast_by("AutocastCUDA")
-    cudas -= {"aten::linalg_matrix_sqrth"}  # torch registers it apart from its lists.
     assert ours == {name for name in cudas if "cudnn" not in name and "miopen" not in name}

@@ -44,7 +44,7 @@ def test_an_unknown_name_suggests_the_nearest_and_spares_the_cpu(on_card):
         import os
         torch.manual_seed(0)
         torch.rand(2)
-        with pytest.raises(RuntimeError, match="no card called 'rtx4080'. The nearest is 'rtx4090'"):
+        with pytest.raises(RuntimeError, match="called 'rtx4080'. The nearest is 'rtx4090'"):
             torch.ones(1, device=D)
         os.environ["OPENREG_GPU"] = "t4"
         assert torch.rand(1, device=D).item() == pytest.approx(0.3990, abs=1e-4)

@@ -170,4 +170,6 @@ def test_the_daemon_leaves_the_numbers_alone(on_card):
         torch.manual_seed(0)
         print(torch.randn(3, device=D).tolist(), torch.poisson(torch.ones(9, device=D)).tolist())
     """
-    assert on_card("l4", code, env={"OPENREG_DAEMON": "1"}).stdout == on_card("l4", code).stdout
+    assert (
+        on_card("l4", code, env={"OPENREG_EXECUTOR": "daemon"}).stdout == on_card("l4", code).stdout
+    )

@@ -1,10 +1,10 @@
 import textwrap
 
 import pytest
+from openreg_tools.autoload import REQUIRED
 
 import openreg
 from openreg._simulator.cuda_mode import INHERITED
-from openreg_tools.autoload import REQUIRED
 
 
 @pytest.fixture

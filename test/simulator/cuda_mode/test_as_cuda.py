@@ -267,7 +267,7 @@ def test_what_is_saved_is_tagged_cuda():
         torch.testing.assert_close(duplicate, x)
 
 
-@pytest.mark.parametrize("name", ["utilization", "cudart", "MemPool"])
+@pytest.mark.parametrize("name", ["current_blas_handle", "cudart", "ExternalStream"])
 def test_what_needs_the_driver_says_so(name):
     with pytest.raises(NotImplementedError, match=f"torch.cuda.{name} .* CUDA mode"):
         getattr(torch.cuda, name)()

@@ -52,7 +52,9 @@ def test_a_bad_value_is_reported_by_the_next_wait_and_ever_after(name):
     bad = CALLS[name](7)
     assert (bad.shape, bad.dtype) == (good.shape, good.dtype)
     for later in (bad.cpu, torch.cuda.synchronize, table, bad.zero_):
-        with pytest.raises(torch.AcceleratorError, match="CUDA error: device-side assert triggered"):
+        with pytest.raises(
+            torch.AcceleratorError, match="CUDA error: device-side assert triggered"
+        ):
             later()
 
 

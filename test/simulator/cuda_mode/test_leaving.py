@@ -78,11 +78,11 @@ def test_a_module_imported_in_the_mode_is_restored(tmp_path, monkeypatch):
 
 def test_a_refused_function_keeps_its_attributes(monkeypatch):
     """Dynamo in torch 2.14 reads one's `__wrapped__` as it loads."""
-    monkeypatch.setattr(torch.cuda.utilization, "__wrapped__", print, raising=False)
+    monkeypatch.setattr(torch.cuda.cudart, "__wrapped__", print, raising=False)
     with openreg.as_cuda():
-        assert torch.cuda.utilization.__wrapped__ is print
+        assert torch.cuda.cudart.__wrapped__ is print
         with pytest.raises(NotImplementedError, match="CUDA mode"):
-            torch.cuda.utilization()
+            torch.cuda.cudart()
 
 
 def test_a_name_that_torch_has_dropped_is_not_made_up():

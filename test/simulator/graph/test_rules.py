@@ -38,7 +38,7 @@ FORBIDDEN = {
     "event sync": lambda x: recorded_event().synchronize(),
     "event query": lambda x: recorded_event().query(),
     "seed": lambda x: torch.openreg.manual_seed(0),
-    "generator state": lambda x: torch.openreg.set_rng_state(torch.openreg.get_rng_state()),
+    "generator state": lambda x: torch.openreg.set_rng_state(torch.get_rng_state()),
     "a kernel that waits for the host": lambda x: hold_the_stream(),
 }
 

@@ -37,6 +37,7 @@ def source(ops: Sequence[NativeOp]) -> str:
             '#include "aten/rules/DeviceCheck.h"',
             '#include "aten/wrappers/DtypeFilter.h"',
             '#include "aten/fallback/Fallback.h"',
+            '#include "runtime/Handler.h"',
             '#include "aten/wrappers/Structured.h"',
             '#include "aten/wrappers/Syncing.h"',
             '#include "native/Operators.h"',
@@ -66,7 +67,8 @@ def _wrapper(op: NativeOp, f: NativeFunction) -> str:
             if op.group
             else _call_unstructured(f, arguments)
         )
-        body = [*_filter_dtypes(op, f), *_select_device(f), *_keep_sync_rule(f, signature, call)]
+        body = [*_filter_dtypes(op, f), *_offer_to_handlers(f), *_select_device(f)]
+        body += _keep_sync_rule(f, signature, call)
         return "\n".join([f"{signature.defn(_name(f))} {{", *(f"  {s}" for s in body), "}\n"])
 
 
@@ -85,6 +87,13 @@ def _filter_dtypes(op: NativeOp, f: NativeFunction) -> Iterator[str]:
     enumerators = ", ".join(f"at::ScalarType::{dtype}" for dtype in op.dtypes)
     yield f"constexpr DtypeFilter filter{{{enumerators}}};"
     yield from _fall_back_if(" || ".join(refusals), f)
+
+
+def _offer_to_handlers(f: NativeFunction) -> Iterator[str]:
+    """For the kernels whose numbers differ between GPUs."""
+    rounds = any("tf32" in row and f.root_name in row["ops"] for row in rules.rows())
+    if rounds or f.func.arguments.has_generator_arg():
+        yield from _fall_back_if(f'notifyAll(&Handler::claims, "aten::{f.root_name}")', f)
 
 
 def _fall_back_if(condition: str, f: NativeFunction) -> Iterator[str]:

@@ -16,6 +16,7 @@ DEFAULTS = {
     "OPENREG_DEVICE_COUNT": "2",
     "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",
+    "OPENREG_GPU": "none",
     "OPENREG_MEMORY": "an equal share of the host's memory",
     "OPENREG_SANITIZE": "0",
     "OPENREG_UNSUPPORTED_DTYPES": "none",

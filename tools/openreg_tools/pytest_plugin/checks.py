@@ -94,7 +94,9 @@ def _choose_card(name: str, environment: pytest.MonkeyPatch) -> None:
 
 
 class Checks:
-    def __init__(self, config: pytest.Config, flags: set[str], known_flags: set[str], card: str | None) -> None:
+    def __init__(
+        self, config: pytest.Config, flags: set[str], known_flags: set[str], card: str | None
+    ) -> None:
         self._flags = flags
         self._known_flags = known_flags
         self._tests_by_kind: dict[str, list[str]] = collections.defaultdict(list)
