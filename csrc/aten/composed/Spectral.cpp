@@ -28,7 +28,7 @@ std::vector<int64_t> integersIn(const c10::IValue& value) {
 /// dimensions.
 std::vector<int64_t> signalSizes(
     std::string_view name, const c10::Stack& arguments, const at::Tensor& result) {
-  const std::vector<int64_t> given = integersIn(arguments[1]);
+  std::vector<int64_t> given = integersIn(arguments[1]);
   if (name == "aten::stft") {
     return given;
   }

@@ -19,7 +19,7 @@ using at::Tensor;
 
 /// A thread takes `width` neighbours in memory at a time, or else four elements that are a whole
 /// grid apart in row-major order.
-void drawMask(const Tensor& mask, double keep, int64_t width, MaybeGenerator generator) {
+void drawMask(const Tensor& mask, double keep, int64_t width, const MaybeGenerator& generator) {
   const int64_t size = mask.numel();
   const int64_t threads = threadsFor(size);
   const Draws draws = philox(generator).reserve(4 * at::ceil_div(size, 4 * threads));
@@ -83,7 +83,8 @@ void fuseDropout() {
   static auto& aten =
       *new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
   own.def("dropout_mask_(Tensor(a!) mask, float keep, int width, Generator? generator) -> ()");
-  own.impl("dropout_mask_", c10::kMeta, [](const Tensor&, double, int64_t, MaybeGenerator) {});
+  own.impl(
+      "dropout_mask_", c10::kMeta, [](const Tensor&, double, int64_t, const MaybeGenerator&) {});
   const QuietWarnings quiet; // Overriding a kernel is the purpose here.
   aten.impl("dropout", c10::DispatchKey::AutogradPrivateUse1, TORCH_FN(at::native::dropout));
   aten.impl("dropout", c10::DispatchKey::PrivateUse1, TORCH_FN(at::native::dropout));

@@ -18,7 +18,7 @@ namespace {
 using at::Tensor;
 
 /// Sorts by random keys, then shuffles each run of equal ones.
-Tensor& randperm(int64_t n, MaybeGenerator generator, Tensor& out) {
+Tensor& randperm(int64_t n, const MaybeGenerator& generator, Tensor& out) {
   at::cpu::randperm_out(out, n, at::detail::createCPUGenerator());
   if (n == 0) {
     return out;

@@ -58,7 +58,8 @@ class GeneratorCapture final : public Handler {
   };
 
   template <typename Action>
-  static void record(const char* name, at::Generator engine, const Stream& stream, Action action) {
+  static void record(
+      const char* name, at::Generator engine, const Stream& stream, const Action& action) {
     auto kernel = makeKernel([engine = std::move(engine), action]() mutable {
       const std::scoped_lock lock(engine.mutex());
       action(engine);

@@ -1,4 +1,4 @@
-"""`torch.cuda.MemPool`, and memory that the program allocates by address."""
+"""The allocator's controls that only `torch.cuda` has, such as `MemPool`, or is stricter with."""
 
 import contextlib
 import weakref
@@ -65,7 +65,18 @@ def caching_allocator_delete(mem_ptr: int) -> None:
         raise RuntimeError(f"invalid device pointer: {mem_ptr:#x}")
 
 
+def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
+    if not isinstance(fraction, float):
+        raise TypeError("Invalid type for fraction argument, must be `float`")
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"Invalid fraction value: {fraction}. Allowed range: 0~1")
+    _device_module.set_per_process_memory_fraction(fraction, device)
+
+
 def install(patches: Patches) -> None:
-    for each in (MemPool, use_mem_pool, caching_allocator_alloc, caching_allocator_delete):
+    for each in (
+        *(MemPool, use_mem_pool, set_per_process_memory_fraction),
+        *(caching_allocator_alloc, caching_allocator_delete),
+    ):
         for module in (torch.cuda, torch.cuda.memory):
             patches.set(module, each.__name__, each)

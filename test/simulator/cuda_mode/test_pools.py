@@ -30,6 +30,12 @@ def test_a_pool_takes_this_threads_allocations_and_keeps_them_while_it_lives():
     assert torch.cuda.memory_reserved() == reserved - segment["total_size"]
 
 
+def test_a_memory_fraction_must_be_a_float():
+    with pytest.raises(TypeError, match="must be `float`"):
+        torch.cuda.set_per_process_memory_fraction(1)
+    torch.cuda.set_per_process_memory_fraction(1.0)
+
+
 def test_memory_can_be_allocated_by_address():
     before = torch.cuda.memory_allocated()
     address = torch.cuda.caching_allocator_alloc(1024)
