@@ -21,6 +21,7 @@ _TYPE_NAMES = (
 )
 _Base: Any = torch._C.TensorBase
 _set_cpu_type = torch.set_default_tensor_type
+_default_type_is_cuda = False
 
 
 class _TensorType(type):
@@ -68,10 +69,13 @@ def _new(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
 
 def _set_default_type(kind: Any) -> None:
     """A CUDA type stands for a default dtype and a default device."""
+    global _default_type_is_cuda  # noqa: PLW0603
     name = _name_of(kind) if isinstance(kind, type) else kind
     is_cuda = isinstance(name, str) and name.startswith("torch.cuda.")
     _set_cpu_type(name.replace("torch.cuda.", "torch.") if is_cuda else kind)
-    torch.set_default_device("cuda" if is_cuda else None)
+    if is_cuda or _default_type_is_cuda:  # A device that the program chose itself is left alone.
+        torch.set_default_device("cuda" if is_cuda else None)
+    _default_type_is_cuda = is_cuda
 
 
 def install(patches: Patches) -> None:

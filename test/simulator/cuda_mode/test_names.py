@@ -84,6 +84,9 @@ def test_a_cuda_type_can_be_the_default(run_as_cuda):
         assert torch.ones(1).type() == "torch.cuda.DoubleTensor"
         torch.set_default_tensor_type(torch.FloatTensor)
         assert torch.ones(1).type() == "torch.FloatTensor"
+        torch.set_default_device("cuda")
+        torch.set_default_tensor_type(torch.DoubleTensor)
+        assert torch.ones(1).type() == "torch.cuda.DoubleTensor"
     """)
 
 
