@@ -4,6 +4,8 @@ import pickle
 import pytest
 import torch
 
+from openreg._build import PARTS
+
 
 def draw(device, **options):
     return torch.randn(20, device=device, **options).tolist()
@@ -61,7 +63,8 @@ def test_a_copy_of_a_generator_goes_on_from_the_same_place(device, duplicate):
 
 
 def test_no_offset_is_made_up():
-    with pytest.raises(RuntimeError, match=r"has no offset|does not use offset"):
+    refusal = "has no offset" if "cards" in PARTS else "CPU Generator does not use offset"
+    with pytest.raises(RuntimeError, match=refusal):
         torch.Generator("openreg").get_offset()
 
 
