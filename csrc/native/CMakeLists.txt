@@ -1,12 +1,13 @@
 # Adds the native kernels to `_C`: their generated wrappers, and their vector code.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_sources(_C native ${sources})
+add_sources(_C aten ${sources})
 
 set(op_list ${PROJECT_SOURCE_DIR}/csrc/aten/native_ops.yaml)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(op_header ${generated}/native/Operators.h)
-# The generator fills as many files as are named here. Name more as the list grows.
-set(op_wrappers ${generated}/aten/Wrappers0.cpp ${generated}/aten/Wrappers1.cpp)
+# The generator fills as many files as are named here. For a long list, name more, and give them to
+# `target_sources` so that they compile in parallel.
+set(op_wrappers ${generated}/aten/Wrappers.cpp)
 file(GLOB_RECURSE generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/codegen/*.py)
 file(GLOB_RECURSE definitions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/csrc/native/*.cpp)
 # Installers may keep old timestamps, so an upgrade of torchgen is noticed through this file.
@@ -22,7 +23,7 @@ add_custom_command(
   VERBATIM)
 add_custom_target(wrappers DEPENDS ${op_header} ${op_wrappers})
 add_dependencies(_C wrappers)
-target_sources(_C PRIVATE ${op_wrappers})
+add_sources(_C aten ${op_wrappers})
 target_include_directories(_C PRIVATE ${generated})
 
 # Compiles `sources` for one instruction set. See Note [Instruction sets].

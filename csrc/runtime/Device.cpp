@@ -117,8 +117,9 @@ c10::DeviceIndex resolveDevice(int64_t device) {
     throwAcceleratorError(
         101, // CUDA's code.
         c10::str(
-            "invalid device ordinal ", device, ": the device count is ",
-            static_cast<int>(deviceCount()), ". OPENREG_DEVICE_COUNT sets it."));
+            "invalid device ordinal. Device index value ", device, " is out of index range [0, ",
+            static_cast<int>(deviceCount()),
+            "). OPENREG_DEVICE_COUNT sets the number of devices."));
   }
   return static_cast<c10::DeviceIndex>(device);
 }

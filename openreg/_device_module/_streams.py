@@ -61,6 +61,8 @@ class Stream(torch.Stream):
 class Event(torch.Event):
     """A point in a stream. It belongs to the device on which it is first recorded."""
 
+    _is_external: bool
+
     def __new__(
         cls,
         enable_timing: bool = False,
@@ -68,18 +70,28 @@ class Event(torch.Event):
         interprocess: bool = False,
         external: bool = False,
     ) -> Self:
-        """`external` matters only in a capture, where such an event acts as any other."""
+        """A graph records or awaits an `external` event at each replay."""
         if interprocess:
             raise NotImplementedError("openreg events cannot be shared between processes")
-        return super().__new__(cls, "openreg", enable_timing=enable_timing, blocking=blocking)
+        event = super().__new__(cls, "openreg", enable_timing=enable_timing, blocking=blocking)
+        event._is_external = external
+        return event
+
+    def _join_graph(self, stream: torch.Stream, records: bool) -> bool:
+        """Whether a capture has taken the call. A part that has graphs replaces this."""
+        return False
 
     def record(self, stream: torch.Stream | None = None) -> None:
         """Captures the work now in `stream`, by default the current one."""
-        super().record(current_stream() if stream is None else stream)
+        stream = current_stream() if stream is None else stream
+        if not (self._is_external and self._join_graph(stream, records=True)):
+            super().record(stream)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         """Makes later work on `stream`, by default the current one, wait for this event."""
-        super().wait(current_stream() if stream is None else stream)
+        stream = current_stream() if stream is None else stream
+        if not (self._is_external and self._join_graph(stream, records=False)):
+            super().wait(stream)
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         """The milliseconds from this event to `end_event`. Both are complete and have timing."""

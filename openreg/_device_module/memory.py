@@ -11,6 +11,8 @@ from openreg._device_module._utils import resolve
 
 # `empty_cache` calls these first, so that an optional part can let go of memory that it holds.
 _before_emptying: list[Callable[[], None]] = []
+# Each gives an optional part's statistics for a device.
+_more_stats: list[Callable[[int], dict[str, int]]] = []
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
@@ -18,7 +20,9 @@ def memory_stats(device: Device = None) -> dict[str, Any]:
     if not _C.is_initialized():
         return {}
     stats = torch.accelerator.memory_stats(resolve(device))
-    stats.update(max_split_size=-1, num_oom_rejections=0)  # No limit is ever set.
+    stats.setdefault("num_oom_rejections", 0)
+    for more in _more_stats:
+        stats.update(more(resolve(device)))
     return stats
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +14,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from openreg import _C, _device_module
+from openreg._C.graph import capture_event, capture_id
 from openreg._device_module._devices import current_device, synchronize
-from openreg._device_module._streams import Stream, StreamContext, current_stream
+from openreg._device_module._streams import Event, Stream, StreamContext, current_stream
 from openreg._device_module._utils import new_pool_id, publish
 from openreg._device_module.memory import empty_cache
 from openreg._simulator.storages import device_storages
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_by_capture: weakref.WeakValueDictionary[int, Graph] = weakref.WeakValueDictionary()
 
 
 def graph_pool_handle() -> tuple[int, int]:
@@ -37,6 +41,7 @@ class Graph(torch.accelerator.Graph):
     """Work that is captured once, without running, and replayed on the same addresses."""
 
     _inputs: Collection[StorageWeakRef] = ()
+    _events: tuple[Event, ...] = ()  # The external ones, which its nodes point to.
 
     def __new__(cls, keep_graph: bool = False, num_rng_states: int = 8) -> Self:
         return super().__new__(cls, keep_graph)
@@ -52,6 +57,8 @@ class Graph(torch.accelerator.Graph):
         self._inputs = ()
         base: Any = torch._C._acceleratorGraph
         base.capture_begin(self, pool=pool, capture_error_mode=capture_error_mode)
+        self._events = ()
+        _by_capture[capture_id(current_stream())] = self
 
     def replay(self) -> None:
         """Runs the captured work on the current stream."""
@@ -65,6 +72,14 @@ class Graph(torch.accelerator.Graph):
         """Only checks its argument: a replay advances every generator that it uses."""
         if not isinstance(generator, torch.Generator) or generator.device.type == "cpu":
             raise RuntimeError(f"Expected an openreg generator, but got {generator!r}")
+
+
+def _join_graph(event: Event, stream: torch.Stream, records: bool) -> bool:
+    owner = _by_capture.get(capture_id(stream))
+    if owner is not None:
+        owner._events += (event,)
+        capture_event(event, stream, records)
+    return owner is not None
 
 
 class _InputFinder(TorchDispatchMode):
@@ -136,4 +151,5 @@ class graph:
 
 
 def register() -> None:
+    Event._join_graph = _join_graph  # type: ignore[method-assign, assignment]
     publish(_device_module, Graph, graph, graph_pool_handle, is_current_stream_capturing)

@@ -183,3 +183,39 @@ def test_a_full_device_raises_and_recovers(run_python, mode):
         """,
         env={"OPENREG_MEMORY": "64MiB", "OPENREG_FALLBACK": mode},
     )
+
+
+@pytest.fixture
+def configure():
+    yield torch._C._accelerator_setAllocatorSettings
+    torch._C._accelerator_setAllocatorSettings("")
+
+
+@pytest.mark.parametrize(("size", "rounded"), [(1200, 1536), (4097, 5120), (33 * MiB, 40 * MiB)])
+def test_sizes_can_be_rounded_to_divisions_of_a_power_of_two(configure, size, rounded):
+    configure("roundup_power2_divisions:4")
+    before = torch.openreg.memory_allocated()
+    _tensor = allocate(size)
+    assert torch.openreg.memory_allocated() == before + rounded
+
+
+def test_a_block_past_the_split_limit_stays_whole(configure):
+    assert torch.openreg.memory_stats().get("max_split_size", -1) == -1
+    configure("max_split_size_mb:40")
+    address, before = allocate(64 * MiB).data_ptr(), torch.openreg.memory_allocated()
+    assert torch.openreg.memory_stats()["max_split_size"] == 40 * MiB
+    assert allocate(12 * MiB).data_ptr() != address
+    assert allocate(42 * MiB).data_ptr() != address
+    near = allocate(62 * MiB)
+    assert near.data_ptr() == address
+    assert torch.openreg.memory_allocated() == before + 64 * MiB
+
+
+@pytest.mark.parametrize("name", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
+def test_the_settings_come_from_the_environment(run_python, name):
+    code = """
+        import torch
+        x = torch.empty(2**21, dtype=torch.uint8, device="openreg")
+        assert torch.openreg.memory_reserved() == 32 * 2**20
+    """
+    run_python(code, env={name: "large_segment_size_mb: 32, expandable_segments:False"})

@@ -69,14 +69,14 @@ def test_device_of_follows_only_our_tensors():
 @pytest.mark.parametrize("index", [2, 100])
 def test_an_index_past_the_count_names_both(use, index):
     survivor = torch.arange(4, device="openreg")
-    with pytest.raises(RuntimeError, match=f"ordinal {index}: the device count is 2"):
+    with pytest.raises(RuntimeError, match=rf"value {index} is out of index range \[0, 2\)"):
         use(index)
     assert torch.openreg.current_device() == 0
     assert survivor.tolist() == [0, 1, 2, 3]
 
 
 def test_a_huge_index_does_not_wrap_around():
-    with pytest.raises(RuntimeError, match="ordinal 256: the device count is 2"):
+    with pytest.raises(RuntimeError, match=r"value 256 is out of index range \[0, 2\)"):
         torch.openreg.set_device(256)
 
 

@@ -54,8 +54,8 @@ macro(add_parts)
 endmacro()
 
 # Adds sources to `target`. They are far shorter than the headers that they share, so each `group`
-# is compiled as one file, and names in anonymous namespaces have to be unique within it. Every
-# Bindings.cpp is in the group "python", because Python's headers are the slowest.
+# is compiled as one file, and names in anonymous namespaces have to be unique within it. The group
+# "python", with every Bindings.cpp, is for the slowest headers: Python's and <ATen/ATen.h>.
 function(add_sources target group)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})

@@ -120,8 +120,9 @@ attention(
         query, key, value, dropout, causal, ifDefined(bias), scale);
   } else {
     static const auto math = mathOperator<AttentionMath>("openreg::_attention_math");
+    static const std::optional<at::Generator> devicesOwn;
     const auto [result, sums, state, weights] = math.call(
-        query, key, value, ifDefined(bias), dropout, causal, returnDebugMask, scale, std::nullopt);
+        query, key, value, ifDefined(bias), dropout, causal, returnDebugMask, scale, devicesOwn);
     output = result;
     logsumexp = sums;
     randomState = dropout > 0 ? state : randomState;

@@ -1,2 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_sources(_C composed ${sources})
+# Not in the group "aten", which has the weak definition that CudaDtypes.cpp replaces.
+add_sources(_C parts ${sources})

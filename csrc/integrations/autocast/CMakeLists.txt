@@ -1,1 +1,1 @@
-add_sources(_C autocast Autocast.cpp)
+add_sources(_C python Autocast.cpp)

@@ -1,1 +1,1 @@
-add_sources(_C integrations Bindings.cpp CompiledKernel.cpp)
+add_sources(_C parts Bindings.cpp CompiledKernel.cpp)

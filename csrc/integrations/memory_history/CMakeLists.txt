@@ -1,1 +1,1 @@
-add_sources(_C integrations Bindings.cpp History.cpp)
+add_sources(_C parts Bindings.cpp History.cpp)

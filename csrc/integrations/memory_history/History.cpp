@@ -22,6 +22,7 @@ using Action = MemoryEvent::Action;
 // gathered just before, and waits here for the event.
 thread_local Traceback allocating;
 thread_local Traceback freeing;
+thread_local Traceback emptying;
 
 class Recorder final : public Handler {
  public:
@@ -33,6 +34,11 @@ class Recorder final : public Handler {
 
   void onFree(void* /*pointer*/, c10::ArrayRef<Stream> /*recorded*/) override {
     freeing = gather(RecordContext::ALL);
+  }
+
+  bool reclaim() override {
+    emptying = gather(RecordContext::ALL);
+    return false;
   }
 
   void onMemoryEvent(const MemoryEvent& event) override {
@@ -49,8 +55,10 @@ class Recorder final : public Handler {
         stack = std::exchange(allocating, nullptr);
         break;
       case Action::SEGMENT_ALLOC:
-      case Action::SEGMENT_FREE:
         stack = allocating;
+        break;
+      case Action::SEGMENT_FREE:
+        stack = allocating != nullptr ? allocating : emptying;
         break;
       case Action::FREE_REQUESTED:
         stack = std::exchange(freeing, nullptr);

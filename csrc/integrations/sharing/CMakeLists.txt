@@ -1,1 +1,1 @@
-add_sources(_C integrations Bindings.cpp Sharing.cpp)
+add_sources(_C parts Bindings.cpp Sharing.cpp)

@@ -1,1 +1,1 @@
-add_sources(_C integrations Bindings.cpp Gate.cpp LaunchLog.cpp)
+add_sources(_C parts Bindings.cpp Gate.cpp LaunchLog.cpp)

@@ -1,5 +1,7 @@
 #include "runtime/allocator/Allocator.h"
 
+#include <c10/core/AllocatorConfig.h>
+
 #include "runtime/Launch.h"
 #include "runtime/allocator/Caches.h"
 
@@ -47,15 +49,18 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   DeviceStats getDeviceStats(c10::DeviceIndex device) override {
-    return caches().with(device, [](BlockCache& cache) { return cache.stats(); });
+    using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
+    DeviceStats stats = caches().with(device, [](BlockCache& cache) { return cache.stats(); });
+    stats.max_split_size = static_cast<int64_t>(Config::max_split_size());
+    return stats;
   }
 
   void resetAccumulatedStats(c10::DeviceIndex device) override {
-    caches().with(device, [](BlockCache& cache) { resetAccumulated(cache.stats()); });
+    caches().with(device, [](BlockCache& cache) { cache.resetStats(/*peaks=*/false); });
   }
 
   void resetPeakStats(c10::DeviceIndex device) override {
-    caches().with(device, [](BlockCache& cache) { resetPeaks(cache.stats()); });
+    caches().with(device, [](BlockCache& cache) { cache.resetStats(/*peaks=*/true); });
   }
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex device) override {

@@ -1,6 +1,9 @@
 #include "runtime/allocator/BlockCache.h"
 
+#include <c10/core/AllocatorConfig.h>
+
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "runtime/Handler.h"
@@ -9,19 +12,26 @@ namespace openreg {
 namespace {
 
 using Action = MemoryEvent::Action;
+using Config = c10::CachingAllocator::AcceleratorAllocatorConfig; // PYTORCH_ALLOC_CONF
 
 constexpr size_t kMiB = size_t{1} << 20U;
 constexpr size_t kBlockUnit = 512;
 constexpr size_t kSegmentUnit = 2 * kMiB;
 constexpr size_t kLargestSharingBlock = 10 * kMiB;
-constexpr size_t kSharedSegment = 20 * kMiB;
 
 size_t roundUp(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+size_t blockSize(size_t size) {
+  const size_t divisions = size <= 2 * kBlockUnit ? 0 : Config::roundup_power2_divisions(size);
+  return divisions > 1 && size > kBlockUnit * divisions
+      ? roundUp(size, std::bit_floor(size) / divisions)
+      : roundUp(size, kBlockUnit);
+}
+
 size_t preferredSegmentSize(size_t size) {
-  return size > kLargestSmallBlock && size < kLargestSharingBlock ? kSharedSegment
+  return size > kLargestSmallBlock && size < kLargestSharingBlock ? Config::large_segment_size()
                                                                   : roundUp(size, kSegmentUnit);
 }
 
@@ -44,10 +54,10 @@ Block* BlockCache::allocate(size_t size, const Stream& stream) {
   if (size > capacity_) {
     throwOutOfMemory(poolFor(size, stream), size); // Before rounding can overflow.
   }
-  if (!retiring_.empty() && routes_.empty()) { // As on CUDA, which asks no event in a capture.
+  if (!retiring_.empty() && routes.empty()) { // As on CUDA, which asks no event in a capture.
     retireFinished(/*wait=*/false);
   }
-  const size_t rounded = roundUp(size, kBlockUnit);
+  const size_t rounded = blockSize(size);
   BlockPool& pool = poolFor(rounded, stream);
   Block* block = pool.take(rounded);
   if (C10_UNLIKELY(block == nullptr)) {
@@ -104,9 +114,9 @@ void BlockCache::emptyCache() {
   std::vector<Block*> segments;
   std::set<c10::MempoolId_t> kept;
   for (const auto& [pointer, first] : segments_) {
-    const auto owner = privatePools_.find(first->pool->owner().id);
+    const auto owner = privatePools.find(first->pool->owner().id);
     if (first->free && first->isWholeSegment() &&
-        (owner == privatePools_.end() || owner->second.users == 0)) {
+        (owner == privatePools.end() || owner->second.users == 0)) {
       segments.push_back(first);
     } else {
       kept.insert(first->pool->owner().id);
@@ -118,39 +128,37 @@ void BlockCache::emptyCache() {
     segments_.erase(freed.pointer);
     freed.pool->removeSegment(segment);
     stats_.num_device_free++;
+    countReserved(*freed.pool, -static_cast<int64_t>(freed.size));
     report(Action::SEGMENT_FREE, freed);
   }
-  std::erase_if(privatePools_, [&](const auto& entry) {
+  std::erase_if(privatePools, [&](const auto& entry) {
     return entry.second.users == 0 && !kept.contains(entry.first);
   });
 }
 
-void BlockCache::route(const Stream& stream, c10::MempoolId_t pool) {
-  routes_[stream.unwrap().id()] = pool;
-}
-
-void BlockCache::unroute(const Stream& stream) {
-  routes_.erase(stream.unwrap().id());
-}
-
-std::optional<c10::MempoolId_t> BlockCache::routeThread(std::optional<c10::MempoolId_t> pool) {
-  const auto previous = threadRoutes_.extract(std::this_thread::get_id());
-  if (pool) {
-    threadRoutes_.emplace(std::this_thread::get_id(), *pool);
+void BlockCache::resetStats(bool peaks) {
+  std::vector arrays{
+      &stats_.allocation,           &stats_.segment,         &stats_.active,
+      &stats_.inactive_split,       &stats_.allocated_bytes, &stats_.reserved_bytes,
+      &stats_.inactive_split_bytes, &stats_.active_bytes,    &stats_.requested_bytes};
+  for (auto& [id, pool] : privatePools) {
+    arrays.push_back(&pool.reserved);
   }
-  return previous ? std::optional(previous.mapped()) : std::nullopt;
+  for (StatArray* array : arrays) {
+    for (auto& stat : *array) {
+      peaks ? stat.reset_peak() : stat.reset_accumulated();
+    }
+  }
+  if (!peaks) {
+    stats_.num_alloc_retries = stats_.num_ooms = stats_.num_sync_all_streams = 0;
+    stats_.num_device_alloc = stats_.num_device_free = 0;
+  }
 }
 
-int64_t BlockCache::usersOf(c10::MempoolId_t pool) const {
-  return privatePools_.contains(pool) ? privatePools_.at(pool).users : 0;
-}
-
-void BlockCache::retainPool(c10::MempoolId_t pool) {
-  privatePools_[pool].users++;
-}
-
-void BlockCache::releasePool(c10::MempoolId_t pool) {
-  privatePools_.at(pool).users--;
+void BlockCache::countReserved(const BlockPool& pool, int64_t change) {
+  if (const auto owner = privatePools.find(pool.owner().id); owner != privatePools.end()) {
+    adjust(owner->second.reserved, pool.kind(), change);
+  }
 }
 
 void BlockCache::forEachBlock(c10::function_ref<void(const Block&)> visit) const {
@@ -164,19 +172,19 @@ void BlockCache::forEachBlock(c10::function_ref<void(const Block&)> visit) const
 BlockPool& BlockCache::poolFor(size_t size, const Stream& stream) {
   const bool small = size <= kLargestSmallBlock;
   const c10::StreamId id = stream.unwrap().id();
-  const c10::MempoolId_t* route = routes_.contains(id) ? &routes_[id] : nullptr;
-  if (route == nullptr && !threadRoutes_.empty()) {
-    const auto found = threadRoutes_.find(std::this_thread::get_id());
-    route = found != threadRoutes_.end() ? &found->second : nullptr;
+  const c10::MempoolId_t* route = routes.contains(id) ? &routes[id] : nullptr;
+  if (route == nullptr && !threadRoutes.empty()) {
+    const auto found = threadRoutes.find(std::this_thread::get_id());
+    route = found != threadRoutes.end() ? &found->second : nullptr;
   }
-  Pools& pools = route != nullptr ? privatePools_.at(*route).pools : pools_;
+  Pools& pools = route != nullptr ? privatePools.at(*route).pools : pools_;
   const PoolOwner owner{this, id, route != nullptr ? *route : c10::MempoolId_t()};
   return pools.try_emplace({id, small}, owner, small, stats_).first->second;
 }
 
 Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
   if (tryNewSegment(pool, preferredSegmentSize(size))) {
-    return pool.take(size);
+    return pool.take(size, /*isNew=*/true);
   }
   stats_.num_alloc_retries++;
   emptyCache();
@@ -184,12 +192,16 @@ Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
   if (Block* block = pool.take(size)) {
     return block;
   }
-  // CUDA stops after the first of these. The others keep a device of a few MiB usable.
+  // CUDA stops after the first of these, and so does a device that goes by that name and could
+  // hold such a segment. The others keep a device of a few MiB usable.
   constexpr size_t kPage = 4096;
-  for (const size_t attempt :
-       {preferredSegmentSize(size), roundUp(size, 16 * kPage), roundUp(size, kPage)}) {
+  const size_t preferred = preferredSegmentSize(size);
+  for (const size_t attempt : {preferred, roundUp(size, 16 * kPage), roundUp(size, kPage)}) {
     if (tryNewSegment(pool, attempt)) {
-      return pool.take(size);
+      return pool.take(size, /*isNew=*/true);
+    }
+    if (notifyAll(&Handler::alias) != nullptr && preferred < capacity_) {
+      break;
     }
   }
   throwOutOfMemory(pool, size);
@@ -209,6 +221,7 @@ bool BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
   check(result);
   Block* segment = pool.addSegment(static_cast<char*>(pointer), size);
   stats_.num_device_alloc++;
+  countReserved(pool, static_cast<int64_t>(size));
   segments_.emplace(segment->pointer, segment);
   report(Action::SEGMENT_ALLOC, *segment);
   return true;

@@ -28,6 +28,15 @@ namespace openreg {
 /// The memory of one device. Not thread-safe.
 class BlockCache {
  public:
+  /// By stream, and by whether the blocks are small.
+  using Pools = std::map<std::pair<c10::StreamId, bool>, BlockPool>;
+
+  struct PrivatePool {
+    Pools pools;
+    int users = 0; ///< `emptyCache` spares its segments while it has any, and forgets it after.
+    StatArray reserved;
+  };
+
   explicit BlockCache(c10::DeviceIndex device)
       : device_(device), capacity_(deviceProperties(device).totalMemory) {}
 
@@ -43,17 +52,6 @@ class BlockCache {
   /// Returns every wholly free segment to the driver. Waits for blocks in use on other streams.
   void emptyCache();
 
-  /// Makes `stream` allocate from the private `pool`, which has been retained, until `unroute`.
-  void route(const Stream& stream, c10::MempoolId_t pool);
-  void unroute(const Stream& stream);
-  /// The same for this thread, on streams that have no route. Returns the pool that it replaces.
-  std::optional<c10::MempoolId_t> routeThread(std::optional<c10::MempoolId_t> pool);
-
-  /// `emptyCache` spares a private pool until it has been released as often as retained.
-  void retainPool(c10::MempoolId_t pool);
-  void releasePool(c10::MempoolId_t pool);
-  int64_t usersOf(c10::MempoolId_t pool) const;
-
   /// Free ones too, in order of address.
   void forEachBlock(c10::function_ref<void(const Block&)> visit) const;
 
@@ -63,9 +61,16 @@ class BlockCache {
   DeviceStats& stats() {
     return stats_;
   }
+  /// Resets the peaks, or else the running totals.
+  void resetStats(bool peaks);
 
   /// The share of the capacity that the cache may reserve.
   double fraction = 1;
+
+  std::map<c10::MempoolId_t, PrivatePool> privatePools;
+  /// The private pool that a stream allocates from, or failing that a thread. It has a user.
+  std::map<c10::StreamId, c10::MempoolId_t> routes;
+  std::map<std::thread::id, c10::MempoolId_t> threadRoutes;
 
  private:
   /// A freed block, with the work of other streams that may still use it.
@@ -74,28 +79,18 @@ class BlockCache {
     std::vector<Event> events;
   };
 
-  /// By stream, and by whether the blocks are small.
-  using Pools = std::map<std::pair<c10::StreamId, bool>, BlockPool>;
-
-  struct PrivatePool {
-    Pools pools;
-    int users = 0;
-  };
-
   BlockPool& poolFor(size_t size, const Stream& stream);
   Block* takeAfterGrowing(BlockPool& pool, size_t size);
   bool tryNewSegment(BlockPool& pool, size_t size);
   [[noreturn]] void throwOutOfMemory(BlockPool& pool, size_t size);
   void report(MemoryEvent::Action action, const Block& block, size_t available = 0) const;
+  void countReserved(const BlockPool& pool, int64_t change);
   void retire(Block* block);
   void retireFinished(bool wait);
 
   c10::DeviceIndex device_;
   size_t capacity_;
   Pools pools_;
-  std::map<c10::MempoolId_t, PrivatePool> privatePools_;
-  std::map<c10::StreamId, c10::MempoolId_t> routes_;
-  std::map<std::thread::id, c10::MempoolId_t> threadRoutes_;
   std::map<char*, Block*> segments_; ///< The first block of each.
   ska::flat_hash_map<Block*, std::vector<Stream>> otherStreams_;
   std::list<Retiring> retiring_;

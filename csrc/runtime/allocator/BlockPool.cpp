@@ -1,5 +1,7 @@
 #include "runtime/allocator/BlockPool.h"
 
+#include <c10/core/AllocatorConfig.h>
+
 namespace openreg {
 namespace {
 
@@ -28,17 +30,24 @@ void BlockPool::removeSegment(Block* first) {
   delete first;
 }
 
-Block* BlockPool::take(size_t size) {
+Block* BlockPool::take(size_t size, bool isNew) {
   Block smallest{.pointer = nullptr, .size = size, .pool = this};
   const auto best = free_.lower_bound({&smallest});
   if (best == free_.end()) {
     return nullptr;
   }
   Block* const block = best->block;
+  using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
+  const bool isOversize = !small_ && block->size >= Config::max_split_size();
+  if (isOversize && !isNew &&
+      (size < Config::max_split_size() ||
+       block->size - size >= Config::max_non_split_rounding_size())) {
+    return nullptr;
+  }
   const bool wasFragment = !block->isWholeSegment();
   block->free = false;
   // A rest that is too small for this pool stays with the block.
-  if (block->size - size <= (small_ ? 0 : kLargestSmallBlock)) {
+  if (isOversize || block->size - size <= (small_ ? 0 : kLargestSmallBlock)) {
     remove(best);
     if (wasFragment) {
       countFragments(-1, -bytesOf(block));

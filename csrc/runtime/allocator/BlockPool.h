@@ -53,8 +53,10 @@ class BlockPool {
   /// `first` is free, and the whole of its segment.
   void removeSegment(Block* first);
 
-  /// The smallest free block that fits, cut down to about `size`. Null if there is none.
-  Block* take(size_t size);
+  /// The smallest free block that fits, cut down to about `size`. Null if there is none. One of
+  /// `max_split_size_mb` or more is never cut, and so is kept for requests of about its size,
+  /// unless it `isNew`.
+  Block* take(size_t size, bool isNew = false);
   /// Makes `block` available again, joined with its free neighbours, which may destroy it.
   void put(Block* block);
 
@@ -72,6 +74,9 @@ class BlockPool {
   bool isSmall() const {
     return small_;
   }
+  StatType kind() const {
+    return small_ ? StatType::SMALL_POOL : StatType::LARGE_POOL;
+  }
 
  private:
   /// Changed in place where that keeps the order, which it does for most cuts and joins.
@@ -85,9 +90,6 @@ class BlockPool {
   };
   using Entries = std::set<Entry>;
 
-  StatType kind() const {
-    return small_ ? StatType::SMALL_POOL : StatType::LARGE_POOL;
-  }
   Block* cutTail(Block* block, size_t size);
   void absorbNext(Block* block);
   void insert(Block* block);

@@ -96,6 +96,16 @@ c10::DeviceIndex Caches::count(void* pointer) {
   return device;
 }
 
+void Caches::adopt(c10::DeviceIndex device, c10::function_ref<Block*(BlockCache&)> take) {
+  const Block* const adopted = with(device, [&](BlockCache& cache) {
+    Block* const block = take(cache);
+    return live_[block->pointer] = block;
+  });
+  if (!adopted->pool->isSmall()) {
+    notifyAll(&Handler::onLargeBlock, adopted->pointer, adopted->size, /*taken=*/true);
+  }
+}
+
 void Caches::recordStream(void* pointer, const Stream& stream) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = live_.find(pointer); found != live_.end()) {

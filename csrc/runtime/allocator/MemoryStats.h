@@ -28,7 +28,4 @@ inline size_t current(const StatArray& stat) {
   return stat[static_cast<size_t>(StatType::AGGREGATE)].current;
 }
 
-void resetAccumulated(DeviceStats& stats);
-void resetPeaks(DeviceStats& stats);
-
 } // namespace openreg

@@ -1,2 +1,3 @@
-add_sources(_C python Bindings.cpp Builtins.cpp Dispatch.cpp Nccl.cpp Runtime.cpp)
-add_sources(_C cuda_mode Attention.cpp CudaHandler.cpp Cudnn.cpp DeviceAsserts.cpp)
+add_sources(_C python Bindings.cpp Builtins.cpp Cudnn.cpp Dispatch.cpp Nccl.cpp OomObservers.cpp
+  Runtime.cpp)
+add_sources(_C parts Attention.cpp CudaHandler.cpp DeviceAsserts.cpp)

@@ -1,4 +1,6 @@
 // What `torch._C._cuda_*` needs of the runtime, and the device module does not offer.
+#include <ATen/core/CachingHostAllocator.h>
+#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
@@ -6,15 +8,38 @@
 #include <thread>
 
 #include "python/Bindings.h"
+#include "runtime/Device.h"
 #include "runtime/Launch.h"
-#include "runtime/allocator/Caches.h"
+#include "simulator/cuda_mode/OomObservers.h"
 
 namespace openreg {
 namespace {
 
+std::map<std::string, std::variant<int64_t, std::map<std::string, int64_t>>> hostMemoryStats() {
+  using Fields = std::map<std::string, int64_t>;
+  const auto amount = [](const at::Stat& stat) {
+    return Fields{
+        {"current", stat.current},
+        {"peak", stat.peak},
+        {"allocated", stat.allocated},
+        {"freed", stat.freed}};
+  };
+  const auto untimed = [](int64_t count) { // How long pinning takes here says nothing of a GPU.
+    return Fields{{"count", count}, {"total", 0}, {"max", 0}, {"min", 0}, {"avg", 0}};
+  };
+  const at::HostStats stats = at::getHostAllocator(kOpenReg)->get_stats();
+  return {
+      {"active_bytes", amount(stats.active_bytes)},
+      {"active_requests", amount(stats.active_requests)},
+      {"allocated_bytes", amount(stats.allocated_bytes)},
+      {"allocations", amount(stats.allocations)},
+      {"host_alloc_time", untimed(stats.allocations.allocated)},
+      {"host_free_time", untimed(stats.allocations.freed)},
+      {"num_host_alloc", stats.allocations.allocated},
+      {"num_host_free", stats.allocations.freed}};
+}
+
 void bindCudaRuntime(py::module_& m) {
-  using Pool = c10::MempoolId_t;
-  using Index = c10::DeviceIndex;
   const py::call_guard<py::gil_scoped_release> noGil;
 
   m.def(
@@ -34,18 +59,10 @@ void bindCudaRuntime(py::module_& m) {
   m.def("forbid_access", [](const c10::Storage& storage, const std::string& message) {
     storage.unsafeGetStorageImpl()->release_data_and_set_meta_custom_data_ptr_error_msg_(message);
   });
-  m.def("retain_pool", [](Index device, Pool pool) {
-    caches().with(device, [&](BlockCache& cache) { cache.retainPool(pool); });
-  });
-  m.def("release_pool", [](Index device, Pool pool) {
-    caches().with(device, [&](BlockCache& cache) { cache.releasePool(pool); });
-  });
-  m.def("pool_users", [](Index device, Pool pool) {
-    return caches().with(device, [&](BlockCache& cache) { return cache.usersOf(pool); });
-  });
-  m.def("route_thread", [](Index device, std::optional<Pool> pool) {
-    return caches().with(device, [&](BlockCache& cache) { return cache.routeThread(pool); });
-  });
+  def(m, "host_memory_stats", hostMemoryStats);
+  def(m, "reset_host_peaks", [] { at::getHostAllocator(kOpenReg)->reset_peak_stats(); });
+  def(m, "reset_host_totals", [] { at::getHostAllocator(kOpenReg)->reset_accumulated_stats(); });
+  m.def("set_oom_observer", cuda_mode::setOomObserver);
 }
 
 const bool cudaRuntimeIsBound = addSubmodule("cuda_runtime", bindCudaRuntime);

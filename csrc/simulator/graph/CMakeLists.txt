@@ -1,2 +1,2 @@
-add_sources(_C simulator Arguments.cpp Captures.cpp FallbackCapture.cpp GeneratorCapture.cpp Graph.cpp Node.cpp
-  ResultShapes.cpp)
+add_sources(_C parts Arguments.cpp Bindings.cpp Captures.cpp FallbackCapture.cpp
+  GeneratorCapture.cpp Graph.cpp Node.cpp ResultShapes.cpp)

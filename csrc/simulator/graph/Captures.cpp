@@ -67,7 +67,9 @@ class Captures final : public Handler {
     Capture& capture = entry.mapped();
     Progress& reached = capture.streams.at(capture.origin);
     for (auto& [stream, progress] : capture.streams) {
-      caches().with(stream.deviceIndex(), [on = stream](BlockCache& cache) { cache.unroute(on); });
+      caches().with(stream.deviceIndex(), [id = stream.unwrap().id()](BlockCache& cache) {
+        cache.routes.erase(id);
+      });
       if (reached[stream.handle()] < progress[stream.handle()] && capture.result.failure.empty()) {
         capture.result.failure = c10::str(
             deviceAlias(), " error: capturing stream has unjoined work. It has to wait for stream ",
@@ -205,8 +207,9 @@ class Captures final : public Handler {
 
   static void join(Capture& capture, const Stream& stream) {
     capture.streams.try_emplace(stream);
-    caches().with(
-        stream.deviceIndex(), [&](BlockCache& cache) { cache.route(stream, capture.pool); });
+    caches().with(stream.deviceIndex(), [&](BlockCache& cache) {
+      cache.routes[stream.unwrap().id()] = capture.pool;
+    });
   }
 
   bool wait(Capture* source, const Progress& awaited, const Stream& waiter) {

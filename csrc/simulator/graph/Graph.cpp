@@ -48,7 +48,8 @@ class Graph final : public at::GraphImplInterface {
         stream != defaultStream(), deviceAlias(),
         " graphs must be captured on a non-default stream. They can be replayed on any.");
     pool_ = pool == c10::MempoolId_t() ? newPool() : pool;
-    caches().with(stream.deviceIndex(), [&](BlockCache& cache) { cache.retainPool(pool_); });
+    caches().with(
+        stream.deviceIndex(), [&](BlockCache& cache) { cache.privatePools[pool_].users++; });
     origin_ = stream;
     try {
       capture_ = beginCapture(stream, pool_, mode);
@@ -80,9 +81,6 @@ class Graph final : public at::GraphImplInterface {
     }
     kernels_ = std::move(kernels);
     onHost_ = std::ranges::any_of(nodes_, &Node::onHost);
-    if (nodes_.empty()) {
-      TORCH_WARN("The graph is empty. Its work may have gone to another device or stream.");
-    }
   }
 
   void instantiate() override {
@@ -163,7 +161,8 @@ class Graph final : public at::GraphImplInterface {
       endCapture(std::exchange(capture_, 0));
     }
     if (origin_) {
-      caches().with(origin_->deviceIndex(), [&](BlockCache& cache) { cache.releasePool(pool_); });
+      caches().with(
+          origin_->deviceIndex(), [&](BlockCache& cache) { cache.privatePools.at(pool_).users--; });
     }
     origin_.reset();
     previous_.reset();

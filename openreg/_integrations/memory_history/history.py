@@ -10,6 +10,7 @@ from torch.types import Device
 
 from openreg import _C
 from openreg._C import memory_history
+from openreg._device_module.memory import memory_stats
 
 _T = TypeVar("_T")
 
@@ -17,12 +18,8 @@ _T = TypeVar("_T")
 _CONTEXTS = (None, "state", "alloc", "all")
 _ACTIONS = (*memory_history.Action.__members__, "snapshot")
 
-# The allocator's policy, under CUDA's names. It is fixed: PYTORCH_ALLOC_CONF is not read.
-_ALLOCATOR_SETTINGS = {
-    "expandable_segments": False,
-    "garbage_collection_threshold": 0.0,
-    "max_split_size": -1,
-}
+# The settings of PYTORCH_ALLOC_CONF that the viewer asks for, and the allocator ignores.
+_FIXED_SETTINGS = {"expandable_segments": False, "garbage_collection_threshold": 0.0}
 
 
 def _check_choice(name: str, value: _T, choices: tuple[_T, ...]) -> None:
@@ -123,10 +120,11 @@ def _snapshot(device: Device = None) -> dict[str, Any]:
                 "frames": frames,
             }
         )
+    max_split_size = memory_stats().get("max_split_size", -1)
     return {
         "segments": list(map(_segment, segments)),
         "device_traces": traces,
-        "allocator_settings": dict(_ALLOCATOR_SETTINGS),
+        "allocator_settings": _FIXED_SETTINGS | {"max_split_size": max_split_size},
     }
 
 

@@ -20,7 +20,8 @@ INHERITED = "_OPENREG_AS_CUDA"
 
 # In the order in which they are installed.
 _MODULES = (
-    *("devices", "tensors", "namespace", "properties", "processes", "streams", "pools", "driver"),
+    *("devices", "tensors", "namespace", "properties", "processes", "streams"),
+    *("memory", "pools", "addresses", "driver"),
     *("backends", "autocast", "failures", "monitoring", "profiling"),
     *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign"),
     *(["compiled_graphs"] if "graph" in PARTS else []),

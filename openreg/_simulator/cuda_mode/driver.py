@@ -13,7 +13,8 @@ import torch
 
 from openreg import _C, _device_module
 from openreg._C import cuda_runtime
-from openreg._simulator.cuda_mode import properties
+from openreg._C.pools import release
+from openreg._simulator.cuda_mode import addresses, memory, pools, properties, streams
 from openreg._simulator.cuda_mode.patches import Patches
 
 # They report how torch was built, or keep a setting.
@@ -52,29 +53,49 @@ def _answers() -> dict[str, Callable[..., Any]]:
     return {
         "canDeviceAccessPeer": properties.can_device_access_peer,
         "clearCublasWorkspaces": lambda: None,  # There are none.
-        "emptyCache": module.empty_cache,
         "exchangeDevice": _exchange_device,
-        "getAllocatorBackend": lambda: "native",
-        "getCurrentRawStream": lambda index: _C.current_stream(index).stream_id,
+        "getCurrentRawStream": lambda index: streams.handle_of(_C.current_stream(index)),
         "getCurrentStream": lambda index: _fields(_C.current_stream(index)),
         "getDefaultStream": lambda index: _fields(_C.default_stream(index)),
         "getDevice": module.current_device,
         "getDeviceCount": module.device_count,
-        "getMemoryFraction": module.get_per_process_memory_fraction,
         "get_sync_debug_mode": module.get_sync_debug_mode,
         "hasPrimaryContext": lambda index: _C.is_initialized(),
         "init": module.init,
         "isCurrentStreamCapturing": torch.cuda.is_current_stream_capturing,
         "isInBadFork": _C.in_bad_fork,
         "maybeExchangeDevice": _exchange_device,
-        "resetAccumulatedMemoryStats": module.reset_accumulated_memory_stats,
-        "resetPeakMemoryStats": module.reset_peak_memory_stats,
         "setDevice": module.set_device,
-        "setMemoryFraction": module.set_per_process_memory_fraction,
         "setStream": _set_stream,
         "set_sync_debug_mode": module.set_sync_debug_mode,
         "sleep": _sleep,
         "synchronize": module.synchronize,
+    }
+
+
+def _allocator_answers() -> dict[str, Callable[..., Any]]:
+    module = _device_module
+    return {
+        "attach_out_of_memory_observer": memory.attach_oom_observer,
+        "beginAllocateCurrentThreadToPool": pools.begin_allocating,
+        "checkPoolLiveAllocations": addresses.has_exactly,
+        "cudaCachingAllocator_is_enabled": lambda: True,
+        "cudaCachingAllocator_raw_alloc": addresses.allocate,
+        "cudaCachingAllocator_raw_delete": addresses.delete,
+        "emptyCache": module.empty_cache,
+        "endAllocateToPool": pools.end_allocating,
+        "getAllocatorBackend": lambda: "native",
+        "getCheckpointState": addresses.checkpoint,
+        "getMemoryFraction": module.get_per_process_memory_fraction,
+        "hostMemoryStats": cuda_runtime.host_memory_stats,
+        "memoryStats": memory.nested_stats,
+        "releasePool": release,
+        "resetAccumulatedHostMemoryStats": cuda_runtime.reset_host_totals,
+        "resetAccumulatedMemoryStats": module.reset_accumulated_memory_stats,
+        "resetPeakHostMemoryStats": cuda_runtime.reset_host_peaks,
+        "resetPeakMemoryStats": module.reset_peak_memory_stats,
+        "setCheckpointPoolState": addresses.restore,
+        "setMemoryFraction": module.set_per_process_memory_fraction,
     }
 
 
@@ -94,7 +115,8 @@ def install(patches: Patches) -> None:
         for name in names
         if not isinstance(getattr(torch._C, name), type)
     }
-    replacements |= {f"_cuda_{name}": _distinct(answer) for name, answer in _answers().items()}
+    answers = _answers() | _allocator_answers()
+    replacements |= {f"_cuda_{name}": _distinct(answer) for name, answer in answers.items()}
     for name, replacement in replacements.items():
         patches.add(torch._C, name, replacement)
     for name in ("_exchange_device", "_maybe_exchange_device"):

@@ -12,13 +12,20 @@ from openreg._simulator.cuda_mode.patches import Patches
 
 # torch's own versions work, being written in terms of what is replaced.
 _KEPT = {
+    "caching_allocator_alloc",
+    "caching_allocator_delete",
+    "host_memory_stats",
+    "host_memory_stats_as_nested_dict",
     "is_tf32_supported",
     "make_graphed_callables",
     "max_memory_cached",
     "memory_cached",
+    "memory_stats_as_nested_dict",
     "memory_summary",
+    "reset_accumulated_host_memory_stats",
     "reset_max_memory_allocated",
     "reset_max_memory_cached",
+    "reset_peak_host_memory_stats",
 }
 # These need NVIDIA's driver, unless an optional part replaces them.
 _CLASSES = ("CUDAGraph", "CUDAPluggableAllocator", "ExternalStream", "MemPool", "graph")

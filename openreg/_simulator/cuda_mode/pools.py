@@ -1,6 +1,7 @@
-"""The allocator's controls that only `torch.cuda` has, such as `MemPool`, or is stricter with."""
+"""`MemPool`, and the other ways in which `torch.cuda` sends allocations to a private pool."""
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -8,12 +9,34 @@ from typing import Any
 import torch
 from torch.types import Device
 
-from openreg import _device_module
-from openreg._C import cuda_runtime
+from openreg._C import pools
 from openreg._device_module._utils import new_pool_id, resolve
 from openreg._simulator.cuda_mode.patches import Patches
 
-_by_address: dict[int, torch.UntypedStorage] = {}
+PoolId = tuple[int, int]
+
+
+class _Routes(threading.local):
+    def __init__(self) -> None:
+        # For each route that has not ended: its device, its pool and the pool that it replaced.
+        self.open: list[tuple[int, PoolId, PoolId | None]] = []
+
+
+_routes = _Routes()
+
+
+def begin_allocating(device: int, pool: PoolId) -> None:
+    """Sends this thread's allocations to `pool`, which gains a user."""
+    pools.retain(device, pool)
+    _routes.open.append((device, pool, pools.route_thread(device, pool)))
+
+
+def end_allocating(device: int, pool: PoolId) -> None:
+    latest = next((each for each in reversed(_routes.open) if each[0] == device), None)
+    if latest is None or latest[1] != pool:
+        raise RuntimeError(f"This thread is not allocating to the pool {pool} on device {device}")
+    _routes.open.remove(latest)
+    pools.route_thread(device, latest[2])
 
 
 class MemPool:
@@ -27,11 +50,11 @@ class MemPool:
         self.id = new_pool_id()
         self.allocator = None
         self._device = resolve(None)
-        cuda_runtime.retain_pool(self._device, self.id)
-        weakref.finalize(self, cuda_runtime.release_pool, self._device, self.id).atexit = False
+        pools.retain(self._device, self.id)
+        weakref.finalize(self, pools.release, self._device, self.id).atexit = False
 
     def use_count(self) -> int:
-        return cuda_runtime.pool_users(self._device, self.id)
+        return pools.users(self._device, self.id)
 
     def snapshot(self, include_traces: bool = True) -> list[dict[str, Any]]:
         segments = torch.cuda.memory_snapshot()
@@ -42,41 +65,15 @@ class MemPool:
 def use_mem_pool(pool: MemPool, device: Device = None) -> Iterator[None]:
     """A context in which this thread allocates from `pool`."""
     index = resolve(device)
-    cuda_runtime.retain_pool(index, pool.id)
-    previous = cuda_runtime.route_thread(index, pool.id)
+    begin_allocating(index, pool.id)
     try:
         yield
     finally:
-        cuda_runtime.route_thread(index, previous)
-        cuda_runtime.release_pool(index, pool.id)
-
-
-def caching_allocator_alloc(size: int, device: Device = None, stream: Any = None) -> int:
-    if size < 0:
-        raise ValueError(f"Invalid memory size: {size}")
-    with _device_module.device(resolve(device)), _device_module.stream(stream):
-        storage = torch.UntypedStorage(size, device="openreg")
-    _by_address[storage.data_ptr()] = storage
-    return storage.data_ptr()
-
-
-def caching_allocator_delete(mem_ptr: int) -> None:
-    if _by_address.pop(mem_ptr, None) is None and mem_ptr != 0:
-        raise RuntimeError(f"invalid device pointer: {mem_ptr:#x}")
-
-
-def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
-    if not isinstance(fraction, float):
-        raise TypeError("Invalid type for fraction argument, must be `float`")
-    if not 0 <= fraction <= 1:
-        raise ValueError(f"Invalid fraction value: {fraction}. Allowed range: 0~1")
-    _device_module.set_per_process_memory_fraction(fraction, device)
+        end_allocating(index, pool.id)
+        pools.release(index, pool.id)
 
 
 def install(patches: Patches) -> None:
-    for each in (
-        *(MemPool, use_mem_pool, set_per_process_memory_fraction),
-        *(caching_allocator_alloc, caching_allocator_delete),
-    ):
+    for each in (MemPool, use_mem_pool):
         for module in (torch.cuda, torch.cuda.memory):
             patches.set(module, each.__name__, each)

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.types import Device
 
-from openreg import _device_module
+from openreg import _C, _device_module
 from openreg._C import cuda_mode
-from openreg._device_module._utils import resolve
+from openreg._device_module._utils import _get_device_index
 from openreg._simulator import cards
 from openreg._simulator.cuda_mode.patches import Patches
 
@@ -54,11 +54,23 @@ class _CudaDeviceProperties:
     xcc_count: int = 1
 
 
+def _existing(device: Device) -> int:
+    _C.init()
+    index = _get_device_index(device, optional=True)
+    if not 0 <= index < _C.device_count():
+        raise AssertionError("Invalid device id")
+    return index
+
+
+def get_device_name(device: Device = None) -> str:
+    return get_device_properties(device).name
+
+
 def get_device_properties(device: Device = None) -> _CudaDeviceProperties:
-    own = _device_module.get_device_properties(device)._asdict()
+    own = _device_module.get_device_properties(_existing(device))._asdict()
     figures = {k: v for k, v in card().items() if k in _CudaDeviceProperties.__annotations__}
     own["major"], own["minor"] = card()["capability"]
-    index, visible = resolve(device), cuda_mode.visible_devices()
+    index, visible = _existing(device), cuda_mode.visible_devices()
     number = visible[index] if index < len(visible) else index  # The variable may have changed.
     return _CudaDeviceProperties(
         **figures | own, uuid=uuid_of(number), pci_bus_id=number + 1, gcnArchName=own["name"]
@@ -66,7 +78,7 @@ def get_device_properties(device: Device = None) -> _CudaDeviceProperties:
 
 
 def get_device_capability(device: Device = None) -> tuple[int, int]:
-    resolve(device)
+    _existing(device)
     major, minor = card()["capability"]
     return major, minor
 
@@ -77,13 +89,14 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 
 def can_device_access_peer(device: Device, peer_device: Device) -> bool:
-    return resolve(device) != resolve(peer_device)
+    return _existing(device) != _existing(peer_device)
 
 
 def install(patches: Patches) -> None:
     for function in (
         can_device_access_peer,
         get_device_capability,
+        get_device_name,
         get_device_properties,
         is_bf16_supported,
     ):

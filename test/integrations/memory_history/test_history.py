@@ -121,6 +121,14 @@ def test_the_options_choose_what_has_a_stack(record, options, on_block, entries)
 
 
 @pytest.mark.full
+def test_a_freed_segment_names_the_call_that_emptied_the_cache(record):
+    allocate_here(64 << 20)
+    record(stacks="python")
+    torch.openreg.empty_cache()
+    freed = [entry for entry in trace() if entry["action"] == "segment_free"]
+    assert {entry["frames"][0]["name"] for entry in freed} == {"empty_cache"}
+
+
 def test_backward_has_cpp_frames(record):
     x = torch.ones(3, device=DEVICE, requires_grad=True)
     record(stacks="all", context="state")

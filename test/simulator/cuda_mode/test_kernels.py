@@ -143,6 +143,50 @@ def test_a_recurrent_layers_backward_needs_training_mode(kind):
     assert_close(gradient(), expected)
 
 
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
+def test_a_recurrent_layer_has_no_second_derivative_with_cudnn(kind):
+    layer, x = kind(3, 4), torch.randn(5, 2, 3)
+
+    def slope(x):
+        x = x.clone().requires_grad_()
+        return torch.autograd.grad(layer(x)[0].square().sum(), x, create_graph=True)[0]
+
+    def curvature(x):
+        return torch.autograd.grad(slope(x).square().sum(), layer.weight_ih_l0)[0].cpu()
+
+    expected = slope(x), curvature(x)
+    layer.cuda()
+    assert_close(slope(x.cuda()).cpu(), expected[0])
+    with pytest.raises(NotImplementedError, match="_cudnn_rnn_backward"):
+        curvature(x.cuda())
+    with torch.backends.cudnn.flags(enabled=False):
+        assert_close(curvature(x.cuda()), expected[1])
+
+
+@pytest.mark.needs("autocast")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
+def test_a_recurrent_layer_takes_autocasts_dtype(kind, dtype):
+    """torch 2.16's wrapper for cuDNN asks autocast for the dtype. Older ones always took float16."""
+    layer, x = kind(3, 4), torch.randn(5, 2, 3)
+    expected = layer(x)[0]
+    gradient = torch.autograd.grad(expected.sum(), layer.weight_hh_l0)[0]
+    layer.cuda()
+    with torch.autocast("cuda", dtype):
+        results = torch.utils._pytree.tree_leaves(layer(x.cuda()))
+    results[0].sum().backward()
+    assert {each.dtype for each in results} == {dtype}
+    assert_close(results[0].float().cpu(), expected, atol=0.02, rtol=0.02)
+    assert_close(layer.weight_hh_l0.grad.cpu(), gradient, atol=0.1, rtol=0.05)
+
+
+def test_properties_of_a_missing_device_are_an_assertion_error():
+    for query in (torch.cuda.get_device_properties, torch.cuda.get_device_name):
+        query(torch.cuda.device_count() - 1)
+        with pytest.raises(AssertionError, match="Invalid device id"):
+            query(torch.cuda.device_count())
+
+
 def test_a_custom_operator_follows_its_autocast_rule_for_cuda():
     with torch.library._scoped_library("some_library", "DEF") as library:
         library.define("same(Tensor x) -> Tensor")

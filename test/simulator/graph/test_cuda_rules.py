@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+from openreg._testing import hold
+
 DEVICE = "openreg"
 
 
@@ -88,3 +90,42 @@ def test_a_replay_can_check_that_its_inputs_live():
     del x
     with pytest.raises(RuntimeError, match="dead tensor"):
         graph.replay()
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_only_an_external_event_is_recorded_by_a_replay(external):
+    start, end = (torch.openreg.Event(enable_timing=True, external=external) for _ in range(2))
+    graph, x = torch.openreg.Graph(), torch.ones(4, device=DEVICE)
+    with torch.openreg.graph(graph):
+        start.record()
+        x.add_(1)
+        end.record()
+    graph.replay()
+    torch.openreg.synchronize()
+    with contextlib.nullcontext() if external else pytest.raises((RuntimeError, ValueError)):
+        assert start.elapsed_time(end) > 0
+
+
+def test_a_replay_waits_for_an_external_event():
+    side, ready = torch.openreg.Stream(), torch.openreg.Event(external=True)
+    graph, x = torch.openreg.Graph(), torch.zeros(4, device=DEVICE)
+    with torch.openreg.graph(graph):
+        ready.wait()
+        y = x * 2
+    torch.openreg.synchronize()
+    with ThreadPoolExecutor(1) as other:
+        with hold(side), torch.openreg.stream(side):
+            x.fill_(3)
+            ready.record()
+            replayed = other.submit(graph.replay)
+            assert not replayed.done()
+        replayed.result()
+    assert y.tolist() == [6] * 4
+
+
+def test_a_capture_takes_the_default_capture_stream(monkeypatch):
+    stream, x = torch.openreg.Stream(), torch.ones(1, device=DEVICE)
+    monkeypatch.setattr(torch.openreg.graph, "default_capture_stream", stream)
+    with torch.openreg.graph(torch.openreg.Graph()):
+        x.add_(1)
+        assert torch.openreg.current_stream() == stream
