@@ -39,7 +39,7 @@ test-full:
 	$(MAKE) test PYTEST_ARGS='--full $(PYTEST_ARGS)'
 
 bench: build
-	$(call install,)
+	$(call install,[test])
 	$(PYTHON) -m benchmarks
 
 # A warning, such as for a quotation whose marker is missing, is an error.

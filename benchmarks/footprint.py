@@ -22,8 +22,8 @@ def status_bytes(field: str) -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
-def _training_peak(workload: str, device: str) -> float:
-    step = getattr(workloads, workload)(device)
+def _training_peak(workload: str, device: str, *precision: str) -> float:
+    step = getattr(workloads, workload)(device, *precision)
     for _ in range(10):
         step()
     return status_bytes("VmHWM")
@@ -64,8 +64,9 @@ def _probe(*arguments: str) -> float:
     return float(subprocess.check_output(command))
 
 
-def training_peak_ratio(workload: str) -> float:
-    return _probe("peak", workload, "openreg") / _probe("peak", workload, "cpu")
+def training_peak_ratio(workload: str, *precision: str) -> float:
+    """The CPU's step is in float32."""
+    return _probe("peak", workload, "openreg", *precision) / _probe("peak", workload, "cpu")
 
 
 def small_tensors_mib() -> float:

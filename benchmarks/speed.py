@@ -38,7 +38,7 @@ def fastest(step: Step) -> float:
     return min(timeit.repeat(step, number=1, repeat=5))
 
 
-def _seconds(step: Step, repeats: int) -> float:
+def seconds(step: Step, repeats: int) -> float:
     start = time.perf_counter()
     timeit.timeit(step, number=repeats)
     torch.accelerator.synchronize()
@@ -53,9 +53,9 @@ def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]
         steps.append(workload.build(device))
     with fallback_mode(mode):
         for step in steps:
-            _seconds(step, 3)
-        repeats = max(1, round(SAMPLE_SECONDS / _seconds(steps[0], 3)))
-        pairs = rounds(lambda: [_seconds(step, repeats) for step in steps], budget)
+            seconds(step, 3)
+        repeats = max(1, round(SAMPLE_SECONDS / seconds(steps[0], 3)))
+        pairs = rounds(lambda: [seconds(step, repeats) for step in steps], budget)
     return (
         statistics.median(cpu for cpu, _ in pairs),
         statistics.median(device / cpu for cpu, device in pairs),

@@ -5,8 +5,8 @@
 # LITERALINCLUDE START: yaml.
 # One `impl` gives the functional, in-place and out= variants.
 structured:
-  - add.out: {dtypes: [bool, integer, floating, complex]}
-  - mul.out: {dtypes: [bool, integer, floating, complex]}
+  - add.out: {dtypes: [bool, integer, floating, complex], shortcut: true}
+  - mul.out: {dtypes: [bool, integer, floating, complex], shortcut: true}
 # LITERALINCLUDE END: yaml.
   - neg.out: {dtypes: [integer, floating, complex]}
   - reciprocal.out: {dtypes: [bool, integer, floating]}

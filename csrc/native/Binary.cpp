@@ -6,6 +6,7 @@
 #include "native/Grid.h"
 #include "native/Kernels.h"
 #include "native/Operators.h"
+#include "native/minimal/Factory.h"
 #include "native/minimal/WindowTensor.h"
 
 namespace openreg::native {
@@ -40,7 +41,39 @@ void launchComplexSum(const at::TensorIteratorBase& iter, const at::Scalar& alph
   });
 }
 
+bool hasItsMemory(const at::Tensor& tensor) {
+  return (tensor.storage_offset() + tensor.numel()) * tensor.itemsize() <= tensor.storage().nbytes();
+}
+
+/// Whether there is nothing to broadcast, promote, reorder or share out among threads.
+bool areSmallAndAlike(const at::Tensor& a, const at::Tensor& b) {
+  const c10::ScalarType dtype = a.scalar_type();
+  return dtype == b.scalar_type() && c10::isFloatingType(dtype) && a.itemsize() > 1 && !a.is_cpu() &&
+      !b.is_cpu() && a.sizes() == b.sizes() && a.numel() > 0 &&
+      a.numel() < at::internal::GRAIN_SIZE && a.is_contiguous() && b.is_contiguous() &&
+      hasItsMemory(a) && hasItsMemory(b);
+}
+
 } // namespace
+
+std::optional<at::Tensor> add_shortcut(
+    const at::Tensor& self, const at::Tensor& other, const at::Scalar& alpha) {
+  if (!alpha.isIntegral(/*includeBool=*/false) || !alpha.equal(1) || !areSmallAndAlike(self, other)) {
+    return std::nullopt;
+  }
+  at::Tensor out = allocate(self.sizes(), self.scalar_type(), std::nullopt);
+  OPENREG_KERNEL(addAlikeKernel)(out, self, other);
+  return out;
+}
+
+std::optional<at::Tensor> mul_shortcut(const at::Tensor& self, const at::Tensor& other) {
+  if (!areSmallAndAlike(self, other)) {
+    return std::nullopt;
+  }
+  at::Tensor out = allocate(self.sizes(), self.scalar_type(), std::nullopt);
+  OPENREG_KERNEL(mulAlikeKernel)(out, self, other);
+  return out;
+}
 
 // LITERALINCLUDE START: structured.
 TORCH_IMPL_FUNC(add_out)

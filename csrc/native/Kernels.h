@@ -16,6 +16,12 @@ void addKernel(const at::TensorIteratorBase& iter, const at::Scalar& alpha);
 template <Isa>
 void mulKernel(const at::TensorIteratorBase& iter);
 
+/// For small contiguous tensors of one shape and one floating-point dtype, which need no iterator.
+template <Isa>
+void addAlikeKernel(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b);
+template <Isa>
+void mulAlikeKernel(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b);
+
 template <Isa>
 void absKernel(const at::TensorIteratorBase& iter);
 template <Isa>
@@ -43,6 +49,17 @@ void squaredErrorBackwardKernel(const at::TensorIteratorBase& iter, double scale
 
 template <Isa>
 void fillKernel(const at::TensorIteratorBase& iter, const at::Scalar& value);
+
+/// Unlike the rest, this computes at once, on CPU tensors of 16-bit floats: `out` is `beta * bias +
+/// alpha * vectors @ matrix`. `matrix` has a unit stride, and `bias` the shape of `out`.
+template <Isa>
+void vectorProductKernel(
+    const at::TensorBase& out,
+    const at::TensorBase& bias,
+    const at::TensorBase& vectors,
+    const at::TensorBase& matrix,
+    float beta,
+    float alpha);
 
 /// The arguments have passed `fitsLayerNorm`.
 template <Isa>

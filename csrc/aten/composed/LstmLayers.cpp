@@ -5,6 +5,7 @@
 // calls its own library here, or deletes the file.
 #include <ATen/Context.h>
 #include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/lstm_native.h>
@@ -14,6 +15,9 @@
 
 #include <array>
 
+#include "aten/fallback/FallbackPlan.h"
+#include "runtime/Device.h"
+
 namespace openreg {
 namespace {
 
@@ -22,8 +26,26 @@ using at::Tensor;
 constexpr int64_t kGates = 4;
 constexpr int64_t kOneDnnLstm = 2; // The layer's `mode`.
 
+/// Once autocast has had its way. Like cuDNN's, the layer casts its arguments once.
+c10::ScalarType dtypeOf(const Tensor& tensor) {
+  return at::autocast::is_autocast_enabled(kOpenReg) && at::autocast::is_eligible(tensor, kOpenReg)
+      ? at::autocast::get_autocast_dtype(kOpenReg)
+      : tensor.scalar_type();
+}
+
+Tensor asLayerInput(const Tensor& tensor) {
+  return at::autocast::cached_cast(dtypeOf(tensor), tensor, kOpenReg).contiguous();
+}
+
+/// oneDNN has 16-bit floats on few hosts, so those need a kernel that stands in for it.
+bool isLayerDtype(c10::ScalarType dtype) {
+  static const bool takesHalves = static_cast<bool>(findHostKernel(
+      c10::Dispatcher::singleton().findSchemaOrThrow("aten::mkldnn_rnn_layer", "")));
+  return dtype == at::kFloat || (takesHalves && (dtype == at::kHalf || dtype == at::kBFloat16));
+}
+
 /// Whether the layer kernel takes this call. It checks little, so malformed calls are left to
-/// core as well as projections, other dtypes, forward mode, autocast and tracing.
+/// core as well as projections, other dtypes, forward mode and tracing.
 bool fitsLayerKernel(
     const Tensor& steps,
     at::TensorList state,
@@ -33,14 +55,14 @@ bool fitsLayerKernel(
     int64_t directions) {
   const int64_t perCell = hasBiases ? 4 : 2;
   if (!at::hasMKLDNN() || !at::globalContext().userEnabledMkldnn() ||
-      !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1) ||
+      !isLayerDtype(dtypeOf(steps)) ||
       at::isTensorSubclassLike(steps) || steps.numel() == 0 || state.size() != 2 ||
       state[0].dim() != 3 || std::ssize(weights) != layers * directions * perCell) {
     return false;
   }
   const auto fits = [&](const Tensor& tensor, c10::IntArrayRef shape) {
     return !at::isTensorSubclassLike(tensor) && tensor.sizes() == shape &&
-        tensor.scalar_type() == at::kFloat && tensor.device() == steps.device() &&
+        dtypeOf(tensor) == dtypeOf(steps) && tensor.device() == steps.device() &&
         !tensor._fw_grad(/*level=*/0).defined();
   };
   const int64_t hidden = state[0].size(2);
@@ -76,8 +98,8 @@ std::tuple<Tensor, Tensor, Tensor> lstm(
 
   const int64_t perCell = hasBiases ? 4 : 2;
   const int64_t hidden = state[0].size(2);
-  const Tensor noBias = hasBiases ? Tensor() : input.new_zeros({kGates * hidden});
-  Tensor steps = (batchFirst ? input.transpose(0, 1) : input).contiguous();
+  Tensor steps = asLayerInput(batchFirst ? input.transpose(0, 1) : input);
+  const Tensor noBias = hasBiases ? Tensor() : steps.new_zeros({kGates * hidden});
   std::vector<Tensor> lastH;
   std::vector<Tensor> lastC;
   for (int64_t layer = 0; layer < layers; ++layer) {
@@ -89,8 +111,8 @@ std::tuple<Tensor, Tensor, Tensor> lstm(
       const int64_t cell = (layer * directions) + direction;
       const at::TensorList own = weights.slice(cell * perCell, perCell);
       auto [output, h, c, workspace] = at::mkldnn_rnn_layer(
-          steps, own[0].contiguous(), own[1].contiguous(), hasBiases ? own[2] : noBias,
-          hasBiases ? own[3] : noBias, state[0][cell].contiguous(), state[1][cell].contiguous(),
+          steps, asLayerInput(own[0]), asLayerInput(own[1]), hasBiases ? asLayerInput(own[2]) : noBias,
+          hasBiases ? asLayerInput(own[3]) : noBias, asLayerInput(state[0][cell]), asLayerInput(state[1][cell]),
           /*reverse=*/direction == 1, /*batch_sizes=*/{}, kOneDnnLstm, hidden, layers,
           /*has_biases=*/true, bidirectional, /*batch_first=*/false, train);
       outputs.push_back(std::move(output));

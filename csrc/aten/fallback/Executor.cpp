@@ -18,16 +18,18 @@ void interceptThenExecute(c10::ArrayRef<Handler*> rest, const HostCall& call) {
 
 void executeInline(const HostCall& call) {
   using c10::DispatchKey;
+  const bool isDense = call.keys.highestPriorityTypeId() == DispatchKey::CPU;
   // The dispatcher would report the operator as missing from the CPU, which nobody asked for.
   TORCH_CHECK_NOT_IMPLEMENTED(
-      call.keys.highestPriorityTypeId() != DispatchKey::CPU ||
-          call.op.hasComputedKernelForDispatchKey(DispatchKey::CPU),
+      !isDense || call.op.hasComputedKernelForDispatchKey(DispatchKey::CPU),
       call.op.operator_name(),
       call.op.hasKernelForDispatchKey(DispatchKey::CUDA)
           ? " has only a CUDA kernel, which needs a real GPU. "
           : " has no openreg kernel. ",
       "openreg can run it once it has a kernel for the CPU.");
-  call.op.redispatchBoxed(call.keys, &call.stack);
+  if (!isDense || !call.plan.hostKernel || !call.plan.hostKernel(call.op, call.stack)) {
+    call.op.redispatchBoxed(call.keys, &call.stack);
+  }
 }
 
 void execute(const HostCall& call) {

@@ -48,6 +48,7 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
   plan.rule = ruleFor(op);
   plan.adapter = findAdapter(op, plan.rule);
+  plan.hostKernel = findHostKernel(op);
   for (size_t position = 0; position < plan.argumentCount; ++position) {
     const c10::Argument& argument = schema.arguments()[position];
     if (argument.name() == "beta" &&
@@ -97,6 +98,10 @@ const auto listening =
 } // namespace
 
 [[gnu::weak]] Adapter findAdapter(const c10::OperatorHandle& /*op*/, const Rule& /*rule*/) {
+  return nullptr;
+}
+
+[[gnu::weak]] HostKernel findHostKernel(const c10::OperatorHandle& /*op*/) {
   return nullptr;
 }
 

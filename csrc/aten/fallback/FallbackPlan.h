@@ -18,6 +18,12 @@ using Adapter = std::function<bool(const c10::OperatorHandle& op, c10::Stack* st
 /// `composed` is built, whose definition then replaces this weak one.
 Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule);
 
+/// A faster kernel than the CPU's, for the CPU tensors on `stack`. Returns false to decline a call.
+using HostKernel = std::function<bool(const c10::OperatorHandle& op, c10::Stack& stack)>;
+
+/// Finds none, unless a part replaces this weak definition.
+HostKernel findHostKernel(const c10::OperatorHandle& op);
+
 struct FallbackPlan {
   enum class Kind : std::uint8_t { Tensors, Generator, Device, Storage };
 
@@ -44,6 +50,7 @@ struct FallbackPlan {
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
   Rule rule;
   Adapter adapter;
+  HostKernel hostKernel;
 
   std::atomic<int64_t> calls{0};
   std::atomic<int64_t> nanoseconds{0};

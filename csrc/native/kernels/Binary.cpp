@@ -1,5 +1,7 @@
 #include "native/Kernels.h"
 #include "native/kernels/Map.h"
+#include "runtime/Launch.h"
+#include "runtime/Window.h"
 
 namespace openreg::native {
 namespace {
@@ -21,7 +23,34 @@ void mulByFloat(const at::TensorIteratorBase& iter) {
   launchElementwise("aten::mul", iter, {dtype, dtype, at::kFloat}, loop);
 }
 
+/// One sum or product rounds alike in a vector's lane and outside it, so the cuts do not matter.
+template <typename Operation>
+void launchAlike(
+    std::string_view op, const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, a.scalar_type(), "alike_openreg", [&] {
+    launch(
+        {op, {&a, &b}, {&out}}, currentStream(),
+        [z = toWindow(static_cast<scalar_t*>(out.mutable_data_ptr())),
+         x = toWindow(static_cast<const scalar_t*>(a.const_data_ptr())),
+         y = toWindow(static_cast<const scalar_t*>(b.const_data_ptr())), count = out.numel()] {
+          const int64_t whole = count - (count % Vectorized<scalar_t>::size());
+          at::vec::map2([](auto u, auto v) { return Operation()(u, v); }, z, x, y, whole);
+          std::transform(x + whole, x + count, y + whole, z + whole, Operation());
+        });
+  });
+}
+
 } // namespace
+
+template <>
+void addAlikeKernel<kIsa>(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+  launchAlike<std::plus<>>("aten::add", out, a, b);
+}
+
+template <>
+void mulAlikeKernel<kIsa>(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+  launchAlike<std::multiplies<>>("aten::mul", out, a, b);
+}
 
 template <>
 void addKernel<kIsa>(const at::TensorIteratorBase& iter, const at::Scalar& alpha) {

@@ -12,6 +12,7 @@
 #include <span>
 #include <thread>
 
+#include "aten/fallback/Executor.h"
 #include "simulator/daemon/Channel.h"
 #include "simulator/daemon/Codec.h"
 #include "simulator/daemon/Outcome.h"
@@ -122,7 +123,7 @@ class Server {
     }
     codec.readGenerators(in);
 
-    op->redispatchBoxed(keys, &stack);
+    executeInline({planFor(*op), *op, keys, stack, /*resultStream=*/nullptr});
 
     codec.writeGenerators(out);
     Writer described;

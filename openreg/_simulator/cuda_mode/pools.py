@@ -3,7 +3,6 @@
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -61,16 +60,26 @@ class MemPool:
         return [each for each in segments if tuple(each["segment_pool_id"]) == self.id]
 
 
-@contextlib.contextmanager
-def use_mem_pool(pool: MemPool, device: Device = None) -> Iterator[None]:
+class use_mem_pool(contextlib.ContextDecorator):
     """A context in which this thread allocates from `pool`."""
-    index = resolve(device)
-    begin_allocating(index, pool.id)
-    try:
-        yield
-    finally:
-        end_allocating(index, pool.id)
-        pools.release(index, pool.id)
+
+    def __init__(self, pool: MemPool, device: Device = None) -> None:
+        self._args = (pool, device)
+        self._devices: list[int] = []
+
+    def _recreate_cm(self) -> "use_mem_pool":
+        """Dynamo compares every method that it traces with this one."""
+        return use_mem_pool(*self._args)
+
+    def __enter__(self) -> None:
+        pool, device = self._args
+        self._devices.append(resolve(device))
+        begin_allocating(self._devices[-1], pool.id)
+
+    def __exit__(self, *exception: object) -> None:
+        device, pool = self._devices.pop(), self._args[0]
+        end_allocating(device, pool.id)
+        pools.release(device, pool.id)
 
 
 def install(patches: Patches) -> None:

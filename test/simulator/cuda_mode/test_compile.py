@@ -29,6 +29,16 @@ def test_code_that_says_cuda_is_compiled(backend):
     assert any(each.op.startswith("cpp_fused") for each in launches) == (backend == "inductor")
 
 
+def test_a_method_can_be_traced():
+    class Scaler:
+        def apply(self, x):
+            return x * 2
+
+    with openreg.as_cuda():
+        compiled = torch.compile(lambda x: Scaler().apply(x) + 1, backend="eager", fullgraph=True)
+        assert compiled(torch.ones(1, device="cuda")).item() == 3
+
+
 def test_compiled_code_follows_the_mode_in_and_out():
     @torch.compile(backend="eager", fullgraph=True)
     def scale(x):

@@ -22,6 +22,10 @@ def function_name(f: NativeFunction) -> str:
     return str(cpp.name(f.func))
 
 
+def shortcut_name(f: NativeFunction) -> str:
+    return f"{f.root_name}_shortcut"
+
+
 def kernel_signature(f: NativeFunction) -> DispatcherSignature:
     """The schema's arguments in order, with plain integers: kernels never see symbolic sizes."""
     return DispatcherSignature.from_schema(f.func, symint=False)
@@ -52,8 +56,15 @@ def _declaration(op: NativeOp) -> str:
         if op.group is None:
             return f"{comment}{kernel_signature(op.function).decl(function_name(op.function))};\n"
         parameters = ", ".join(a.decl() for a in structured.impl_arguments(op.group))
+        shortcut = ""
+        if op.has_shortcut:
+            f = op.group.functional
+            signature = kernel_signature(f)
+            arguments = ", ".join(a.decl() for a in signature.arguments())
+            result = signature.returns_type().cpp_type()
+            shortcut = f"std::optional<{result}> {shortcut_name(f)}({arguments});\n"
         return (
-            f"{comment}struct {class_name(op)} : at::meta::structured_{meta.name(op.group)} {{\n"
+            f"{comment}{shortcut}struct {class_name(op)} : at::meta::structured_{meta.name(op.group)} {{\n"
             f"  void impl({parameters});\n"
             "};\n"
         )

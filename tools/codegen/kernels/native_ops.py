@@ -32,6 +32,8 @@ class NativeOp:
     group: NativeFunctionsGroup | None
     #: The `c10::ScalarType` enumerators that the kernel takes; None if it takes any.
     dtypes: tuple[str, ...] | None
+    #: Whether the functional variant first tries a function that needs no `meta`.
+    has_shortcut: bool = False
 
     @property
     def variants(self) -> list[NativeFunction]:
@@ -96,11 +98,13 @@ def _operators(root: yaml.Node | None) -> Iterator[NativeOp]:
     listed: dict[str, yaml.Node] = {}
     for section, entries in _mapping(root, "section", ("structured", "unstructured")).items():
         for entry in _sequence(entries, "a list of operators, one `- name` to a line"):
-            node, options = _split_entry(entry)
+            node, given = _split_entry(entry)
             if section == "structured":
+                options = _mapping(given, "option", ("dtypes", "shortcut"))
                 group = _structured_group(node, by_name, groups)
-                op = NativeOp(group.out, group, _dtypes(options))
+                op = NativeOp(group.out, group, _dtypes(options), _flag(options.get("shortcut")))
             else:
+                options = _mapping(given, "option", ("dtypes",))
                 op = NativeOp(by_name[_choice(node, "operator", by_name)], None, _dtypes(options))
             for name in (str(f.func.name) for f in (op.function, *op.variants)):
                 if (first := listed.setdefault(name, entry)) is not entry:
@@ -136,8 +140,17 @@ def _structured_group(
     return groups[_choice(node, "operator", outs)]
 
 
-def _dtypes(options: yaml.Node | None) -> tuple[str, ...] | None:
-    node = _mapping(options, "option", ("dtypes",)).get("dtypes")
+def _flag(node: yaml.Node | None) -> bool:
+    if node is None:
+        return False
+    value = yaml.SafeLoader.bool_values.get(_text(node, "true or false").lower())
+    if value is None:
+        raise _LineError(node, "expected true or false")
+    return bool(value)
+
+
+def _dtypes(options: dict[str, yaml.Node]) -> tuple[str, ...] | None:
+    node = options.get("dtypes")
     if node is None:
         return None
     items = _sequence(node, "a list of dtypes, such as [float32, integer]")

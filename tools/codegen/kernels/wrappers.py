@@ -67,6 +67,8 @@ def _wrapper(op: NativeOp, f: NativeFunction) -> str:
             if op.group
             else _call_unstructured(f, arguments)
         )
+        if op.has_shortcut and f.func.kind() is SchemaKind.functional:
+            call[:0] = _try_shortcut(f, arguments)
         body = [*_filter_dtypes(op, f), *_offer_to_handlers(f), *_select_device(f)]
         body += _keep_sync_rule(f, signature, call)
         return "\n".join([f"{signature.defn(_name(f))} {{", *(f"  {s}" for s in body), "}\n"])
@@ -134,6 +136,13 @@ def _keep_sync_rule(
         *(f"  {line}" for line in call),
         "});",
     ]
+
+
+def _try_shortcut(f: NativeFunction, arguments: Sequence[Binding]) -> Iterator[str]:
+    passed = _pass(arguments, declarations.kernel_signature(f).arguments())
+    yield f"if (auto result = native::{declarations.shortcut_name(f)}({passed})) {{"
+    yield "  return *std::move(result);"
+    yield "}"
 
 
 def _call_unstructured(f: NativeFunction, arguments: Sequence[Binding]) -> Iterator[str]:

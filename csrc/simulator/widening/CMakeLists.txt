@@ -1,0 +1,1 @@
+add_sources(_C parts Blocks.cpp Products.cpp Widening.cpp)

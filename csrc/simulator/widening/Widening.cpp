@@ -1,0 +1,85 @@
+// Which of the CPU's kernels are slow for 16-bit floats, and how their calls may be cut.
+// See Note [Half precision].
+#include <algorithm>
+
+#include "aten/fallback/FallbackPlan.h"
+#include "native/HalfProducts.h"
+#include "simulator/widening/Blocks.h"
+#include "simulator/widening/Products.h"
+
+namespace openreg::widening {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+struct Widened {
+  std::string_view op;
+  bool (*cpuIsFast)(c10::ScalarType);
+  // The fields of `Blocking`, with arguments by name and results as bits.
+  Names batched;
+  std::string_view heads;
+  Names mayBeFloat;
+  Positions summed;
+  Positions stayFloat;
+};
+
+/// oneDNN trains a recurrent layer in bfloat16 alone. Its backward must find the workspace in the
+/// dtype that it left it in, so no setting may change the answer.
+bool oneDnnRecurs(c10::ScalarType dtype) {
+  return dtype == at::kBFloat16 && native::hostHasInstructionsFor(dtype);
+}
+
+const std::initializer_list<Widened> kWidened{
+    {.op = "aten::convolution", .cpuIsFast = native::cpuIsFastIn, .batched = {"input"}},
+    {.op = "aten::_convolution", .cpuIsFast = native::cpuIsFastIn, .batched = {"input"}},
+    {.op = "aten::convolution_backward",
+     .cpuIsFast = native::cpuIsFastIn,
+     .batched = {"grad_output", "input"},
+     .summed = 0b110},
+    {.op = "aten::_scaled_dot_product_flash_attention_for_cpu",
+     .cpuIsFast = native::hostHasTilesFor,
+     .batched = {"query", "key", "value", "attn_mask"},
+     .heads = "key",
+     .mayBeFloat = {"attn_mask"},
+     .stayFloat = 0b10},
+    {.op = "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+     .cpuIsFast = native::hostHasTilesFor,
+     .batched = {"grad_out", "query", "key", "value", "out", "logsumexp", "attn_mask"},
+     .heads = "key",
+     .mayBeFloat = {"logsumexp", "attn_mask"}},
+    {.op = "aten::mkldnn_rnn_layer", .cpuIsFast = oneDnnRecurs},
+    {.op = "aten::mkldnn_rnn_layer_backward", .cpuIsFast = oneDnnRecurs},
+    {.op = "aten::_addmm_activation", .cpuIsFast = native::cpuIsFastIn},
+    {.op = "aten::_native_multi_head_attention", .cpuIsFast = native::cpuIsFastIn},
+    {.op = "aten::_transformer_encoder_layer_fwd", .cpuIsFast = native::cpuIsFastIn},
+};
+
+HostKernel findBlocked(const c10::OperatorHandle& op) {
+  const auto* const row = std::ranges::find(kWidened, op.operator_name().name, &Widened::op);
+  if (row == kWidened.end() || !op.operator_name().overload_name.empty()) {
+    return nullptr;
+  }
+  const auto positionsOf = [&](Names names) {
+    Positions positions;
+    for (const std::string_view name : names) {
+      positions.set(op.schema().argumentIndexWithName(name).value());
+    }
+    return positions;
+  };
+  const Blocking blocking{
+      positionsOf(row->batched), op.schema().argumentIndexWithName(row->heads),
+      positionsOf(row->mayBeFloat), row->summed, row->stayFloat};
+  return [blocking, row](const c10::OperatorHandle& op, c10::Stack& stack) {
+    const at::Tensor& first = torch::jit::peek(stack, 0, op.schema().arguments().size()).toTensor();
+    return first.defined() && native::isHalf(first.scalar_type()) &&
+        !row->cpuIsFast(first.scalar_type()) && computeInBlocks(op, stack, blocking);
+  };
+}
+
+} // namespace
+} // namespace openreg::widening
+
+openreg::HostKernel openreg::findHostKernel(const c10::OperatorHandle& op) {
+  const HostKernel product = widening::findProduct(op);
+  return product ? product : widening::findBlocked(op);
+}
