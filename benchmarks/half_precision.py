@@ -30,7 +30,9 @@ def _training_row(title: str, precision: str, counts: list[int], budget: float) 
         over_wide += _ratios([ours, wide], budget)
         # One step, since it can take many seconds. A fast one is repeated.
         slowest = speed.seconds(narrow, 1)
-        over_narrow.append(speed.fastest(ours) / (slowest if slowest > 1 else speed.fastest(narrow)))
+        over_narrow.append(
+            speed.fastest(ours) / (slowest if slowest > 1 else speed.fastest(narrow))
+        )
     peak = footprint.training_peak_ratio(MODELS[title], precision)
     row(f"{title}, {precision}", *(f"{ratio:.2f}" for ratio in (*over_wide, *over_narrow, peak)))
 

@@ -32,6 +32,7 @@ def _seconds(project: Path, device: str, threads: int) -> tuple[float, float]:
     """Of the whole process, and of the tests alone. Each must pass."""
     flags = ["--openreg-as-cuda", "--openreg-sanitize"] if device == "cuda" else []
     command = [sys.executable, "-m", "pytest", FILE, "--junitxml=times.xml", *flags]
+    command += ["-k", "not jit and not script"]  # Newer releases of torch have no TorchScript.
     env = os.environ | {"TORCH_DEVICE": device, "OMP_NUM_THREADS": str(threads)}
     start = time.perf_counter()
     subprocess.run(command, cwd=project, env=env, check=True, capture_output=True)
@@ -47,7 +48,9 @@ def report(budget: float) -> None:
         project = _download(Path(folder))
         _seconds(project, "cpu", 1)  # Python compiles the sources.
         for count in columns.values():
-            pairs = [[_seconds(project, each, count) for each in ("cuda", "cpu")] for _ in range(PAIRS)]
+            pairs = [
+                [_seconds(project, each, count) for each in ("cuda", "cpu")] for _ in range(PAIRS)
+            ]
             whole.append(statistics.median(ours[0] / cpu[0] for ours, cpu in pairs))
             alone.append(statistics.median(ours[1] / cpu[1] for ours, cpu in pairs))
     header(f"timm's {Path(FILE).name}, over the CPU", "Target", *columns)

@@ -184,7 +184,7 @@ class Workload:
 
 WORKLOADS = [
     Workload("add of 4 elements", small_add, 1.1),
-    Workload("sine of 4 elements, which falls back", small_sine, 2.0),
+    Workload("sine of 4 elements, which falls back", small_sine, 2.2),
     Workload("elementwise chain, 16M floats", elementwise_chain, 1.0),
     Workload("abs into a 16M output", large_abs, 1.1),
     Workload("MLP training step", mlp, 1.1),

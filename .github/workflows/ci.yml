@@ -39,3 +39,15 @@ jobs:
           echo "PIP_PRE=1" >> "$GITHUB_ENV"
       - run: sudo apt-get update && sudo apt-get install --yes catch2
       - run: .ci/run
+
+  action:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install torch
+      - uses: ./
+      - run: python examples/find_a_bug.py

@@ -42,14 +42,15 @@ void launchComplexSum(const at::TensorIteratorBase& iter, const at::Scalar& alph
 }
 
 bool hasItsMemory(const at::Tensor& tensor) {
-  return (tensor.storage_offset() + tensor.numel()) * tensor.itemsize() <= tensor.storage().nbytes();
+  return (tensor.storage_offset() + tensor.numel()) * tensor.itemsize() <=
+      tensor.storage().nbytes();
 }
 
 /// Whether there is nothing to broadcast, promote, reorder or share out among threads.
 bool areSmallAndAlike(const at::Tensor& a, const at::Tensor& b) {
   const c10::ScalarType dtype = a.scalar_type();
-  return dtype == b.scalar_type() && c10::isFloatingType(dtype) && a.itemsize() > 1 && !a.is_cpu() &&
-      !b.is_cpu() && a.sizes() == b.sizes() && a.numel() > 0 &&
+  return dtype == b.scalar_type() && c10::isFloatingType(dtype) && a.itemsize() > 1 &&
+      !a.is_cpu() && !b.is_cpu() && a.sizes() == b.sizes() && a.numel() > 0 &&
       a.numel() < at::internal::GRAIN_SIZE && a.is_contiguous() && b.is_contiguous() &&
       hasItsMemory(a) && hasItsMemory(b);
 }
@@ -58,7 +59,8 @@ bool areSmallAndAlike(const at::Tensor& a, const at::Tensor& b) {
 
 std::optional<at::Tensor> add_shortcut(
     const at::Tensor& self, const at::Tensor& other, const at::Scalar& alpha) {
-  if (!alpha.isIntegral(/*includeBool=*/false) || !alpha.equal(1) || !areSmallAndAlike(self, other)) {
+  if (!alpha.isIntegral(/*includeBool=*/false) || !alpha.equal(1) ||
+      !areSmallAndAlike(self, other)) {
     return std::nullopt;
   }
   at::Tensor out = allocate(self.sizes(), self.scalar_type(), std::nullopt);

@@ -24,9 +24,19 @@
 /// Null unless torch exports its BLAS.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void sgemm_(
-    const char* transposeA, const char* transposeB, const int* m, const int* n, const int* k,
-    const float* alpha, const float* a, const int* lda, const float* b, const int* ldb,
-    const float* beta, float* c, const int* ldc);
+    const char* transposeA,
+    const char* transposeB,
+    const int* m,
+    const int* n,
+    const int* k,
+    const float* alpha,
+    const float* a,
+    const int* lda,
+    const float* b,
+    const int* ldb,
+    const float* beta,
+    float* c,
+    const int* ldc);
 
 namespace openreg::native {
 namespace {
@@ -65,15 +75,21 @@ bool usesFullFloat32() {
 }
 
 /// A float32 linear layer, as the very call that the CPU's kernel makes to MKL. For a single token,
-/// describing the matrices as tensors would cost a tenth of the time. Returns false for other calls.
+/// describing the matrices as tensors would cost a tenth of the time. Returns false for other
+/// calls.
 bool launchLinear(
-    const Launch& what, const at::Tensor& out, const at::Tensor* bias, const at::Tensor& x, const at::Tensor& weight) {
+    const Launch& what,
+    const at::Tensor& out,
+    const at::Tensor* bias,
+    const at::Tensor& x,
+    const at::Tensor& weight) {
   static const bool hasMkl = sgemm_ != nullptr && at::hasMKL();
   const auto isMatrix = [](const at::Tensor& tensor) {
     return tensor.size(1) > 1 && tensor.numel() > 0 && tensor.numel() <= INT_MAX;
   };
-  if (!hasMkl || out.scalar_type() != at::kFloat || !isMatrix(x) || !isMatrix(weight) || !isMatrix(out) ||
-      x.strides() != c10::IntArrayRef{x.size(1), 1} || out.strides() != c10::IntArrayRef{out.size(1), 1} ||
+  if (!hasMkl || out.scalar_type() != at::kFloat || !isMatrix(x) || !isMatrix(weight) ||
+      !isMatrix(out) || x.strides() != c10::IntArrayRef{x.size(1), 1} ||
+      out.strides() != c10::IntArrayRef{out.size(1), 1} ||
       weight.strides() != c10::IntArrayRef{1, weight.size(0)} || !usesFullFloat32()) {
     return false;
   }
@@ -93,7 +109,9 @@ bool launchLinear(
         const float one = 1;
         const float beta = row != nullptr ? 1 : 0;
         // BLAS stores by column, so this computes the transpose.
-        sgemm_("t", "n", &outputs, &tokens, &inputs, &one, weights, &inputs, input, &inputs, &beta, y, &outputs);
+        sgemm_(
+            "t", "n", &outputs, &tokens, &inputs, &one, weights, &inputs, input, &inputs, &beta, y,
+            &outputs);
       });
   return true;
 }
@@ -125,7 +143,8 @@ TORCH_IMPL_FUNC(mm_out)(const at::Tensor& self, const at::Tensor& mat2, const at
   const std::array<const at::TensorBase*, 2> inputs{&self, &mat2};
   const at::TensorBase* const output = &out;
   const Launch what{"aten::mm", inputs, output};
-  if (launchLinear(what, out, nullptr, self, mat2) || launchHalves(what, out, {}, self, mat2, 0, 1)) {
+  if (launchLinear(what, out, nullptr, self, mat2) ||
+      launchHalves(what, out, {}, self, mat2, 0, 1)) {
     return;
   }
   launch(

@@ -93,7 +93,8 @@ at::Tensor blockOf(const at::Tensor& tensor, Span batch, Span rows, Span columns
           (columns.start * strides[2]));
 }
 
-void accumulate(at::Tensor& sum, const at::Tensor& a, const at::Tensor& b, float beta, float alpha) {
+void accumulate(
+    at::Tensor& sum, const at::Tensor& a, const at::Tensor& b, float beta, float alpha) {
   if (sum.size(0) > 1) {
     at::cpu::baddbmm_(sum, a, b, beta, alpha);
   } else {

@@ -27,6 +27,18 @@ def test_products(dtype, m, k, n, same_as_cpu):
         same_as_cpu(products, torch.randn(n).to(dtype), a, b)
 
 
+@pytest.mark.parametrize("tokens", [1, 2, 70])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 5), (5, 1), (2, 2), (257, 130)])
+def test_a_linear_layer_has_the_cpus_bits(tokens, inputs, outputs, same_as_cpu):
+    x, weight, bias = (
+        torch.randn(tokens, inputs),
+        torch.randn(outputs, inputs),
+        torch.randn(outputs),
+    )
+    same_as_cpu(torch.nn.functional.linear, x, weight, bias)
+    same_as_cpu(torch.nn.functional.linear, x, weight)
+
+
 def test_addmm_in_place_and_with_zero_beta(same_as_cpu):
     a, b = torch.randn(5, 7), torch.randn(7, 6)
     same_as_cpu(lambda c, a, b: c.addmm_(a, b), torch.randn(6, 5).t(), a, b)

@@ -204,3 +204,10 @@ def test_a_call_that_promotes_to_an_unlisted_dtype_falls_back():
 )
 def test_errors(mistake, same_error_as_cpu):
     same_error_as_cpu(mistake)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("shape", [(), (1, 1), (15,), (3, 1, 37), (32767,), (32768,)], ids=str)
+def test_small_tensors_of_one_shape_give_the_cpus_bits(dtype, shape, same_as_cpu):
+    a, b = (torch.randn(2, *shape) * 300).to(dtype)
+    same_as_cpu(lambda a, b: (a + b, a * b, a.add(b, alpha=1), a.add(b, alpha=3)), a, b)

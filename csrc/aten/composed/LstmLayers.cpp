@@ -39,8 +39,8 @@ Tensor asLayerInput(const Tensor& tensor) {
 
 /// oneDNN has 16-bit floats on few hosts, so those need a kernel that stands in for it.
 bool isLayerDtype(c10::ScalarType dtype) {
-  static const bool takesHalves = static_cast<bool>(findHostKernel(
-      c10::Dispatcher::singleton().findSchemaOrThrow("aten::mkldnn_rnn_layer", "")));
+  static const bool takesHalves = static_cast<bool>(
+      findHostKernel(c10::Dispatcher::singleton().findSchemaOrThrow("aten::mkldnn_rnn_layer", "")));
   return dtype == at::kFloat || (takesHalves && (dtype == at::kHalf || dtype == at::kBFloat16));
 }
 
@@ -55,9 +55,9 @@ bool fitsLayerKernel(
     int64_t directions) {
   const int64_t perCell = hasBiases ? 4 : 2;
   if (!at::hasMKLDNN() || !at::globalContext().userEnabledMkldnn() ||
-      !isLayerDtype(dtypeOf(steps)) ||
-      at::isTensorSubclassLike(steps) || steps.numel() == 0 || state.size() != 2 ||
-      state[0].dim() != 3 || std::ssize(weights) != layers * directions * perCell) {
+      !isLayerDtype(dtypeOf(steps)) || at::isTensorSubclassLike(steps) || steps.numel() == 0 ||
+      state.size() != 2 || state[0].dim() != 3 ||
+      std::ssize(weights) != layers * directions * perCell) {
     return false;
   }
   const auto fits = [&](const Tensor& tensor, c10::IntArrayRef shape) {
@@ -111,8 +111,9 @@ std::tuple<Tensor, Tensor, Tensor> lstm(
       const int64_t cell = (layer * directions) + direction;
       const at::TensorList own = weights.slice(cell * perCell, perCell);
       auto [output, h, c, workspace] = at::mkldnn_rnn_layer(
-          steps, asLayerInput(own[0]), asLayerInput(own[1]), hasBiases ? asLayerInput(own[2]) : noBias,
-          hasBiases ? asLayerInput(own[3]) : noBias, asLayerInput(state[0][cell]), asLayerInput(state[1][cell]),
+          steps, asLayerInput(own[0]), asLayerInput(own[1]),
+          hasBiases ? asLayerInput(own[2]) : noBias, hasBiases ? asLayerInput(own[3]) : noBias,
+          asLayerInput(state[0][cell]), asLayerInput(state[1][cell]),
           /*reverse=*/direction == 1, /*batch_sizes=*/{}, kOneDnnLstm, hidden, layers,
           /*has_biases=*/true, bidirectional, /*batch_first=*/false, train);
       outputs.push_back(std::move(output));

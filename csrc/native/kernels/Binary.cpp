@@ -26,7 +26,10 @@ void mulByFloat(const at::TensorIteratorBase& iter) {
 /// One sum or product rounds alike in a vector's lane and outside it, so the cuts do not matter.
 template <typename Operation>
 void launchAlike(
-    std::string_view op, const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+    std::string_view op,
+    const at::TensorBase& out,
+    const at::TensorBase& a,
+    const at::TensorBase& b) {
   AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, a.scalar_type(), "alike_openreg", [&] {
     launch(
         {op, {&a, &b}, {&out}}, currentStream(),
@@ -43,12 +46,14 @@ void launchAlike(
 } // namespace
 
 template <>
-void addAlikeKernel<kIsa>(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+void addAlikeKernel<kIsa>(
+    const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
   launchAlike<std::plus<>>("aten::add", out, a, b);
 }
 
 template <>
-void mulAlikeKernel<kIsa>(const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
+void mulAlikeKernel<kIsa>(
+    const at::TensorBase& out, const at::TensorBase& a, const at::TensorBase& b) {
   launchAlike<std::multiplies<>>("aten::mul", out, a, b);
 }
 

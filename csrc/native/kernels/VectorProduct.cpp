@@ -35,8 +35,8 @@ void addDots(float* sums, const float* vector, const T* lines, int64_t stride, i
     }
   }
   for (int64_t line = 0; line < count; ++line) {
-    float sum =
-        at::vec::vec_reduce_all<float>(std::plus<Floats>(), partial[2 * line] + partial[(2 * line) + 1]);
+    float sum = at::vec::vec_reduce_all<float>(
+        std::plus<Floats>(), partial[2 * line] + partial[(2 * line) + 1]);
     for (int64_t rest = i; rest < length; ++rest) {
       sum += static_cast<float>(lines[(line * stride) + rest]) * vector[rest];
     }
@@ -74,7 +74,9 @@ struct VectorProduct {
   float alpha;
 
   /// For `width` columns from `first`, and `depth` rows from `top`, whose factors are in `vector`.
-  void add(float* sums, const float* vector, int64_t top, int64_t depth, int64_t first, int64_t width) const {
+  void add(
+      float* sums, const float* vector, int64_t top, int64_t depth, int64_t first, int64_t width)
+      const {
     const T* const corner = &matrix[top][first];
     int64_t i = 0;
     if (matrix.stride(0) == 1) {
@@ -108,13 +110,15 @@ struct VectorProduct {
       if (vectors.stride(1) == 1) {
         at::vec::convert(&vectors[row][top], vector.data(), depth);
       } else {
-        std::generate_n(vector.begin(), depth, [&, i = top]() mutable { return vectors[row][i++]; });
+        std::generate_n(
+            vector.begin(), depth, [&, i = top]() mutable { return vectors[row][i++]; });
       }
       add(sums.data(), vector.data(), top, depth, first, width);
     }
     for (int64_t i = 0; i < width; ++i) {
       const float addend = beta == 0 ? 0 : beta * static_cast<float>(bias[row][first + i]);
-      out.data()[(row * out.stride(0)) + ((first + i) * out.stride(1))] = (alpha * sums[i]) + addend;
+      out.data()[(row * out.stride(0)) + ((first + i) * out.stride(1))] =
+          (alpha * sums[i]) + addend;
     }
   }
 

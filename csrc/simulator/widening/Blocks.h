@@ -23,8 +23,8 @@ struct Blocking {
   Positions stayFloat; ///< Results that are not rounded.
 };
 
-/// Replaces the arguments on `stack` with the results, or returns false with `stack` as it was, for a
-/// call that the CPU's own kernel should get or refuse. Only the results take device memory.
+/// Replaces the arguments on `stack` with the results, or returns false with `stack` as it was, for
+/// a call that the CPU's own kernel should get or refuse. Only the results take device memory.
 bool computeInBlocks(const c10::OperatorHandle& op, c10::Stack& stack, const Blocking& blocking);
 
 } // namespace openreg::widening

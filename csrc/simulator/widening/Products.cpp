@@ -21,7 +21,8 @@ enum class Form : std::uint8_t {
   Vector, ///< addmv, and with it mv
 };
 
-/// `([bias,] a, b, [beta, alpha,] [out])`. Whatever is wrong or unusual is left to the CPU's kernel.
+/// `([bias,] a, b, [beta, alpha,] [out])`. Whatever is wrong or unusual is left to the CPU's
+/// kernel.
 struct Product {
   Form form;
   bool hasBias;
@@ -45,9 +46,10 @@ struct Product {
     const auto arguments = std::span(stack).last(op.schema().arguments().size());
     const Tensor a = arguments[hasBias ? 1 : 0].toTensor();
     const auto isAlike = [&](const c10::IValue& value) {
-      return value.isTensor() ? isPlain(value.toTensor()) && value.toTensor().dtype() == a.dtype() &&
+      return value.isTensor()
+          ? isPlain(value.toTensor()) && value.toTensor().dtype() == a.dtype() &&
               !value.toTensor().is_neg() && !value.toTensor()._is_zerotensor()
-                              : value.isInt() || value.isDouble();
+          : value.isInt() || value.isDouble();
     };
     if (!native::isHalf(a.scalar_type()) || !std::ranges::all_of(arguments, isAlike)) {
       return false;
@@ -55,7 +57,8 @@ struct Product {
     const Tensor b = arguments[hasBias ? 2 : 1].toTensor();
     const Tensor bias = hasBias ? arguments[0].toTensor() : Tensor();
     const c10::DimVector shape = shapeOf(a, b);
-    if (shape.empty() || (hasBias && !at::is_expandable_to(bias.sizes(), c10::IntArrayRef(shape))) ||
+    if (shape.empty() ||
+        (hasBias && !at::is_expandable_to(bias.sizes(), c10::IntArrayRef(shape))) ||
         !native::prefersHalfProduct(a, form == Form::Vector ? b.unsqueeze(1) : b)) {
       return false;
     }
@@ -72,7 +75,8 @@ struct Product {
     if (out.numel() == 0 && !out.is_same(bias)) {
       out.resize_(shape);
     }
-    if (out.sizes() != c10::IntArrayRef(shape) || at::has_internal_overlap(out) == at::MemOverlap::Yes) {
+    if (out.sizes() != c10::IntArrayRef(shape) ||
+        at::has_internal_overlap(out) == at::MemOverlap::Yes) {
       return false;
     }
     compute(out, bias, a, b, beta, alpha);
@@ -82,7 +86,12 @@ struct Product {
   }
 
   void compute(
-      const Tensor& out, const Tensor& bias, const Tensor& a, const Tensor& b, float beta, float alpha) const {
+      const Tensor& out,
+      const Tensor& bias,
+      const Tensor& a,
+      const Tensor& b,
+      float beta,
+      float alpha) const {
     switch (form) {
       case Form::Batched:
         native::multiplyHalves(out, bias, a, b, beta, alpha);

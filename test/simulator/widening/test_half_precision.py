@@ -256,7 +256,10 @@ def test_the_fast_path_of_an_encoder_layer(dtype):
     ],
 )
 def test_a_bad_call_gets_the_cpus_error(dtype, function, shapes, second_dtype):
-    first, second = torch.ones(shapes[0], dtype=dtype), torch.ones(shapes[1]).to(second_dtype or dtype)
+    first, second = (
+        torch.ones(shapes[0], dtype=dtype),
+        torch.ones(shapes[1]).to(second_dtype or dtype),
+    )
     with without_instructions():
         with pytest.raises(RuntimeError) as expected:
             function(first, second)
@@ -293,19 +296,25 @@ def small_model(x, weight):
 
 @pytest.mark.needs("daemon")
 def test_the_daemon_widens_too(dtype):
-    from openreg._simulator.daemon import executor
+    from openreg._C.daemon import exchange_enabled
 
     inputs = [torch.randn(2, 8, 20, 20), torch.randn(16, 8, 3, 3) / 8]
     with without_instructions():
         expected = results_of(small_model, inputs, DEVICE, dtype)
-        with executor("daemon"):
+        was_enabled = exchange_enabled(True)
+        try:
             actual = results_of(small_model, inputs, DEVICE, dtype)
+        finally:
+            exchange_enabled(was_enabled)
     assert_close(actual, expected, rtol=0, atol=0)
 
 
 @pytest.mark.needs("graph")
 def test_a_graph_replays_widened_kernels(dtype):
-    x, weight = torch.zeros(2, 8, 20, 20).to(DEVICE, dtype), torch.randn(16, 8, 3, 3).to(DEVICE, dtype)
+    x, weight = (
+        torch.zeros(2, 8, 20, 20).to(DEVICE, dtype),
+        torch.randn(16, 8, 3, 3).to(DEVICE, dtype),
+    )
     graph = torch.openreg.Graph()
     with without_instructions():
         with torch.openreg.graph(graph):

@@ -73,6 +73,7 @@ def test_a_list_may_be_empty(text, read):
         ("[bool, complex]", "bool", 3, "expected a list of dtypes"),
         ("[bool, complex]", "[]", 3, "`dtypes` is empty"),
         ("{dtypes: [bool, complex]}", "[bool]", 3, "expected the option `dtypes:`"),
+        ("complex]}", "complex], shortcut: maybe}", 3, "expected true or false"),
         ("complex]", "complex", 3, "malformed YAML"),
         ("  - relu", "\t- relu", 6, "malformed YAML"),
         ("relu", "relu\0", 6, "save the file as UTF-8"),
