@@ -14,6 +14,8 @@ endif()
 
 # Keeps the build's location out of error messages, so that checkouts can share a compiler cache.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# GCC would spend a tenth of its time collecting garbage while it reads torch's headers.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})

@@ -20,6 +20,8 @@ class CMakeBuild(build_ext):
         build = ROOT / "build" / "dev" if self.inplace else Path(self.build_temp)
         package = (ROOT if self.inplace else Path(self.build_lib).resolve()) / "openreg"
         options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DOPENREG_PACKAGE_DIR={package}"]
+        if not self.inplace:  # Nobody reads an install's warnings, and finding them takes time.
+            options += ["-DOPENREG_WARNINGS=-w"]
         # SIMULATOR ONLY BEGIN
         tools = (ROOT / "tools" if self.inplace else package.parent) / "openreg_tools"
         options += [f"-DOPENREG_TOOLS_DIR={tools}"]
@@ -32,6 +34,8 @@ class CMakeBuild(build_ext):
         options += [f"-DOPENREG_DRIVER={driver}" if driver else "-UOPENREG_DRIVER"]
         options += ["-UOPENREG_WITH_*", *shlex.split(os.environ.get("CMAKE_ARGS", ""))]
         subprocess.run([*cmake, "-S", str(ROOT), "-B", str(build), *options], check=True)
+        # Ninja would start two more jobs than there are cores, and each needs gigabytes.
+        os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
         subprocess.run([*cmake, "--build", str(build)], check=True)
 
 

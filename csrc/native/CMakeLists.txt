@@ -49,8 +49,10 @@ function(add_kernels isa sources)
 endfunction()
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
-add_kernels(Default "${kernels}") # On AArch64 this is NEON.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_kernels(Default "${kernels}") # On AArch64 this is NEON.
+else()
+  add_kernels(Default "${kernels}" -O1) # Few hosts lack AVX2, and all would wait for -O3.
   target_compile_definitions(_C PRIVATE OPENREG_HAVE_AVX)
   set(avx2 -mavx2 -mfma -mf16c)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -6,9 +6,10 @@ target_include_directories(openreg_runtime PUBLIC ${PROJECT_SOURCE_DIR}/csrc
                            $<TARGET_PROPERTY:openreg_driver,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(openreg_runtime PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,openreg_driver>
                       PUBLIC torch_installed)
+set(OPENREG_WARNINGS -Wall -Wextra -Wno-missing-field-initializers CACHE STRING "Compiler flags")
 # A small operator makes dozens of calls across libraries, and these save a jump in each.
 target_compile_options(openreg_runtime PRIVATE -fno-semantic-interposition
-                       PUBLIC -fno-plt -Wall -Wextra -Wno-missing-field-initializers)
+                       PUBLIC -fno-plt ${OPENREG_WARNINGS})
 target_link_options(openreg_runtime PRIVATE LINKER:-Bsymbolic-functions)
 # No rpath: `import torch` has loaded its libraries before this one is.
 set_target_properties(openreg_runtime PROPERTIES
