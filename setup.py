@@ -34,8 +34,6 @@ class CMakeBuild(build_ext):
         options += [f"-DOPENREG_DRIVER={driver}" if driver else "-UOPENREG_DRIVER"]
         options += ["-UOPENREG_WITH_*", *shlex.split(os.environ.get("CMAKE_ARGS", ""))]
         subprocess.run([*cmake, "-S", str(ROOT), "-B", str(build), *options], check=True)
-        # Ninja would start two more jobs than there are cores, and each needs gigabytes.
-        os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
         subprocess.run([*cmake, "--build", str(build)], check=True)
 
 
