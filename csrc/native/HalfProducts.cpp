@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <ATen/ceil_div.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/cpu/Utils.h>
 #include <ATen/ops/addmm_cpu_dispatch.h>
@@ -120,16 +121,20 @@ void multiplyInBlocks(
   const int64_t k = a.size(-1);
   const int64_t n = b.size(-1);
   const int64_t together = std::max<int64_t>(1, side * side / std::max({m * k, k * n, m * n}));
+  // Blocks of one size, since BLAS shares a thin remainder badly among threads.
+  const auto firstOf = [&](int64_t size) {
+    return Span{0, at::round_up<int64_t>(at::ceil_div(size, at::ceil_div(size, side)), 16)};
+  };
   for (Span batch{0, together}; batch.start < batches; batch.start += together) {
-    for (Span rows{0, side}; rows.start < m; rows.start += side) {
+    for (Span rows = firstOf(m); rows.start < m; rows.start += rows.length) {
       at::Tensor wideA;
-      for (Span columns{0, side}; columns.start < n; columns.start += side) {
+      for (Span columns = firstOf(n); columns.start < n; columns.start += columns.length) {
         at::Tensor target = blockOf(out, batch, rows, columns);
         at::Tensor sum = forSum.like(target);
         if (beta != 0) {
           at::native::copy_(sum, blockOf(bias, batch, rows, columns));
         }
-        for (Span inner{0, side}; inner.start < k; inner.start += side) {
+        for (Span inner = firstOf(k); inner.start < k; inner.start += inner.length) {
           if (k > side || columns.start == 0) {
             wideA = forA.widened(blockOf(a, batch, rows, inner));
           }

@@ -5,8 +5,7 @@
 
 namespace openreg::compat {
 
-/// Whether an event made with `flag` records times. The flag was a choice of
-/// two before it became a bit set.
+/// Whether an event made with `flag` records times. Before it was a bit set, it had two values.
 template <typename Flag = c10::EventFlag>
 bool wantsTiming(Flag flag) {
   if constexpr (requires { Flag::TIMING; }) {

@@ -21,10 +21,17 @@ def matrices(rows, columns, dtype):
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 33, 17), (19, 33, 1), (37, 65, 41), (3, 0, 4)])
 def test_products(dtype, m, k, n, same_as_cpu):
     def products(bias, a, b):
-        return a @ b, torch.addmm(bias, a, b), torch.addmm(bias, a, b, beta=0.3, alpha=-2)
+        return a @ b, torch.addmm(bias, a, b), torch.addmm(bias, a, b, beta=beta, alpha=-2)
 
+    # A large product of halves sums in an order of its own, so it gets sums that are exact.
+    is_widened = dtype.itemsize == 2 and m * k * n > 8192
+    beta = 2 if is_widened else 0.3
     for a, b in itertools.product(matrices(m, k, dtype), matrices(k, n, dtype)):
-        same_as_cpu(products, torch.randn(n).to(dtype), a, b)
+        operands = torch.randn(n).to(dtype), a, b
+        if is_widened:
+            for each in operands:
+                torch.empty(0, dtype=dtype).set_(each.untyped_storage()).random_(-1, 2)
+        same_as_cpu(products, *operands)
 
 
 @pytest.mark.parametrize("tokens", [1, 2, 70])

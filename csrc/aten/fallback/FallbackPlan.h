@@ -11,17 +11,14 @@
 
 namespace openreg {
 
-/// May make the call on `stack` in some other way, and then returns true.
+/// May make a call that the CPU's kernel cannot serve in some other way, and then returns true.
 using Adapter = std::function<bool(const c10::OperatorHandle& op, c10::Stack* stack)>;
-
-/// For a call that the CPU's kernel cannot serve as it stands. Finds none, unless the part
-/// `composed` is built, whose definition then replaces this weak one.
-Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule);
 
 /// A faster kernel than the CPU's, for the CPU tensors on `stack`. Returns false to decline a call.
 using HostKernel = std::function<bool(const c10::OperatorHandle& op, c10::Stack& stack)>;
 
-/// Finds none, unless a part replaces this weak definition.
+// These find nothing, unless a part such as `composed` replaces their weak definitions.
+Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule);
 HostKernel findHostKernel(const c10::OperatorHandle& op);
 
 struct FallbackPlan {

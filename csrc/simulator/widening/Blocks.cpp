@@ -83,6 +83,11 @@ class BlockedCall {
     return true;
   }
 
+  /// Such a call takes tens of microseconds either way, so it may as well have the CPU's bits.
+  bool isTiny() const {
+    return how_.batched.any() && elements_ + elementsOfWholeArguments() < 8192;
+  }
+
   c10::Stack run() {
     for (size_t i = 0; i < arguments_.size(); ++i) {
       if (!isCut_[i]) {
@@ -195,7 +200,7 @@ bool computeInBlocks(const c10::OperatorHandle& op, c10::Stack& stack, const Blo
   BlockedCall call(op, torch::jit::last(stack, count), blocking);
   c10::Stack results;
   try {
-    if (!call.isValid()) {
+    if (!call.isValid() || call.isTiny()) {
       return false;
     }
     results = call.run();

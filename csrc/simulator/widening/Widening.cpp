@@ -4,6 +4,7 @@
 
 #include "aten/fallback/FallbackPlan.h"
 #include "native/HalfProducts.h"
+#include "simulator/widening/Bernoulli.h"
 #include "simulator/widening/Blocks.h"
 #include "simulator/widening/Products.h"
 
@@ -80,6 +81,10 @@ HostKernel findBlocked(const c10::OperatorHandle& op) {
 } // namespace openreg::widening
 
 openreg::HostKernel openreg::findHostKernel(const c10::OperatorHandle& op) {
-  const HostKernel product = widening::findProduct(op);
-  return product ? product : widening::findBlocked(op);
+  for (const auto find : {widening::findProduct, widening::findBlocked, widening::findBernoulli}) {
+    if (HostKernel kernel = find(op)) {
+      return kernel;
+    }
+  }
+  return nullptr;
 }

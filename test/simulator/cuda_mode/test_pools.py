@@ -111,14 +111,14 @@ def test_a_pool_in_use_cannot_be_released():
 def test_an_observer_hears_of_running_out_of_memory_and_may_use_the_allocator():
     heard = []
     torch._C._cuda_attach_out_of_memory_observer(
-        lambda *facts: heard.append((*facts, torch.cuda.memory_allocated()))
+        lambda *facts: heard.append((*facts, torch.cuda.memory_allocated(1)))
     )
     torch.empty(8, device="cuda:1")
     torch.cuda.empty_cache()
     with pytest.raises(torch.OutOfMemoryError):
         torch.empty(2**50, dtype=torch.uint8, device="cuda:1")
     free, total = torch.cuda.mem_get_info(1)
-    assert heard == [(1, 2**50, total, free, torch.cuda.memory_allocated())]
+    assert heard == [(1, 2**50, total, free, torch.cuda.memory_allocated(1))]
 
 
 def test_pinned_memory_has_statistics():

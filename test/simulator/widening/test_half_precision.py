@@ -166,7 +166,7 @@ def test_a_grad_scaler_sees_the_overflow_and_backs_off():
 
 CONVOLUTIONS = {
     "plain": (functools.partial(F.conv2d, padding=1), (7, 4, 160, 160), (3, 4, 3, 3), 3),
-    "grouped": (functools.partial(F.conv2d, groups=2, stride=2), (3, 4, 9, 9), (6, 2, 3, 3), 6),
+    "grouped": (functools.partial(F.conv2d, groups=2, stride=2), (3, 4, 29, 29), (6, 2, 3, 3), 6),
     "depthwise": (functools.partial(F.conv1d, groups=8), (3, 8, 30_000), (8, 1, 5), 8),
     "transposed": (
         functools.partial(F.conv_transpose2d, stride=2, groups=2),
@@ -174,7 +174,7 @@ CONVOLUTIONS = {
         (4, 3, 2, 2),
         6,
     ),
-    "3d": (functools.partial(F.conv3d, dilation=2), (2, 3, 8, 8, 8), (4, 3, 2, 2, 2), 4),
+    "3d": (functools.partial(F.conv3d, dilation=2), (2, 3, 12, 12, 12), (4, 3, 2, 2, 2), 4),
 }
 
 
@@ -252,7 +252,7 @@ def test_the_fast_path_of_an_encoder_layer(dtype):
         (torch.bmm, [(2, 30, 40), (2, 40, 30)], torch.float32),
         (torch.mv, [(200, 100), (101,)], None),
         (F.conv2d, [(7, 4, 160, 160), (3, 5, 3, 3)], None),
-        (F.conv2d, [(2, 4, 9, 9), (3, 4, 3, 3)], torch.float32),
+        (F.conv2d, [(2, 4, 39, 39), (3, 4, 3, 3)], torch.float32),
     ],
 )
 def test_a_bad_call_gets_the_cpus_error(dtype, function, shapes, second_dtype):
@@ -298,7 +298,7 @@ def small_model(x, weight):
 def test_the_daemon_widens_too(dtype):
     from openreg._C.daemon import exchange_enabled
 
-    inputs = [torch.randn(2, 8, 20, 20), torch.randn(16, 8, 3, 3) / 8]
+    inputs = [torch.randn(3, 8, 20, 20), torch.randn(16, 8, 3, 3) / 8]
     with without_instructions():
         expected = results_of(small_model, inputs, DEVICE, dtype)
         was_enabled = exchange_enabled(True)
@@ -312,7 +312,7 @@ def test_the_daemon_widens_too(dtype):
 @pytest.mark.needs("graph")
 def test_a_graph_replays_widened_kernels(dtype):
     x, weight = (
-        torch.zeros(2, 8, 20, 20).to(DEVICE, dtype),
+        torch.zeros(3, 8, 20, 20).to(DEVICE, dtype),
         torch.randn(16, 8, 3, 3).to(DEVICE, dtype),
     )
     graph = torch.openreg.Graph()
