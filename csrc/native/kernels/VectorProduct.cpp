@@ -12,6 +12,7 @@ using Floats = Vectorized<float>;
 
 constexpr int64_t kLanes = Floats::size();
 constexpr int64_t kLines = 4; // Of the matrix, read side by side.
+constexpr int64_t kCacheLine = 64;
 constexpr int64_t kChunk = 4096; // Floats of a vector, or of sums, that are held at a time.
 
 template <typename T>
@@ -28,6 +29,10 @@ void addDots(float* sums, const float* vector, const T* lines, int64_t stride, i
   partial.fill(Floats(0));
   int64_t i = 0;
   for (; i + (2 * kLanes) <= length; i += 2 * kLanes) {
+    // The hardware does not follow several short lines. Without gaps, this reads on in order.
+    for (int64_t ahead = 0; ahead < 2 * kLanes * count; ahead += kCacheLine / sizeof(T)) {
+      __builtin_prefetch(lines + (2 * count * stride) + (i * count) + ahead);
+    }
     for (int64_t part = 0; part < 2 * count; ++part) {
       const int64_t at = i + (part % 2 * kLanes);
       partial[part] = at::vec::fmadd(
