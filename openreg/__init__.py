@@ -22,6 +22,8 @@ from openreg._build import PARTS as _PARTS
 
 if "cuda_mode" in _PARTS:  # Last, since the mode is made of what the other parts have added.
     importlib.import_module("openreg._simulator.cuda_mode").enter_if_inherited()
+if "fit" in _PARTS:
+    importlib.import_module("openreg._simulator.fit").start_if_requested()
 
 _PART_OF = {
     "HazardError": "sanitizer",

@@ -122,7 +122,7 @@ class Handler {
   virtual c10::GeneratorImpl* newEngine() {
     return nullptr;
   }
-  /// Whether a matrix product or a random operator must leave its native kernel for `intercept`.
+  /// Whether a matrix product, a random operator or a "promotion" of dtypes must fall back.
   virtual bool claims(std::string_view /*op*/) {
     return false;
   }

@@ -134,7 +134,8 @@ MathResults differentiateOnHost(
   Tensor kept = weights.probabilities;
   Tensor gradProbabilities = grad.matmul(weights.value.mT());
   if (dropout > 0) {
-    Tensor noise = drawNoise(kept, dropout, generatorAt(state.value()));
+    Tensor noise = kept.is_meta() ? at::empty_like(kept)
+                                  : drawNoise(kept, dropout, generatorAt(state.value()));
     gradProbabilities.mul_(noise);
     kept = noise.mul_(kept);
   }

@@ -10,6 +10,8 @@
 #include <initializer_list>
 #include <optional>
 
+#include "runtime/Handler.h"
+
 namespace openreg {
 
 class DtypeFilter {
@@ -34,7 +36,14 @@ class DtypeFilter {
     }
     auto state = at::native::update_result_type_state(first, {});
     ((state = at::native::update_result_type_state(rest, state)), ...);
-    return accepts(at::native::result_type(state));
+    const c10::ScalarType promoted = at::native::result_type(state);
+    // Our kernels convert through a temporary, which a GPU's statistics would not show.
+    const auto isConverted = [&](const at::Tensor& each) {
+      return each.scalar_type() != promoted && each.dim() > 0;
+    };
+    return accepts(promoted) &&
+        !((isConverted(first) || ... || isConverted(rest)) &&
+          notifyAll(&Handler::claims, "promotion"));
   }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "python/Bindings.h"
 #include "simulator/cards/Card.h"
+#include "simulator/cards/Workspaces.h"
 
 namespace openreg {
 namespace {
@@ -16,6 +17,7 @@ void bindCards(py::module_& m) {
             {std::move(key), std::move(name), std::move(aliases), capability, memory,
              multiprocessors, threads});
       });
+  def(m, "clear_workspaces", cards::clearCublasWorkspaces);
   m.def("chosen", [] {
     const cards::Card* const card = cards::chosen();
     return card != nullptr ? std::optional(card->key) : std::nullopt;

@@ -8,6 +8,7 @@
 #include "simulator/cards/Card.h"
 #include "simulator/cards/Samplers.h"
 #include "simulator/cards/Tf32.h"
+#include "simulator/cards/Workspaces.h"
 
 namespace openreg::cards {
 namespace {
@@ -61,6 +62,7 @@ class CardHandler final : public Handler {
     if (card_ != nullptr) {
       fuseDropout();
       refuseNewerOperators(*card_);
+      takeTemporaries(*card_);
     }
   }
 

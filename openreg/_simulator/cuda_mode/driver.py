@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import torch
 
 from openreg import _C, _device_module
-from openreg._C import cuda_runtime
+from openreg._C import cards, cuda_runtime
 from openreg._C.pools import release
 from openreg._simulator.cuda_mode import addresses, memory, pools, properties, streams
 from openreg._simulator.cuda_mode.patches import Patches
@@ -52,7 +52,7 @@ def _answers() -> dict[str, Callable[..., Any]]:
     module = _device_module
     return {
         "canDeviceAccessPeer": properties.can_device_access_peer,
-        "clearCublasWorkspaces": lambda: None,  # There are none.
+        "clearCublasWorkspaces": cards.clear_workspaces,
         "exchangeDevice": _exchange_device,
         "getCurrentRawStream": lambda index: streams.handle_of(_C.current_stream(index)),
         "getCurrentStream": lambda index: _fields(_C.current_stream(index)),

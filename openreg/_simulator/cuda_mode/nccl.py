@@ -28,7 +28,7 @@ def _default_device(global_rank: int) -> int:
     return int(os.environ.get("LOCAL_RANK", global_rank)) % _C.device_count()
 
 
-def _find_clash(store: Any, rank: int, size: int, device: int) -> str:
+def find_clash(store: Any, rank: int, size: int, device: int) -> str:
     """Waits for the other ranks, as making the group does anyway."""
     store.set(str(rank), f"{cuda_mode.visible_devices()[device]} of {socket.gethostname()}")
     places = [store.get(str(each)).decode() for each in range(size)]
@@ -55,7 +55,7 @@ def _place(group: Any, given: dict[str, Any], names_devices: bool) -> None:
     else:
         return
     store = c10d.PrefixStore(f"{name}/devices", given["store"])
-    nccl.add_group(name, device, _find_clash(store, rank, given["group_size"], device), is_nccl2)
+    nccl.add_group(name, device, find_clash(store, rank, given["group_size"], device), is_nccl2)
 
 
 def install(patches: Patches) -> None:

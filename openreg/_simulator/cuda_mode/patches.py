@@ -39,7 +39,9 @@ class Patches(contextlib.ExitStack):
         cuda_mode.report_cuda(descriptor, True)
         self.callback(cuda_mode.report_cuda, descriptor, False)
 
-    def when_imported(self, name: str, change: Callable[["Patches", ModuleType], None]) -> None:
+    def when_imported(
+        self, name: str, change: Callable[["Patches", ModuleType], None], must_exist: bool = True
+    ) -> None:
         """Changes a module that is too slow to import for the purpose, or is not installed."""
         later = self.enter_context(Patches())
-        self.callback(when_imported(name, lambda module: change(later, module)))
+        self.callback(when_imported(name, lambda module: change(later, module), must_exist))

@@ -32,7 +32,11 @@ def _allocated() -> list[int]:
 
 
 def release_garbage() -> None:
-    """Frees what only cycles hold, and what autograd's threads keep of a finished pass."""
+    """Frees what only cycles hold, what autograd's threads keep of a finished pass, and the
+    workspaces of a card's cuBLAS.
+    """
+    if cards := getattr(_C, "cards", None):
+        cards.clear_workspaces()
     _C.settle_autograd_threads()
     gc.collect()
 

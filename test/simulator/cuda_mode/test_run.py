@@ -91,5 +91,5 @@ def test_a_script_is_not_taken_for_the_memory_report(parse, tmp_path, capsys):
     script.write_text("mine")
     with pytest.raises(SystemExit, match="2"):
         parse("--memory-report", str(script), "config.yaml")
-    assert "expected the page to write" in capsys.readouterr().err
+    assert "expected the file to write" in capsys.readouterr().err
     assert script.read_text() == "mine"

@@ -1,7 +1,7 @@
 """The `openreg` command.
 
-Only the chosen subcommand's module is imported. All but `run`, `gpus` and `ops` therefore work
-without loading the backend, and even if it cannot be loaded.
+Only the chosen subcommand's module is imported. All but `run`, `fit`, `gpus` and `ops` therefore
+work without loading the backend, and even if it cannot be loaded.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from openreg_tools.cli import info
 # By name, the summary and the module. Its `add_command(commands)` adds a parser that sets `run`.
 _COMMANDS = {
     "run": ("run a Python program on openreg", "openreg_tools.cli.run"),
+    "fit": ("say whether a program fits on a GPU, without computing", "openreg_tools.fit.command"),
     "gpus": ("list the cards that it can pose as", "openreg_tools.cli.gpus"),
     "ops": ("list every operator and how it runs", "openreg_tools.cli.ops"),
     "check": ("test any PyTorch accelerator for conformance", "openreg_tools.check.command"),

@@ -1,0 +1,255 @@
+#include "simulator/fit/Shapes.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <c10/util/accumulate.h>
+
+#include <mutex>
+#include <sstream>
+
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/FallbackPlan.h"
+#include "native/minimal/Factory.h"
+#include "native/minimal/Resize.h"
+#include "native/minimal/WindowTensor.h"
+#include "simulator/fit/Values.h"
+
+namespace openreg::fit {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+
+Tensor metaTensor(c10::IntArrayRef sizes, c10::ScalarType dtype) {
+  return at::detail::empty_meta(sizes, dtype);
+}
+
+std::vector<Tensor> deviceTensorsIn(c10::ArrayRef<IValue> arguments) {
+  std::vector<Tensor> tensors;
+  for (const IValue& value : arguments) {
+    forEachTensor(value, [&](const Tensor& tensor) {
+      if (tensor.is_privateuseone()) {
+        tensors.push_back(tensor);
+      }
+    });
+  }
+  return tensors;
+}
+
+/// Works out a call's shapes, if its sizes do not depend on values or once it has settled those.
+class Rehearsal {
+ public:
+  Rehearsal(const c10::OperatorHandle& op, c10::ArrayRef<IValue> given) : op_(op), given_(given) {
+    for (const IValue& value : given) {
+      if (value.isDevice()) {
+        stack_.emplace_back(c10::Device(c10::kMeta));
+      } else if (value.isGenerator()) {
+        stack_.emplace_back();
+      } else {
+        stack_.push_back(mapTensors(value, [&](const Tensor& tensor) -> Tensor {
+          if (!tensor.is_privateuseone()) {
+            return tensor;
+          }
+          return shapes_.arguments.emplace_back(
+              at::detail::empty_strided_meta(
+                  tensor.sizes(), tensor.strides(), tensor.scalar_type()));
+        }));
+      }
+    }
+  }
+
+  Shapes run() {
+    const FallbackPlan& plan = planFor(op_);
+    if (plan.op == "aten::index.Tensor") {
+      replaceMasks();
+    }
+    if (plan.op == "openreg::_attention_math") { // It saves the generator's state.
+      stack_.back() = at::detail::createCPUGenerator();
+    }
+    if (!sizeByValues(plan.op)) {
+      const c10::DispatchKeySet keys(c10::DispatchKey::Meta);
+      op_.redispatchBoxed(
+          plan.isFactory ? keys.add(c10::DispatchKey::BackendSelect) : keys, &stack_);
+    }
+    shapes_.results = std::move(stack_);
+    return std::move(shapes_);
+  }
+
+ private:
+  /// How many elements are not zero.
+  int64_t count(const Tensor& mask) {
+    if (knowledgeOf(mask) != Knowledge::Known) {
+      shapes_.isUpperBound = true;
+      return mask.numel();
+    }
+    return (mask.is_cpu() ? mask : native::overWindow(mask)).count_nonzero().item<int64_t>();
+  }
+
+  void replaceMasks() {
+    c10::List<std::optional<Tensor>> indices;
+    for (const IValue& entry : given_[1].toListRef()) {
+      const Tensor index = entry.isTensor() ? entry.toTensor() : Tensor();
+      if (!index.defined()) {
+        indices.push_back(std::nullopt);
+      } else if (index.scalar_type() == at::kBool || index.scalar_type() == at::kByte) {
+        const Tensor positions = metaTensor({count(index)}, at::kLong);
+        for (int64_t dim = 0; dim < index.dim(); ++dim) {
+          indices.push_back(positions);
+        }
+      } else {
+        indices.push_back(metaTensor(index.sizes(), index.scalar_type()));
+      }
+    }
+    stack_[1] = indices;
+  }
+
+  /// Returns whether it has left the results on the stack.
+  bool sizeByValues(std::string_view op) {
+    if (given_.empty() || !given_[0].isTensor()) {
+      return false;
+    }
+    const Tensor& self = given_[0].toTensor();
+    const auto indices = [](int64_t length) { return metaTensor({length}, at::kLong); };
+    if (op == "aten::nonzero") {
+      stack_ = {metaTensor({self.dim(), count(self)}, at::kLong).t().clone()};
+      return true;
+    }
+    if (op == "aten::masked_select") {
+      const Tensor& mask = given_[1].toTensor();
+      const int64_t all =
+          c10::multiply_integers(at::infer_size_dimvector(self.sizes(), mask.sizes()));
+      stack_ = {
+          metaTensor({all == 0 ? 0 : count(mask) * (all / mask.numel())}, self.scalar_type())};
+      return true;
+    }
+    if (op == "aten::equal") {
+      stack_ = {self.sizes() == given_[1].toTensor().sizes()};
+    } else if (op == "aten::_unique2" || (op == "aten::unique_consecutive" && given_[3].isNone())) {
+      const size_t flags = op == "aten::_unique2" ? 2 : 1;
+      stack_ = {
+          metaTensor({self.numel()}, self.scalar_type()),
+          given_[flags].toBool() ? metaTensor(self.sizes(), at::kLong) : indices(0),
+          indices(given_[flags + 1].toBool() ? self.numel() : 0)};
+    } else if (op == "aten::unique_dim") {
+      const int64_t length = self.size(given_[1].toInt());
+      stack_ = {metaTensor(self.sizes(), self.scalar_type()), indices(length), indices(length)};
+    } else if (op == "aten::repeat_interleave.Tensor" && given_[1].isNone()) {
+      const bool isKnown = knowledgeOf(self) == Knowledge::Known;
+      const int64_t length =
+          isKnown ? native::overWindow(self).sum().item<int64_t>() : self.numel();
+      stack_ = {metaTensor({length}, self.scalar_type())};
+      shapes_.isUpperBound = !isKnown;
+      return true;
+    } else if (op == "aten::bincount") { // It has no bound, and callers who know one say so.
+      const int64_t least = given_[2].toSymInt().expect_int();
+      stack_ = {metaTensor(
+          {least > 0 ? least : self.numel()}, given_[1].isNone() ? at::kLong : at::kFloat)};
+    } else {
+      return false;
+    }
+    shapes_.isUpperBound = true;
+    return true;
+  }
+
+  const c10::OperatorHandle& op_;
+  c10::ArrayRef<IValue> given_;
+  c10::Stack stack_;
+  Shapes shapes_;
+};
+
+void describe(std::ostream& out, const IValue& value) {
+  if (value.isTensor()) {
+    const Tensor& tensor = value.toTensor();
+    if (tensor.defined()) {
+      out << tensor.sizes() << tensor.strides() << tensor.scalar_type() << tensor.is_cpu()
+          << tensor.unsafeGetTensorImpl()->is_wrapped_number();
+    }
+  } else if (value.isList()) {
+    std::ranges::for_each(value.toListRef(), [&](const IValue& each) { describe(out, each); });
+  } else if (value.isDouble()) {
+    out << std::hexfloat << value.toDouble() << std::defaultfloat;
+  } else if (!value.isGenerator()) {
+    out << value;
+  }
+  out << ';';
+}
+
+/// An in-place operator that keeps its shape needs no meta kernel, of which most are slow Python.
+std::shared_ptr<const Shapes> shapesIfInPlace(
+    const c10::OperatorHandle& op, c10::ArrayRef<IValue> arguments) {
+  const c10::FunctionSchema& schema = op.schema();
+  const bool returnsSelf = schema.returns().size() == 1 && schema.name().ends_with('_') &&
+      arguments[0].isTensor() && arguments[0].toTensor().is_privateuseone();
+  const bool hasOut = std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+  if (hasOut || !(returnsSelf || schema.returns().empty())) {
+    return nullptr;
+  }
+  Shapes shapes;
+  if (returnsSelf) {
+    const Tensor& self = arguments[0].toTensor();
+    shapes.arguments = {metaTensor(self.sizes(), self.scalar_type())};
+    shapes.results = {shapes.arguments[0]};
+  }
+  return std::make_shared<const Shapes>(std::move(shapes));
+}
+
+} // namespace
+
+std::shared_ptr<const Shapes> findShapes(
+    const c10::OperatorHandle& op, c10::ArrayRef<IValue> arguments, std::exception_ptr& failure) {
+  const native::BareDispatch bare;
+  if (auto shapes = shapesIfInPlace(op, arguments)) {
+    return shapes;
+  }
+  // A model's layers repeat, and so do its steps.
+  static std::mutex mutex;
+  static auto& remembered = *new ska::flat_hash_map<std::string, std::shared_ptr<const Shapes>>();
+  std::ostringstream key;
+  key << op.operator_name() << c10::get_default_dtype();
+  std::ranges::for_each(arguments, [&](const IValue& each) { describe(key, each); });
+  std::unique_lock lock(mutex);
+  if (const auto found = remembered.find(key.str()); found != remembered.end()) {
+    return found->second;
+  }
+  lock.unlock(); // A meta kernel may need the GIL.
+  try {
+    auto shapes = std::make_shared<const Shapes>(Rehearsal(op, arguments).run());
+    if (!op.hasTag(at::Tag::dynamic_output_shape)) {
+      lock.lock();
+      remembered.emplace(key.str(), shapes);
+    }
+    return shapes;
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+    return nullptr;
+  }
+}
+
+c10::Stack allocateResults(const Shapes& shapes, c10::ArrayRef<IValue> arguments) {
+  const std::vector<Tensor> given = deviceTensorsIn(arguments);
+  for (size_t i = 0; i < shapes.arguments.size(); ++i) {
+    const Tensor& meta = shapes.arguments[i];
+    if (given[i].sizes() != meta.sizes()) {
+      native::resize_(given[i], meta.sizes(), std::nullopt);
+      given[i].unsafeGetTensorImpl()->set_sizes_and_strides(meta.sizes(), meta.strides());
+    }
+  }
+  const auto allocate = [&](const Tensor& meta) {
+    for (size_t i = 0; i < shapes.arguments.size(); ++i) {
+      if (meta.is_same(shapes.arguments[i])) {
+        return given[i];
+      }
+    }
+    return meta.is_non_overlapping_and_dense()
+        ? native::allocateStrided(meta.sizes(), meta.strides(), meta.scalar_type())
+        : native::allocate(meta.sizes(), meta.scalar_type(), std::nullopt);
+  };
+  c10::Stack results;
+  for (const IValue& value : shapes.results) {
+    results.push_back(mapTensors(value, allocate));
+  }
+  return results;
+}
+
+} // namespace openreg::fit

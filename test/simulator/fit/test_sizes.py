@@ -1,0 +1,55 @@
+"""A dry run allocates what a computed one does, and what real GPUs did."""
+
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+full = pytest.mark.full
+
+
+@pytest.mark.parametrize("count", [8, pytest.param(100, marks=full)])
+def test_random_models_allocate_alike_dry_and_computed(python, count):
+    def peaks(*command):
+        done = python(
+            "-m", "openreg", *command, "--gpu", "a100", HERE / "random_models.py", str(count)
+        )
+        return [line for line in done.stdout.splitlines() if line.startswith("seed")]
+
+    dry = peaks("fit", "--steps", "1000")
+    assert len(dry) == count
+    assert dry == peaks("run")
+
+
+@pytest.fixture(scope="module")
+def errors(python):
+    """Of each program of a module in benchmarks/published, which credits the figures."""
+
+    def measure(*arguments):
+        code = f"import json, benchmarks.fit as f; print(json.dumps(f.figures(*{arguments})))"
+        found = json.loads(python("-c", code, cwd=HERE.parents[2], timeout=600).stdout)
+        groups = itertools.groupby(found, lambda each: each["program"])
+        return {name: max(abs(each["error"]) for each in group) for name, group in groups}
+
+    return measure
+
+
+@pytest.mark.parametrize(
+    ("card", "programs"),
+    [
+        ("a100", "cross_entropy linear_cross_entropy layer_norm swiglu geglu geglu_forward"),
+        pytest.param("h100", "layer_norm split_swiglu kl_divergence total_variation", marks=full),
+        pytest.param("b200", "group_norm jensen_shannon", marks=full),
+        pytest.param("rtx3090", "sparsemax", marks=full),
+    ],
+)
+def test_peaks_are_those_that_liger_kernel_published(errors, card, programs):
+    found = errors("liger", card)
+    assert {name: found[name] for name in programs.split() if found[name] > 0.005} == {}
+
+
+@full
+def test_reserved_memory_is_that_of_a_published_gpt(errors):
+    assert errors("gpt", "a100")["gpt"] < 0.01

@@ -1,0 +1,71 @@
+"""What the commands that run a user's Python program share."""
+
+import argparse
+import os
+from pathlib import Path
+
+from openreg import _C
+from openreg._simulator import memory_report
+from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
+
+USAGE = "%(prog)s [options] (script.py | -m module) [argument ...]"
+
+
+def output_path(name: str) -> Path:
+    if name.endswith(".py"):  # The file was left out, and the script would be overwritten.
+        raise argparse.ArgumentTypeError(f"expected the file to write, but got the script {name!r}")
+    return Path(name).absolute()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Last, since the program's own take the rest of the line."""
+    parser.add_argument("--devices", metavar="N", help="the number of devices")
+    parser.add_argument("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
+    parser.add_argument(
+        "--memory-report",
+        metavar="FILE",
+        type=output_path,
+        help="at exit, write an HTML plot of device memory and print the peak",
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
+
+
+def python_arguments(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
+    # argparse ends `-m`'s share at a `--`, and gives that and the rest to `script`.
+    if arguments.module:
+        return ["-m", *arguments.module, *arguments.script]
+    script = arguments.script[1:] if arguments.script[:1] == ["--"] else arguments.script
+    if not script or arguments.module is not None:
+        parser.error("give a script, or -m and a module")
+    return ["--", *script]
+
+
+def apply_settings(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, own: dict[str, str | None]
+) -> None:
+    """Puts them in the environment, and reports a bad one now, not at the first use of a device."""
+    settings = {
+        "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
+        REQUIRED: "1",
+        "OPENREG_DEVICE_COUNT": arguments.devices,
+        "OPENREG_MEMORY": arguments.memory,
+        **own,
+    }
+    for name, value in LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    os.environ.update({name: value for name, value in settings.items() if value is not None})
+    try:
+        _C.init()
+    except RuntimeError as error:
+        parser.error(str(error))
+
+
+def request_memory_report(parser: argparse.ArgumentParser, path: Path | None, process: int) -> None:
+    if path is None:
+        return
+    try:
+        memory_report.write_plot(path)  # An empty one, so that a bad path is found now.
+    except OSError as error:
+        parser.error(f"cannot write the memory report: {error}")
+    os.environ[memory_report.REQUESTED] = f"{process}:{path}"
