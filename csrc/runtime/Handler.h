@@ -122,7 +122,7 @@ class Handler {
   virtual c10::GeneratorImpl* newEngine() {
     return nullptr;
   }
-  /// Whether a matrix product, a random operator or a "promotion" of dtypes must fall back.
+  /// Whether a product, a random operator, "lstm" or a dtype's "promotion" must take no shortcut.
   virtual bool claims(std::string_view /*op*/) {
     return false;
   }

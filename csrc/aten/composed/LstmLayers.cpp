@@ -17,6 +17,7 @@
 
 #include "aten/fallback/FallbackPlan.h"
 #include "runtime/Device.h"
+#include "runtime/Handler.h"
 
 namespace openreg {
 namespace {
@@ -53,6 +54,11 @@ bool fitsLayerKernel(
     bool hasBiases,
     int64_t layers,
     int64_t directions) {
+  // SIMULATOR ONLY BEGIN
+  if (notifyAll(&Handler::claims, "lstm")) { // oneDNN's workspace is three times a GPU's.
+    return false;
+  }
+  // SIMULATOR ONLY END
   const int64_t perCell = hasBiases ? 4 : 2;
   if (!at::hasMKLDNN() || !at::globalContext().userEnabledMkldnn() ||
       !isLayerDtype(dtypeOf(steps)) || at::isTensorSubclassLike(steps) || steps.numel() == 0 ||

@@ -31,10 +31,6 @@ bool areWritable(Tensors tensors, bool random) {
   return std::ranges::all_of(tensors, [&](const auto* each) { return isWritable(*each, random); });
 }
 
-const at::TensorBase* firstOf(Tensors tensors) {
-  return tensors.empty() ? nullptr : tensors.front();
-}
-
 class DryRun final : public Handler {
  public:
   DryRun() : Handler(Tier::User) {}
@@ -71,7 +67,8 @@ class DryRun final : public Handler {
   }
 
   void download(const Task& task, Next next) {
-    const at::TensorBase* const source = firstOf(task.what.reads);
+    const at::TensorBase* const source =
+        task.what.reads.empty() ? nullptr : task.what.reads.front();
     const Knowledge knowledge = worstOf(task.what.reads);
     hasDownloaded = hasDownloaded || source == nullptr || source->numel() > 1;
     if (knowledge != Knowledge::Known) {
@@ -85,7 +82,7 @@ class DryRun final : public Handler {
       const native::BareDispatch bare;
       const auto count = static_cast<int64_t>(task.copy->size / source->itemsize());
       at::from_blob(task.copy->to, {count}, at::TensorOptions(source->dtype()))
-          .fill_(guessFor(task.what.op, nullptr, *source));
+          .fill_(guessFor(task.what.op, {}, *source));
     }
   }
 
@@ -96,8 +93,7 @@ class DryRun final : public Handler {
       // A flag such as GradScaler's, which is only ever raised, is as good as updated.
       const bool keeps = isUpdated || what.op.find("::_amp_") != std::string_view::npos;
       noteSkipped(
-          *tensor,
-          keeps ? std::nullopt : std::optional(guessFor(what.op, firstOf(what.reads), *tensor)));
+          *tensor, keeps ? std::nullopt : std::optional(guessFor(what.op, what.reads, *tensor)));
     }
   }
 
@@ -167,7 +163,7 @@ class DryRun final : public Handler {
       forEachTensor(result, [&](const at::Tensor& tensor) {
         if (std::ranges::none_of(
                 what.writes, [&](const auto* each) { return each->is_same(tensor); })) {
-          noteSkipped(tensor, guessFor(what.op, firstOf(what.reads), tensor));
+          noteSkipped(tensor, guessFor(what.op, what.reads, tensor));
         }
       });
     }

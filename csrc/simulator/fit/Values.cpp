@@ -123,11 +123,20 @@ bool picksIndex(std::string_view op) {
   return std::ranges::count(kNames, rootOf(op)) > 0;
 }
 
-double guessFor(std::string_view op, const at::TensorBase* input, const at::TensorBase& result) {
+double guessFor(
+    std::string_view op,
+    c10::ArrayRef<const at::TensorBase*> inputs,
+    const at::TensorBase& result) {
   if (result.is_floating_point() || result.is_complex()) {
     return kHarmless;
   }
   const std::string_view name = rootOf(op);
+  const at::TensorBase* const input = inputs.empty() ? nullptr : inputs.front();
+  if ((name == "eq" || name == "ne") && input != nullptr && input->is_floating_point()) {
+    // A float equals itself and nothing else, which is how `isfinite` and `isnan` ask.
+    const bool isItself = inputs.size() == 2 && inputs[1]->is_same(*input);
+    return isItself == (name == "eq") ? 1 : 0;
+  }
   if ((picksIndex(op) || name == "max") && input != nullptr && input->is_floating_point()) {
     // The middle, since the token that ends a text is usually at one end of the vocabulary.
     const int64_t middle = input->numel() / std::max<int64_t>(1, result.numel()) / 2;

@@ -37,7 +37,8 @@ void noteSkipped(const at::TensorBase& tensor, std::optional<double> guess);
 /// Whether `op` picks an index, which from equal guesses would always be the first.
 bool picksIndex(std::string_view op);
 
-/// A value for a result of `op` with which a script is likely to go on. `input` may be null.
-double guessFor(std::string_view op, const at::TensorBase* input, const at::TensorBase& result);
+/// A value for a result of `op` with which a script is likely to go on.
+double guessFor(
+    std::string_view op, c10::ArrayRef<const at::TensorBase*> inputs, const at::TensorBase& result);
 
 } // namespace openreg::fit

@@ -14,7 +14,8 @@ namespace {
 
 using sanitizer::Finding;
 
-/// The folders of torch, NumPy and openreg, whose lines are never the user's. Guarded by the GIL.
+/// The paths of torch, NumPy, openreg and the like, whose lines are never the user's. Guarded by
+/// the GIL.
 std::vector<std::string>& libraryFolders() {
   static auto& folders = *new std::vector<std::string>();
   return folders;
@@ -107,6 +108,7 @@ void bindChecks(py::module_& m) {
     }
     return errors;
   });
+  m.def("add_library", [](std::string path) { libraryFolders().push_back(std::move(path)); });
   m.def("inject_oom", sanitizer::injectOom);
   m.def("cancel_oom", sanitizer::cancelOom);
   m.def("start_tracking", sanitizer::startTracking);

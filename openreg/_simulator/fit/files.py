@@ -8,7 +8,9 @@ import builtins
 import functools
 import io
 import os
+import pathlib
 import pickle
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +19,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from openreg._C import fit
+from openreg._C import fit, sanitizer
 from openreg._simulator.cuda_mode.patches import Patches
 
 Stop = Callable[[str], NoReturn]
@@ -166,4 +168,6 @@ def install(patches: Patches, stop: Stop) -> None:
             if path.suffix in _CHECKPOINT_SUFFIXES and exists and fit.accounts(False):
                 stop(f"{fit.user_line()} would have removed {path}")
 
+    for module in (shutil, pathlib):
+        sanitizer.add_library(str(module.__file__).removesuffix("__init__.py"))
     sys.addaudithook(keep_checkpoints)

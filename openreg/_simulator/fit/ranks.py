@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 
 from openreg._simulator.cuda_mode import nccl
 from openreg._simulator.cuda_mode.patches import Patches
@@ -32,3 +33,22 @@ def install(patches: Patches, note: Callable[[str], None]) -> None:
     patches.set(c10d, "rendezvous", rendezvous)
     patches.set(c10d.BackendConfig, "get_device_backend_map", fake_backends)
     patches.set(nccl, "find_clash", lambda *arguments: "")  # No other rank will answer.
+    _skip_gradient_reduction(patches)
+
+
+def _skip_gradient_reduction(patches: Patches) -> None:
+    """DDP and its hooks read a collective's result, which the fake group does not always give."""
+    ddp: Any = DistributedDataParallel
+    initialize, register = ddp.__init__, ddp.register_comm_hook
+
+    @functools.wraps(initialize)
+    def initialize_without_reduction(model: Any, *args: Any, **kwargs: Any) -> None:
+        from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
+
+        initialize(model, *args, **kwargs)
+        if hasattr(model, "reducer"):
+            register(model, None, noop_hook)
+
+    patches.set(ddp, "__init__", initialize_without_reduction)
+    for name in ("register_comm_hook", "_register_builtin_comm_hook"):
+        patches.set(ddp, name, lambda *args, **kwargs: None)

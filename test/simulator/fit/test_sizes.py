@@ -16,11 +16,15 @@ def test_random_models_allocate_alike_dry_and_computed(python, count):
         done = python(
             "-m", "openreg", *command, "--gpu", "a100", HERE / "random_models.py", str(count)
         )
-        return [line for line in done.stdout.splitlines() if line.startswith("seed")]
+        lines = [line.split() for line in done.stdout.splitlines() if line.startswith("seed")]
+        return [int(line[2]) for line in lines], [int(line[3]) for line in lines]
 
-    dry = peaks("fit", "--steps", "1000")
-    assert len(dry) == count
-    assert dry == peaks("run")
+    allocated, reserved = peaks("fit", "--steps", "1000")
+    computed = peaks("run")
+    assert len(allocated) == count
+    assert allocated == computed[0]
+    # The CPU's kernels take scratch space from the cache, which can move a small segment.
+    assert reserved == pytest.approx(computed[1], abs=2 * 2**20)
 
 
 @pytest.fixture(scope="module")
