@@ -1,4 +1,4 @@
-"""Another project's test file in CUDA mode under the sanitizer, against the same file on the CPU."""
+"""Another project's test file in CUDA mode under the sanitizer, against the same on the CPU."""
 
 import os
 import statistics

@@ -1,7 +1,7 @@
 """The plain PyTorch rows of Liger-Kernel's benchmark/data/all_benchmark_data.csv (LinkedIn, BSD-2).
 
-Each figure is `max_memory_allocated()` in MiB over one iteration, after earlier ones whose gradients
-were kept. The argument names the card whose rows to run.
+Each figure is `max_memory_allocated()` in MiB over one iteration, after earlier ones whose
+gradients were kept. The argument names the card whose rows to run.
 """
 
 import functools

@@ -12,7 +12,8 @@ from openreg._C import memory_history
 from openreg._integrations.memory_history import history as _history
 from openreg._integrations.memory_history.summary import format_size
 
-# The id of the program's first process (or, negated, its parent's), a colon, and the page's absolute path.
+# The id of the program's first process (or, negated, its parent's), a colon, and the page's
+# absolute path.
 REQUESTED = "_OPENREG_MEMORY_REPORT"
 
 # A browser cannot draw many more.

@@ -1,4 +1,4 @@
-"""Stops a dry run before it saves. Its weights are not real, and the files that it would replace are.
+"""Stops a dry run before it saves. Its weights are not real, and the files it would replace are.
 
 A script may save what has nothing to do with the device, such as a dataset that it has prepared. So
 a save goes ahead if it holds no device tensor, and none has been brought to the host yet.
@@ -76,7 +76,7 @@ def _may_hold_weights(arguments: object) -> bool:
 
 
 class _LateFile(io.RawIOBase):
-    """Is created, or emptied, only when it is first used. `torch.save` may be given an open file."""
+    """Is created, or emptied, only at its first use. `torch.save` may be given an open file."""
 
     mode = "wb"
 
@@ -146,7 +146,7 @@ def _guard(
 
     for name in names:
         *path, last = name.split(".")
-        owner: Any = functools.reduce(lambda each, key: getattr(each, key, None), path, module)
+        owner = getattr(module, path[0], None) if path else module
         if hasattr(owner, last):
             patches.set(owner, last, guarded(name, getattr(owner, last)))
 
@@ -168,6 +168,6 @@ def install(patches: Patches, stop: Stop) -> None:
             if path.suffix in _CHECKPOINT_SUFFIXES and exists and fit.accounts(False):
                 stop(f"{fit.user_line()} would have removed {path}")
 
-    for module in (shutil, pathlib):
-        sanitizer.add_library(str(module.__file__).removesuffix("__init__.py"))
+    for library in (shutil, pathlib):  # The report names the line that called them.
+        sanitizer.add_library(str(library.__file__).removesuffix("__init__.py"))
     sys.addaudithook(keep_checkpoints)

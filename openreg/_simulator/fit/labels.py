@@ -32,7 +32,7 @@ def _addresses(values: Iterable[Any]) -> list[int]:
             found += _addresses(getattr(value, name) for name in value.__tensor_flatten__()[0])
         elif isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
             found += (
-                [torch._C._data_address(value)]
+                [torch._C._data_address(value)]  # type: ignore[attr-defined]
                 if value.is_cuda and torch._C._has_storage(value)
                 else []
             )

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
@@ -22,7 +23,7 @@ def install(patches: Patches, note: Callable[[str], None]) -> None:
     def rendezvous(url: str, rank: int = -1, size: int = -1, **options: object) -> Iterator[Any]:
         rank = rank if rank >= 0 else int(os.environ.get("RANK", "0"))
         size = size if size > 0 else int(os.environ.get("WORLD_SIZE", "1"))
-        yield dist.HashStore(), rank, size
+        yield torch._C._distributed_c10d.HashStore(), rank, size
 
     @functools.wraps(backends)
     def fake_backends(config: Any) -> dict[str, str]:

@@ -52,7 +52,8 @@ class DryRun:
         def compile_never(*args: Any, **kwargs: Any) -> Any:
             torch.compiler.set_stance("force_eager")
             self._note(
-                "Compiled code ran eagerly, so its share is an estimate. Fused, it usually needs less."
+                "Compiled code ran eagerly, so its share is an estimate. "
+                "Fused, it usually needs less."
             )
             return compile_later(*args, **kwargs)
 

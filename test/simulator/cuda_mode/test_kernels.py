@@ -167,7 +167,7 @@ def test_a_recurrent_layer_has_no_second_derivative_with_cudnn(kind):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
 def test_a_recurrent_layer_takes_autocasts_dtype(kind, dtype):
-    """torch 2.16's wrapper for cuDNN asks autocast for the dtype. Older ones always took float16."""
+    """torch 2.16's wrapper for cuDNN asks autocast for the dtype. Older ones took float16."""
     layer, x = kind(3, 4), torch.randn(5, 2, 3)
     expected = layer(x)[0]
     gradient = torch.autograd.grad(expected.sum(), layer.weight_hh_l0)[0]

@@ -39,7 +39,7 @@ class Recurrent(nn.Sequential):
 def random_layer(rng, width):
     makers = [
         lambda: nn.Linear(width, width, bias=rng.random() < 0.5),
-        lambda: rng.choice([nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Hardswish])(),
+        lambda: rng.choice([nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Hardswish])(),  # noqa: PLW0108
         lambda: rng.choice([nn.LayerNorm, nn.RMSNorm])(width),
         lambda: rng.choice([nn.Softmax, nn.LogSoftmax])(rng.choice([1, 2])),
         lambda: nn.Dropout(0.2),

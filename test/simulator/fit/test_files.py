@@ -15,7 +15,8 @@ SAVES = [
             "import pickle; pickle.dump(model, open('old/model.pt', 'wb'))",
             "import shutil; shutil.rmtree('old')",
             "import numpy; numpy.save('new', model.weight.detach().cpu().numpy())",
-            "import torch.distributed.checkpoint as dcp; dcp.save(model.state_dict(), checkpoint_id='new')",
+            "import torch.distributed.checkpoint as dcp; "
+            "dcp.save(model.state_dict(), checkpoint_id='new')",
         ]
     ),
 ]

@@ -64,7 +64,8 @@ def _declaration(op: NativeOp) -> str:
             result = signature.returns_type().cpp_type()
             shortcut = f"std::optional<{result}> {shortcut_name(f)}({arguments});\n"
         return (
-            f"{comment}{shortcut}struct {class_name(op)} : at::meta::structured_{meta.name(op.group)} {{\n"
+            f"{comment}{shortcut}"
+            f"struct {class_name(op)} : at::meta::structured_{meta.name(op.group)} {{\n"
             f"  void impl({parameters});\n"
             "};\n"
         )
