@@ -35,6 +35,9 @@ struct Launch {
   /// Those of `reads` and `writes` of which only some unknown part matters, for work that no
   /// schema describes.
   c10::ArrayRef<const at::TensorBase*> partial;
+  // SIMULATOR ONLY BEGIN
+  bool isInspected = false; ///< Its kernel tells the sanitizer what it touches, as it runs.
+  // SIMULATOR ONLY END
 };
 
 /// Owns what it needs, so it can run later, and again.

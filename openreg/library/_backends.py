@@ -1,9 +1,12 @@
 """The kinds of kernel that a `CustomOp` can have."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import ClassVar
 
 import torch as _torch
+
+from openreg._build import PARTS
 
 _by_name: dict[str, "KernelBackend"] = {}
 _listeners: list[Callable[["KernelBackend"], None]] = []
@@ -19,20 +22,28 @@ class KernelBackend:
     cpu: ClassVar["KernelBackend"]
     openreg: ClassVar["KernelBackend"]
     cuda: ClassVar["KernelBackend"]
+    triton: ClassVar["KernelBackend"]
 
     def __init__(
         self, name: str, device_type: str | None, is_available: Callable[[], bool] | None = None
     ) -> None:
         """`is_available` adds a condition of its own, such as an installed compiler."""
-        if name in _by_name or hasattr(KernelBackend, name) or name in ("name", "device_type"):
+        if name in _by_name or hasattr(KernelBackend, name) or name == "name":
             raise ValueError(f"The name '{name}' is taken.")
         self.name = name
-        self.device_type = device_type
+        self._device_type = device_type
         self._condition = is_available
         _by_name[name] = self
         setattr(KernelBackend, name, self)
         for listener in _listeners:
             listener(self)
+
+    @property
+    def device_type(self) -> str | None:
+        """Triton's kernels take "cuda" tensors where there are any, as in CUDA mode."""
+        if self.name == "triton" and _torch.cuda.is_available():
+            return "cuda"
+        return self._device_type
 
     def __repr__(self) -> str:
         return f"KernelBackend.{self.name}"
@@ -73,6 +84,12 @@ def for_each(listener: Callable[[KernelBackend], None]) -> None:
         listener(backend)
 
 
+def _has_triton() -> bool:
+    runs = "triton" in PARTS or _torch.cuda.is_available()
+    return runs and importlib.util.find_spec("triton") is not None
+
+
 KernelBackend("torch", None)
 for _device_type in ("cpu", "openreg", "cuda"):
     KernelBackend(_device_type, _device_type)
+KernelBackend("triton", "openreg", _has_triton)

@@ -115,7 +115,9 @@ class _Plan:
         self.number = _counts.add_operator(op)
 
     def backends(self) -> list[KernelBackend]:
-        backends = _backends.registered() if self.serves_all else self.listed
+        # Triton shares its tensors with another backend, so an operator has to ask for it.
+        general = [each for each in _backends.registered() if each.name != "triton"]
+        backends = general if self.serves_all else self.listed
         return [backend for backend in backends if backend.device_type is not None]
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

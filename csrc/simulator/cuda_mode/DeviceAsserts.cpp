@@ -15,17 +15,21 @@ namespace {
 
 using at::Tensor;
 
+constexpr int kAssertCode = 710;
+
 /// Attached from the failure until the device is revived.
 class DeadDevice final : public Handler {
  public:
   DeadDevice() : Handler(Tier::Check) {}
 
   /// Only the first failure counts, since on a GPU no later kernel would have run.
-  void die(const std::string& failure) {
+  void die(int code, const std::string& summary, const std::string& failure) {
     const std::scoped_lock lock(mutex_);
     if (!failure_) {
       failure_ = failure;
-      std::cerr << "Assertion failed on the device. " << failure << '\n';
+      code_ = code;
+      summary_ = summary;
+      std::cerr << (code == kAssertCode ? "Assertion" : "A kernel") << " failed on the device. " << failure << '\n';
       attach(*this);
     }
   }
@@ -42,8 +46,7 @@ class DeadDevice final : public Handler {
     if (failure_) {
       isReported_ = true;
       throwAcceleratorError(
-          710, // CUDA's code.
-          "device-side assert triggered\n" + *failure_ +
+          code_, summary_ + "\n" + *failure_ +
               "\nAs on a GPU, the device stays unusable for the rest of the process.");
     }
   }
@@ -72,6 +75,8 @@ class DeadDevice final : public Handler {
 
   std::mutex mutex_;
   std::optional<std::string> failure_;
+  int code_ = 0;
+  std::string summary_;
   std::atomic<bool> isReported_{false};
 };
 
@@ -157,12 +162,11 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
   DeadDevice& device = deadDevice();
   const std::string line = device.locate ? device.locate() : "";
   device.die(
+      kAssertCode, "device-side assert triggered",
       c10::str(
           call.plan.op, line.empty() ? "" : " at ", line, ": ", message,
           describeValues(call.op.schema(), arguments)));
-  if (c10::utils::get_env("CUDA_LAUNCH_BLOCKING") == "1") {
-    device.report();
-  }
+  reportIfBlocking();
   try {
     c10::Stack results = blankResults(call.op, arguments);
     call.stack.resize(base);
@@ -170,6 +174,16 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
   } catch (const std::exception&) { // A GPU may report it this early too.
     device.report();
     throw;
+  }
+}
+
+void failDevice(int code, const std::string& summary, const std::string& details) {
+  deadDevice().die(code, summary, details);
+}
+
+void reportIfBlocking() {
+  if (c10::utils::get_env("CUDA_LAUNCH_BLOCKING") == "1") {
+    deadDevice().report();
   }
 }
 

@@ -16,6 +16,12 @@ namespace openreg::cuda_mode {
 /// call's results are zeros.
 void deferAsserts(const HostCall& call, std::string_view texts, c10::function_ref<void()> compute);
 
+/// Kills the device. `code` and `summary` are CUDA's, and `details` say where it happened.
+void failDevice(int code, const std::string& summary, const std::string& details);
+
+/// Raises the device's failure now, if `CUDA_LAUNCH_BLOCKING` asks for that.
+void reportIfBlocking();
+
 /// Brings the device back. Returns the failure's text if no call has raised it yet.
 std::optional<std::string> revive();
 

@@ -10,7 +10,7 @@
 namespace openreg::graph {
 
 Node::Node(const Launch& what, std::unique_ptr<Kernel> kernel, bool onHost)
-    : op_(what.op), kind_(what.kind), kernel_(std::move(kernel)), onHost_(onHost) {
+    : op_(what.op), kind_(what.kind), isInspected_(what.isInspected), kernel_(std::move(kernel)), onHost_(onHost) {
   const auto has = [](c10::ArrayRef<const at::TensorBase*> list, const at::TensorBase& tensor) {
     return std::ranges::any_of(list, [&](const auto* each) { return each->is_same(tensor); });
   };
@@ -82,7 +82,7 @@ void Node::replayAlone(const Stream& stream) const {
     }
   }
   submit(
-      {.what = {op_, reads, writes, kind_, partial},
+      {.what = {op_, reads, writes, kind_, partial, isInspected_},
        .stream = stream,
        .kernel = makeKernel([kernel = kernel_] { kernel->run(); }),
        .onHost = onHost_});

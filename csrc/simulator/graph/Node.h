@@ -52,6 +52,7 @@ class Node {
 
   std::string op_;
   LaunchKind kind_;
+  bool isInspected_;
   std::vector<Operand> operands_;
   c10::Storage pinned_; ///< Of a copy to or from the host.
   const void* pinnedData_ = nullptr;

@@ -32,6 +32,8 @@ class Checker {
   PinnedGuards guards;
 
  private:
+  friend class Inspection;
+
   std::shared_ptr<const Work> newWork(const Launch& what, const Stream& stream, std::string site);
   std::vector<Operand> locateOperands(
       const Launch& what, OpTraits traits, const Submission& submission);

@@ -1,6 +1,7 @@
 // Connects the checker to the runtime: locking, delivery of findings, and the process's exit.
 #include "simulator/sanitizer/Sanitizer.h"
 
+#include <c10/util/ScopeExit.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -10,8 +11,8 @@
 #include <mutex>
 
 #include "runtime/Device.h"
-#include "simulator/sanitizer/Checker.h"
 #include "simulator/sanitizer/Frontend.h"
+#include "simulator/sanitizer/Inspection.h"
 #include "simulator/window/Faults.h"
 
 namespace openreg::sanitizer {
@@ -20,6 +21,15 @@ namespace {
 constexpr size_t kMostFindings = 100;
 
 thread_local Submission submission;
+
+/// A launch whose kernel is to call `inspect`.
+struct Appointment {
+  const Task& task;
+  std::string site;
+  std::optional<Finding> finding;
+};
+
+thread_local Appointment* appointment = nullptr;
 
 bool resolveFault(const char* address);
 
@@ -86,6 +96,29 @@ class Sanitizer final : public Handler {
     return resolved || liftStaleGuard(address);
   }
 
+  bool inspect(c10::function_ref<void(Inspection&)> body) {
+    Appointment* const due = std::exchange(appointment, nullptr);
+    bool hasRun = false;
+    if (due == nullptr) {
+      return false;
+    }
+    with([&](Checker& checker) {
+      Inspection inspection(checker, due->task.what, due->task.stream, std::move(due->site));
+      hasRun = true;
+      try {
+        body(inspection);
+        due->finding = remember(inspection.finish());
+      } catch (const Finding& finding) {
+        inspection.assumeAllWritten();
+        due->finding = remember(finding);
+      } catch (...) {
+        inspection.assumeAllWritten();
+        throw;
+      }
+    });
+    return hasRun;
+  }
+
   bool isStrict() override {
     return true;
   }
@@ -102,6 +135,10 @@ class Sanitizer final : public Handler {
       check(
           [&](Checker& checker) { return checker.move(to, from, size, stream, std::move(site)); });
       next();
+      return;
+    }
+    if (what.isInspected) {
+      launchInspected({task, std::move(site)}, next);
       return;
     }
     if (what.kind == LaunchKind::Fallback) {
@@ -181,6 +218,17 @@ class Sanitizer final : public Handler {
   }
 
  private:
+  void launchInspected(Appointment due, Next next) {
+    check([](Checker& /*checker*/) { return std::optional<Finding>(); });
+    due.task.stream.synchronize(); // So that the kernel runs on this thread.
+    appointment = &due;
+    const auto done = c10::make_scope_exit([] { appointment = nullptr; });
+    next();
+    // Unless it was skipped, or another thread's work has got in first.
+    inspect([](Inspection& inspection) { inspection.assumeAllWritten(); });
+    raise(due.finding);
+  }
+
   /// Another thread may have stopped the sanitizer since this one was notified.
   template <typename Action>
   void with(const Action& action) {
@@ -306,6 +354,10 @@ std::optional<Finding> stop() {
 
 std::vector<Finding> takeFindings() {
   return instance().takeFindings();
+}
+
+bool inspect(c10::function_ref<void(Inspection&)> body) {
+  return instance().inspect(body);
 }
 
 } // namespace openreg::sanitizer

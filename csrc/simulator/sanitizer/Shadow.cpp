@@ -43,6 +43,11 @@ void Shadow::locate(Operand& operand) {
   operand.size = found->second.written.size();
 }
 
+std::pair<char*, Block*> Shadow::find(char* address) {
+  const auto found = blockHolding(address);
+  return found == blocks_.end() ? std::pair<char*, Block*>() : std::pair(found->first, &found->second);
+}
+
 int64_t Shadow::sizeOf(char* base) const {
   const auto found = blocks_.find(base);
   return found == blocks_.end() ? 0 : found->second.written.size();
@@ -112,7 +117,7 @@ std::optional<Finding> Shadow::checkWritten(const Operand& operand) {
   if (operand.tensor == nullptr || block.written.all(operand.access.region)) {
     return std::nullopt;
   }
-  return uninitializedRead(operand.access, block.callSite);
+  return uninitializedRead(operand.access, block.callSite, block.remark);
 }
 
 void Shadow::record(const Operand& operand, const Clock& host) {

@@ -18,6 +18,7 @@ struct Block {
   std::string callSite;
   History history;
   std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
+  std::string remark; ///< Which kernel last left a part of it unwritten.
 };
 
 /// Not thread-safe. Memory allocated before it existed counts as written and as at rest.
@@ -29,6 +30,9 @@ class Shadow {
   /// Finds the block of `operand`, which the functions below need. It is valid until the next
   /// allocation or free. A storage may begin in the middle of one, as DLPack's or a slice may.
   void locate(Operand& operand);
+
+  /// The allocation that holds `address`, and its block, which is null if it has not been seen.
+  std::pair<char*, Block*> find(char* address);
 
   /// Of a live allocation that has been seen, or zero.
   int64_t sizeOf(char* base) const;

@@ -81,6 +81,10 @@ def suspended() -> Iterator[None]:
         _add_users(users)
 
 
+def is_on() -> bool:
+    return _users > 0
+
+
 def enter_if_inherited() -> None:
     if os.environ.get(INHERITED) == "1":
         _add_users(1)

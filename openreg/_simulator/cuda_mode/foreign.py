@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import torch
 
+from openreg._build import PARTS
 from openreg._simulator.cuda_mode.patches import Patches
 
 
@@ -30,7 +31,11 @@ def _no_array_interface(tensor: torch.Tensor) -> NoReturn:
 
 def _change_triton_driver(patches: Patches, module: ModuleType) -> None:
     """Launching, compiling and tuning all begin by asking for the active driver."""
-    patches.set(type(module.driver), "active", property(_refuse_triton))
+    if "triton" in PARTS:  # It is chosen anew, in case a real GPU's was active.
+        patches.set(module.driver, "_default", None)
+        patches.set(module.driver, "_active", None)
+    else:
+        patches.set(type(module.driver), "active", property(_refuse_triton))
 
 
 def _change_extension_builder(patches: Patches, module: ModuleType) -> None:

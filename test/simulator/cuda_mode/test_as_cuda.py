@@ -10,6 +10,7 @@ from torch import nn, tensor
 from torch.utils.checkpoint import checkpoint
 
 import openreg
+from openreg._build import PARTS
 
 CUDA0, CUDA1 = torch.device("cuda:0"), torch.device("cuda:1")
 
@@ -288,6 +289,7 @@ def test_an_operator_with_only_a_cuda_kernel_gets_a_clear_error():
             torch.ops.cuda_mode_test.f(torch.ones(1).cuda())
 
 
+@pytest.mark.skipif("triton" in PARTS, reason="this build runs them")
 def test_a_triton_kernel_gets_a_clear_error():
     triton = pytest.importorskip("triton")
 

@@ -13,6 +13,7 @@ from openreg_tools import autoload
 # Only for display: the library reads and checks the values.
 DEFAULTS = {
     "OPENREG_AUTOLOAD": "dormant",
+    "OPENREG_AUTOTUNE": "first",
     "OPENREG_DEVICE_COUNT": "2",
     "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",

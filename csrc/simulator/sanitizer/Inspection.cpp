@@ -1,0 +1,61 @@
+#include "simulator/sanitizer/Inspection.h"
+
+namespace openreg::sanitizer {
+namespace {
+
+int64_t firstAddressOf(const Operand& operand) {
+  return reinterpret_cast<int64_t>(operand.base) + operand.access.region.begin();
+}
+
+} // namespace
+
+Inspection::Inspection(
+    Checker& checker, const Launch& what, const Stream& stream, std::string callSite)
+    : checker_(checker),
+      stream_(stream),
+      work_(checker.newWork(what, stream, std::move(callSite))),
+      operands_(checker.locateOperands(what, {}, {.work = work_})) {}
+
+Allocation Inspection::operandAt(int64_t address) {
+  const bool isOperand = std::ranges::count(operands_, address, firstAddressOf) > 0;
+  return isOperand ? allocationAt(address) : Allocation();
+}
+
+Allocation Inspection::allocationAt(int64_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto [base, block] = checker_.shadow.find(reinterpret_cast<char*>(address));
+  return block == nullptr
+      ? Allocation()
+      : Allocation{reinterpret_cast<int64_t>(base), &block->written, &block->remark};
+}
+
+void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end, int64_t count) {
+  const auto found = std::ranges::find(operands_, address, firstAddressOf);
+  if (found == operands_.end()) {
+    return;
+  }
+  Access& access = touched_.emplace_back(*found).access;
+  const Region range(begin - reinterpret_cast<int64_t>(found->base), end - begin);
+  const bool isWholeTensor = range.begin() == access.region.begin() &&
+      range.end() == access.region.end() && found->tensor != nullptr &&
+      std::cmp_equal(count, found->tensor->nbytes());
+  access.region = isWholeTensor ? access.region : range;
+  access.indexed = !isWholeTensor && count != end - begin;
+  access.writes = writes;
+}
+
+std::optional<Finding> Inspection::finish() {
+  if (auto finding = checker_.checkOrder(touched_, stream_)) {
+    return finding;
+  }
+  for (const Operand& operand : touched_) {
+    checker_.shadow.record(operand, checker_.clocks.host);
+  }
+  return std::nullopt;
+}
+
+void Inspection::assumeAllWritten() {
+  checker_.markWrites(operands_, LaunchKind::Kernel);
+}
+
+} // namespace openreg::sanitizer

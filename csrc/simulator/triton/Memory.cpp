@@ -1,0 +1,48 @@
+#include "simulator/triton/Memory.h"
+
+#include <c10/util/StringUtil.h>
+
+#include "runtime/Pointers.h"
+#include "runtime/Window.h"
+
+namespace openreg::triton {
+
+const Buffer* Memory::findSegment(int64_t address, int64_t size) {
+  if (!segment_.holds(address, size)) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const orPointerAttributes found = attributesOf(reinterpret_cast<const void*>(address));
+    auto* const base = static_cast<char*>(found.base);
+    segment_.begin = reinterpret_cast<int64_t>(base);
+    segment_.end = base == nullptr ? 0 : segment_.begin + static_cast<int64_t>(found.size);
+    segment_.shift = found.type == orMemoryTypeDevice ? toWindow(base) - base : 0;
+  }
+  return segment_.holds(address, size) ? &segment_ : nullptr;
+}
+
+std::string describePointer(
+    const Program& program, const Arguments& arguments, int64_t pointer, int64_t size) {
+  // A long way below an address that is small, the subtraction borrows from the origin.
+  constexpr int64_t kHalfOfAll = int64_t{1} << (kAddressBits - 1);
+  const bool borrows = addressOf(pointer) > kHalfOfAll + (kHalfOfAll / 2);
+  const size_t origin = arguments.originOf(borrows ? pointer + kHalfOfAll : pointer);
+  if (origin == 0) {
+    return c10::str("the address 0x", std::hex, addressOf(pointer));
+  }
+  const int64_t offset = (pointer - arguments.words[origin - 1]) / size;
+  return c10::str("`", program.parameters[origin - 1].name, "` at offset ", offset);
+}
+
+std::string describeAccess(
+    const Program& program,
+    const Arguments& arguments,
+    const Coordinates& id,
+    const Instruction& instruction,
+    int64_t pointer) {
+  const char* verb = instruction.opcode == Opcode::Store ? " stores to " : " loads ";
+  return c10::str(
+      "program ", describe(id), instruction.functions.empty() ? verb : " atomically updates ",
+      describePointer(program, arguments, pointer, instruction.details[0]), ", at ",
+      instruction.line);
+}
+
+} // namespace openreg::triton

@@ -1,0 +1,92 @@
+/// What a kernel's pointers can reach.
+#pragma once
+
+#include <c10/util/DimVector.h>
+
+#include <stdexcept>
+
+#include "simulator/triton/Program.h"
+
+namespace openreg::triton {
+
+/// Above an address, a pointer has one more than the index of the parameter that it came from. One
+/// that was made from an integer has zero.
+constexpr int kAddressBits = 48;
+
+constexpr int64_t addressOf(int64_t pointer) {
+  return pointer & ((int64_t{1} << kAddressBits) - 1);
+}
+
+/// A tensor that was passed to a kernel. Addresses are the device's.
+struct Buffer {
+  int64_t begin = 0; ///< Of its storage.
+  int64_t end = 0;
+  int64_t first = 0; ///< Of its first element.
+  int64_t itemSize = 1;
+  c10::DimVector sizes;
+  c10::DimVector strides;
+  int64_t shift = 0; ///< To where the host finds the bytes.
+
+  bool holds(int64_t address, int64_t size) const {
+    return begin <= address && address + size <= end;
+  }
+};
+
+/// What a launch gives to all of its programs.
+struct Arguments {
+  Coordinates grid;
+  std::vector<int64_t> words; ///< The bits of each parameter.
+  std::vector<Buffer> buffers; ///< By the top of a pointer. Empty for all but tensors.
+
+  /// Zero if it is not known.
+  size_t originOf(int64_t pointer) const {
+    const size_t origin = static_cast<uint64_t>(pointer) >> kAddressBits;
+    return origin < buffers.size() ? origin : 0;
+  }
+};
+
+/// A failure that on a GPU would end the context.
+struct Fault : std::runtime_error {
+  Fault(int code, std::string summary, const std::string& details)
+      : std::runtime_error(details), code(code), summary(std::move(summary)) {}
+
+  int code; ///< CUDA's.
+  std::string summary; ///< CUDA's.
+};
+
+class Memory {
+ public:
+  explicit Memory(const Arguments& arguments) : arguments_(arguments) {}
+
+  /// Where the host finds the bytes, or null if they are not all mapped. As on a GPU, they need not
+  /// belong to the tensor that the pointer came from.
+  char* find(int64_t pointer, int64_t size) {
+    const Buffer* buffer = &arguments_.buffers[arguments_.originOf(pointer)];
+    const int64_t address = addressOf(pointer);
+    if (!buffer->holds(address, size)) {
+      buffer = findSegment(address, size);
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return buffer == nullptr ? nullptr : reinterpret_cast<char*>(address + buffer->shift);
+  }
+
+ private:
+  const Buffer* findSegment(int64_t address, int64_t size);
+
+  const Arguments& arguments_;
+  Buffer segment_; ///< The last that was found.
+};
+
+/// As in "`x_ptr` at offset 12", counting elements of `size` bytes.
+std::string describePointer(
+    const Program& program, const Arguments& arguments, int64_t pointer, int64_t size);
+
+/// As in "program (3, 0, 0) loads `x_ptr` at offset 12, at kernel.py:7".
+std::string describeAccess(
+    const Program& program,
+    const Arguments& arguments,
+    const Coordinates& id,
+    const Instruction& instruction,
+    int64_t pointer);
+
+} // namespace openreg::triton
