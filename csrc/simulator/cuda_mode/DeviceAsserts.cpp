@@ -29,7 +29,8 @@ class DeadDevice final : public Handler {
       failure_ = failure;
       code_ = code;
       summary_ = summary;
-      std::cerr << (code == kAssertCode ? "Assertion" : "A kernel") << " failed on the device. " << failure << '\n';
+      std::cerr << (code == kAssertCode ? "Assertion" : "A kernel") << " failed on the device. "
+                << failure << '\n';
       attach(*this);
     }
   }
@@ -46,7 +47,8 @@ class DeadDevice final : public Handler {
     if (failure_) {
       isReported_ = true;
       throwAcceleratorError(
-          code_, summary_ + "\n" + *failure_ +
+          code_,
+          summary_ + "\n" + *failure_ +
               "\nAs on a GPU, the device stays unusable for the rest of the process.");
     }
   }

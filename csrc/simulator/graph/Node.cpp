@@ -10,7 +10,11 @@
 namespace openreg::graph {
 
 Node::Node(const Launch& what, std::unique_ptr<Kernel> kernel, bool onHost)
-    : op_(what.op), kind_(what.kind), isInspected_(what.isInspected), kernel_(std::move(kernel)), onHost_(onHost) {
+    : op_(what.op),
+      kind_(what.kind),
+      isInspected_(what.isInspected),
+      kernel_(std::move(kernel)),
+      onHost_(onHost) {
   const auto has = [](c10::ArrayRef<const at::TensorBase*> list, const at::TensorBase& tensor) {
     return std::ranges::any_of(list, [&](const auto* each) { return each->is_same(tensor); });
   };

@@ -1,8 +1,8 @@
 /// Note [Inspected kernels]
 ///
 /// No schema tells which elements a Triton kernel touches. So such a launch is run at once, on an
-/// idle stream, and its kernel is lent the sanitizer's picture of its tensors. It keeps that picture
-/// up to date, makes its own checks, and reports the bytes that it has used.
+/// idle stream, and its kernel is lent the sanitizer's picture of its tensors. It keeps that
+/// picture up to date, makes its own checks, and reports the bytes that it has used.
 #pragma once
 
 #include "simulator/sanitizer/Checker.h"

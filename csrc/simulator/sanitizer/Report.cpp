@@ -76,10 +76,12 @@ Finding useAfterFree(const Access& earlier, const Access& now) {
       "\n           or call " + waitCall(earlier, now) + " between the two");
 }
 
-Finding uninitializedRead(const Access& now, const std::string& allocationSite, const std::string& remark) {
+Finding uninitializedRead(
+    const Access& now, const std::string& allocationSite, const std::string& remark) {
   return finding(
       "uninitialized-read", tensorOf(now) + " has elements that nothing wrote.",
-      "\n  earlier: its memory was allocated at " + allocationSite, remark.empty() ? "" : "\n  then:    " + remark, nowLine(now),
+      "\n  earlier: its memory was allocated at " + allocationSite,
+      remark.empty() ? "" : "\n  then:    " + remark, nowLine(now),
       "\n  fix:     call tensor.zero_() first, or use torch.zeros instead of torch.empty");
 }
 

@@ -45,7 +45,8 @@ void Shadow::locate(Operand& operand) {
 
 std::pair<char*, Block*> Shadow::find(char* address) {
   const auto found = blockHolding(address);
-  return found == blocks_.end() ? std::pair<char*, Block*>() : std::pair(found->first, &found->second);
+  return found == blocks_.end() ? std::pair<char*, Block*>()
+                                : std::pair(found->first, &found->second);
 }
 
 int64_t Shadow::sizeOf(char* base) const {

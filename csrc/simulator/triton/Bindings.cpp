@@ -15,37 +15,48 @@ triton::Register toTritonRegister(py::handle fields) {
 
 /// Both lists have the fields of their structures, in order.
 std::shared_ptr<triton::Program> makeTritonProgram(
-    std::string name, const py::list& parameters, const py::list& instructions, int64_t registerBytes) {
+    std::string name,
+    const py::list& parameters,
+    const py::list& instructions,
+    int64_t registerBytes) {
   std::vector<triton::Parameter> declared;
   for (const py::handle each : parameters) {
     const auto fields = each.cast<py::list>();
     declared.push_back(
-        {fields[0].cast<std::string>(), fields[1].cast<size_t>(), fields[2].cast<bool>(), fields[3].cast<bool>()});
+        {fields[0].cast<std::string>(), fields[1].cast<size_t>(), fields[2].cast<bool>(),
+         fields[3].cast<bool>()});
   }
   std::vector<triton::Instruction> code;
   for (const py::handle each : instructions) {
     const auto fields = each.cast<py::list>();
-    triton::Instruction& instruction = code.emplace_back(triton::Instruction{
-        .opcode = static_cast<triton::Opcode>(fields[0].cast<int>()),
-        .text = fields[1].cast<std::string>(),
-        .result = fields[2].is_none() ? std::nullopt : std::optional(toTritonRegister(fields[2])),
-        .count = fields[4].cast<int64_t>(),
-        .details = fields[5].cast<std::vector<int64_t>>(),
-        .line = fields[6].cast<std::string>(),
-        .makesOffset = fields[7].cast<bool>()});
+    triton::Instruction& instruction = code.emplace_back(
+        triton::Instruction{
+            .opcode = static_cast<triton::Opcode>(fields[0].cast<int>()),
+            .text = fields[1].cast<std::string>(),
+            .result =
+                fields[2].is_none() ? std::nullopt : std::optional(toTritonRegister(fields[2])),
+            .count = fields[4].cast<int64_t>(),
+            .details = fields[5].cast<std::vector<int64_t>>(),
+            .line = fields[6].cast<std::string>(),
+            .makesOffset = fields[7].cast<bool>()});
     for (const py::handle operand : fields[3]) {
       instruction.operands.push_back(toTritonRegister(operand));
     }
   }
-  return std::make_shared<triton::Program>(std::move(name), std::move(declared), std::move(code), registerBytes);
+  return std::make_shared<triton::Program>(
+      std::move(name), std::move(declared), std::move(code), registerBytes);
 }
 
 void launchTritonProgram(
-    const std::shared_ptr<triton::Program>& program, const triton::Coordinates& grid, c10::Stream stream, const py::list& values) {
+    const std::shared_ptr<triton::Program>& program,
+    const triton::Coordinates& grid,
+    c10::Stream stream,
+    const py::list& values) {
   std::vector<triton::Argument> arguments;
   for (const py::handle value : values) {
     arguments.push_back(
-        THPVariable_Check(value.ptr()) ? triton::Argument(THPVariable_Unpack(value.ptr())) : value.cast<int64_t>());
+        THPVariable_Check(value.ptr()) ? triton::Argument(THPVariable_Unpack(value.ptr()))
+                                       : value.cast<int64_t>());
   }
   const py::gil_scoped_release unlocked;
   triton::launchProgram(program, grid, Stream(stream), arguments);

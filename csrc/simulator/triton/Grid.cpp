@@ -20,7 +20,11 @@ Coordinates coordinatesOf(int64_t index, const Coordinates& grid) {
 }
 
 void runPrograms(
-    const Program& program, const Arguments& arguments, Inspector* inspector, int64_t next, int64_t end) {
+    const Program& program,
+    const Arguments& arguments,
+    Inspector* inspector,
+    int64_t next,
+    int64_t end) {
   std::list<Machine> resident;
   std::list<Machine> idle;
   int64_t stalls = 0; // Since anything changed.
@@ -60,9 +64,9 @@ void runGrid(const Program& program, const Arguments& arguments, Inspector* insp
     runPrograms(program, arguments, inspector, 0, count);
     return;
   }
-  at::parallel_for(0, count, kLanesForAThread / (program.cost + 1), [&](int64_t begin, int64_t end) {
-    runPrograms(program, arguments, nullptr, begin, end);
-  });
+  at::parallel_for(
+      0, count, kLanesForAThread / (program.cost + 1),
+      [&](int64_t begin, int64_t end) { runPrograms(program, arguments, nullptr, begin, end); });
 }
 
 } // namespace openreg::triton

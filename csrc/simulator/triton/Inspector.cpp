@@ -64,7 +64,10 @@ void Inspector::switchTo(const Coordinates& id) {
 }
 
 void Inspector::checkPointers(
-    const Instruction& instruction, const Registers& registers, Taints& taints, std::span<const Run> runs) {
+    const Instruction& instruction,
+    const Registers& registers,
+    Taints& taints,
+    std::span<const Run> runs) {
   const auto* const pointers = registers.lanes<int64_t>(instruction.operands[0]);
   const auto* const mask = registers.lanes<int32_t>(instruction.operands[1]);
   const int64_t size = instruction.details[0];
@@ -81,8 +84,8 @@ void Inspector::checkPointers(
           "offset-overflow",
           c10::str(
               " makes a pointer from a 32-bit offset that has wrapped.\n  earlier: it wrapped at ",
-              program_.instructions[taint.source].line, "\n  now:     ",
-              access(instruction, pointers[lane]), "\n  meant:   ",
+              program_.instructions[taint.source].line,
+              "\n  now:     ", access(instruction, pointers[lane]), "\n  meant:   ",
               describePointer(program_, arguments_, pointers[lane] + taint.amount, size),
               "\n  fix:     convert an index with .to(tl.int64) before it is multiplied"));
     }
@@ -127,7 +130,8 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
   }
   const Target& target = targets_[origin];
   const int64_t end = std::min(address + bytes - buffer.first, target.extent);
-  for (int64_t at = std::max<int64_t>(address - buffer.first, 0); !target.axes.empty() && at < end;) {
+  for (int64_t at = std::max<int64_t>(address - buffer.first, 0);
+       !target.axes.empty() && at < end;) {
     int64_t within = at;
     for (const auto& [stride, count] : target.axes) {
       within -= std::min(within / stride, count - 1) * stride;
@@ -155,11 +159,15 @@ const sanitizer::Allocation& Inspector::allocationOf(int64_t pointer) {
 }
 
 void Inspector::checkData(
-    const Instruction& instruction, const Registers& registers, Taints& taints, std::span<const Run> runs) {
+    const Instruction& instruction,
+    const Registers& registers,
+    Taints& taints,
+    std::span<const Run> runs) {
   const auto* const pointers = registers.lanes<int64_t>(instruction.operands[0]);
   const bool isStore = instruction.opcode == Opcode::Store;
   const bool writes = isStore || !instruction.functions.empty();
-  for (int64_t lane = 0; instruction.result && taints.isActive() && lane < instruction.count; ++lane) {
+  for (int64_t lane = 0; instruction.result && taints.isActive() && lane < instruction.count;
+       ++lane) {
     taints.at(*instruction.result, lane) = {};
   }
   bool hasBegun = false;
@@ -176,7 +184,8 @@ void Inspector::checkData(
       std::exchange(hasBegun, true) ? void() : races_.begin(instruction);
       checkRaces(instruction, registers, pointer, run);
       // A plain store may release a lock too.
-      const bool signals = instruction.opcode == Opcode::Atomic || (isStore && instruction.count == 1);
+      const bool signals =
+          instruction.opcode == Opcode::Atomic || (isStore && instruction.count == 1);
       if (signals && program_.synchronizes && runs.size() <= kMostSignals) {
         races_.signal(addressOf(pointer), instruction.result.has_value());
       }
@@ -184,7 +193,8 @@ void Inspector::checkData(
     target.lastStore = isStore ? std::string_view(instruction.line) : target.lastStore;
     if (instruction.opcode != Opcode::Atomic) {
       const int64_t address = addressOf(pointer);
-      (writes ? target.writes : target.reads).add(address, address + (run.count * instruction.details[0]));
+      (writes ? target.writes : target.reads)
+          .add(address, address + (run.count * instruction.details[0]));
     }
   }
 }
@@ -228,7 +238,8 @@ void Inspector::markWritten(
       continue;
     }
     if (taint.kind == Taint::Kind::Garbage || instruction.opcode == Opcode::Atomic) {
-      reportUnwritten(taint, "with what it makes of that, " + access(instruction, pointer + (i * size)));
+      reportUnwritten(
+          taint, "with what it makes of that, " + access(instruction, pointer + (i * size)));
     }
     if (allocation.written != nullptr) { // A copy only passes it on.
       allocation.written->set(first + (i * size), first + ((i + 1) * size), false);
@@ -258,8 +269,9 @@ void Inspector::checkRaces(
         "program-race",
         c10::str(
             " has two programs that use the same element in no order.\n  earlier: program ",
-            describe(earlier.program), earlier.instruction->opcode == Opcode::Store ? " stored to" : " used",
-            " it, at ", earlier.instruction->line, "\n  now:     ", access(instruction, place),
+            describe(earlier.program),
+            earlier.instruction->opcode == Opcode::Store ? " stored to" : " used", " it, at ",
+            earlier.instruction->line, "\n  now:     ", access(instruction, place),
             "\n  fix:     give each program its own elements, or use atomics or a second launch"));
   }
 }
@@ -276,7 +288,8 @@ void Inspector::finish() {
     const Buffer& buffer = arguments_.buffers[origin];
     for (Coverage* each : {&target.reads, &target.writes}) {
       if (!each->isEmpty()) {
-        inspection_.touch(buffer.first, each == &target.writes, each->begin(), each->end(), each->count());
+        inspection_.touch(
+            buffer.first, each == &target.writes, each->begin(), each->end(), each->count());
       }
     }
     const sanitizer::WrittenBytes* const written = target.allocation.written;

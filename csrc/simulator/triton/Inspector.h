@@ -19,11 +19,17 @@ class Inspector {
 
   /// For `offset-overflow`, `out-of-bounds`, and addresses or masks that are garbage.
   void checkPointers(
-      const Instruction& instruction, const Registers& registers, Taints& taints, std::span<const Run> runs);
+      const Instruction& instruction,
+      const Registers& registers,
+      Taints& taints,
+      std::span<const Run> runs);
 
   /// For `uninitialized-read` and `program-race`. The runs have their data.
   void checkData(
-      const Instruction& instruction, const Registers& registers, Taints& taints, std::span<const Run> runs);
+      const Instruction& instruction,
+      const Registers& registers,
+      Taints& taints,
+      std::span<const Run> runs);
 
   void checkBranch(const Instruction& instruction, Taints& taints) const;
 
@@ -49,9 +55,11 @@ class Inspector {
   void findGaps(const Buffer& buffer, Target& target);
   void checkBounds(const Instruction& instruction, int64_t pointer, int64_t bytes);
   /// Taints the lanes that load unwritten bytes.
-  void checkWritten(const Instruction& instruction, int64_t pointer, const Run& run, Taints& taints);
+  void checkWritten(
+      const Instruction& instruction, int64_t pointer, const Run& run, Taints& taints);
   void markWritten(const Instruction& instruction, int64_t pointer, const Run& run, Taints& taints);
-  void checkRaces(const Instruction& instruction, const Registers& registers, int64_t pointer, const Run& run);
+  void checkRaces(
+      const Instruction& instruction, const Registers& registers, int64_t pointer, const Run& run);
   const sanitizer::Allocation& allocationOf(int64_t pointer);
 
   std::string access(const Instruction& instruction, int64_t pointer) const;

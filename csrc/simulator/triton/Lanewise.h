@@ -9,7 +9,9 @@ namespace openreg::triton {
 
 template <typename Lambda, typename Result, typename... Operands, size_t... kIndices>
 void applyToLanes(
-    const Call& call, Result (Lambda::* /*types*/)(Operands...) const, std::index_sequence<kIndices...> /*indices*/) {
+    const Call& call,
+    Result (Lambda::* /*types*/)(Operands...) const,
+    std::index_sequence<kIndices...> /*indices*/) {
   // A comparison gives a mask.
   using Lane = std::conditional_t<std::is_same_v<Result, bool>, int32_t, Result>;
   auto* const result = static_cast<Lane*>(call.result);

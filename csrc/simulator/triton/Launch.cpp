@@ -26,11 +26,14 @@ Buffer bufferOf(const at::Tensor& tensor, const Parameter& parameter, c10::Devic
   const bool isPinned =
       tensor.is_cpu() && attributesOf(tensor.const_data_ptr()).type == orMemoryTypeHost;
   TORCH_CHECK_VALUE(
-      isPinned || tensor.device() == c10::Device(c10::kPrivateUse1, device), "Pointer argument (at ",
-      parameter.position, ") cannot be accessed from Triton (cpu tensor?) `", parameter.name, "` is on ",
-      nameOf(tensor.device()), ", and the current device is ", nameOf({c10::kPrivateUse1, device}), ".");
+      isPinned || tensor.device() == c10::Device(c10::kPrivateUse1, device),
+      "Pointer argument (at ", parameter.position,
+      ") cannot be accessed from Triton (cpu tensor?) `", parameter.name, "` is on ",
+      nameOf(tensor.device()), ", and the current device is ", nameOf({c10::kPrivateUse1, device}),
+      ".");
   // Asking for a mutable pointer would make a copy-on-write input copy itself.
-  const void* const first = parameter.mayBeWritten ? tensor.mutable_data_ptr() : tensor.const_data_ptr();
+  const void* const first =
+      parameter.mayBeWritten ? tensor.mutable_data_ptr() : tensor.const_data_ptr();
   const auto* const begin = static_cast<const char*>(tensor.storage().data());
   buffer.first = reinterpret_cast<int64_t>(first);
   buffer.begin = reinterpret_cast<int64_t>(begin);
@@ -75,7 +78,8 @@ void launchProgram(
       arguments.words.push_back(std::get<int64_t>(values[i]));
       continue;
     }
-    const Buffer& buffer = arguments.buffers[i + 1] = bufferOf(*tensor, parameter, stream.deviceIndex());
+    const Buffer& buffer = arguments.buffers[i + 1] =
+        bufferOf(*tensor, parameter, stream.deviceIndex());
     arguments.words.push_back(buffer.first | static_cast<int64_t>((i + 1) << kAddressBits));
     usesHost |= tensor->is_cpu() && buffer.first != 0;
     if (tensor->is_privateuseone()) {
@@ -86,13 +90,16 @@ void launchProgram(
   }
 
   // A trace may outlive the kernel.
-  const std::string_view name = c10::Symbol::fromQualString("attr::" + program->name).toUnqualString();
+  const std::string_view name =
+      c10::Symbol::fromQualString("attr::" + program->name).toUnqualString();
   RECORD_FUNCTION(name.data(), c10::ArrayRef<const c10::IValue>());
   const bool isCuda = std::ranges::count(handlers(), &cuda_mode::cudaHandler()) > 0;
   // The sanitizer's guards on pinned pages cannot be lifted during an inspection.
   launch(
       {.op = name, .reads = reads, .writes = writes, .partial = all, .isInspected = !usesHost},
-      stream, [program, arguments = std::move(arguments), isCuda] { runLaunch(*program, arguments, isCuda); });
+      stream, [program, arguments = std::move(arguments), isCuda] {
+        runLaunch(*program, arguments, isCuda);
+      });
   cuda_mode::reportIfBlocking();
 }
 

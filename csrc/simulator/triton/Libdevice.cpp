@@ -10,8 +10,10 @@
 namespace openreg::triton {
 namespace {
 
-#define OPENREG_UNARY(name, expression) {name, lanewise([](double x) -> double { return expression; })}
-#define OPENREG_BINARY(name, expression) {name, lanewise([](double x, double y) -> double { return expression; })}
+#define OPENREG_UNARY(name, expression) \
+  {name, lanewise([](double x) -> double { return expression; })}
+#define OPENREG_BINARY(name, expression) \
+  {name, lanewise([](double x, double y) -> double { return expression; })}
 #define OPENREG_LIBM(name) OPENREG_UNARY(#name, ::name(x))
 #define OPENREG_LIBM2(name) OPENREG_BINARY(#name, ::name(x, y))
 

@@ -168,7 +168,9 @@ bool Machine::updateAtomically(const Instruction& instruction, std::span<const R
     }
     OPENREG_KERNEL(storeRuns)({&alone, 1}, size, scratch_[0].data());
     changes = changes || !instruction.result ||
-        std::memcmp(scratch_[0].data(), registers_.lanes<char>(*instruction.result) + (run.lane * width), run.count * width) != 0;
+        std::memcmp(
+            scratch_[0].data(), registers_.lanes<char>(*instruction.result) + (run.lane * width),
+            run.count * width) != 0;
   }
   return changes;
 }

@@ -75,7 +75,8 @@ std::optional<Races::Conflict> Races::forEachPage(
     Page& page = pages_[address / kBytesInAPage];
     if (page.cellSize == 0 || size < page.cellSize) {
       for (std::vector<Time>* cells : {&page.writers, &page.readers}) {
-        const std::vector<Time> coarse = std::exchange(*cells, std::vector<Time>(kBytesInAPage / size));
+        const std::vector<Time> coarse =
+            std::exchange(*cells, std::vector<Time>(kBytesInAPage / size));
         for (size_t i = 0; !coarse.empty() && i < cells->size(); ++i) {
           (*cells)[i] = coarse[i * size / page.cellSize];
         }
@@ -86,7 +87,8 @@ std::optional<Races::Conflict> Races::forEachPage(
     const int64_t first = address % kBytesInAPage;
     const int64_t bytes = std::min(end - address, kBytesInAPage - first);
     if (auto conflict = visit(
-            &page.writers[first >> shift], &page.readers[first >> shift], bytes >> shift, page.cellSize, address)) {
+            &page.writers[first >> shift], &page.readers[first >> shift], bytes >> shift,
+            page.cellSize, address)) {
       return conflict;
     }
     address += bytes;
@@ -98,7 +100,8 @@ std::optional<Races::Conflict> Races::read(int64_t address, int64_t count, int64
   const Time now = uses_.size() - 1;
   return forEachPage(
       address, count, size,
-      [&](const Time* writers, Time* readers, int64_t cells, int64_t cellSize, int64_t first) -> std::optional<Conflict> {
+      [&](const Time* writers, Time* readers, int64_t cells, int64_t cellSize,
+          int64_t first) -> std::optional<Conflict> {
         for (int64_t i = areOwn(writers, cells) ? cells : 0; i < cells; ++i) {
           if (!isOrdered(writers[i])) {
             return Conflict{uses_[writers[i]], first + (i * cellSize)};
@@ -117,7 +120,8 @@ std::optional<Races::Conflict> Races::write(
   const Time now = uses_.size() - 1;
   return forEachPage(
       address, count, size,
-      [&](Time* writers, Time* readers, int64_t cells, int64_t cellSize, int64_t first) -> std::optional<Conflict> {
+      [&](Time* writers, Time* readers, int64_t cells, int64_t cellSize,
+          int64_t first) -> std::optional<Conflict> {
         if (areOwn(writers, cells) && areOwn(readers, cells)) {
           std::fill_n(writers, cells, now);
           return std::nullopt;

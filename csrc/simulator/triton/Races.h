@@ -11,8 +11,8 @@ namespace openreg::triton {
 
 /// Remembers which program of a launch has used each element, to find two that conflict.
 ///
-/// One program's access is ordered before another's if the first then does an atomic, and the second
-/// looks at the result of a later one at that address, directly or through further programs.
+/// One program's access is ordered before another's if the first then does an atomic, and the
+/// second looks at the result of a later one at that address, directly or through further programs.
 class Races {
  public:
   /// One execution of an instruction. Their indices are in the order of time.
@@ -55,7 +55,8 @@ class Races {
 
   /// Calls `visit(writers, readers, count, cellSize, address)` for the cells in each page.
   template <typename Visit>
-  std::optional<Conflict> forEachPage(int64_t address, int64_t count, int64_t size, const Visit& visit);
+  std::optional<Conflict> forEachPage(
+      int64_t address, int64_t count, int64_t size, const Visit& visit);
   /// Whether none of them is from before the program's current turn.
   bool areOwn(const Time* times, int64_t count) const;
   bool isOrdered(Time earlier);

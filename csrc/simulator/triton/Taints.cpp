@@ -91,11 +91,13 @@ Taint Taints::computedFrom(const Instruction& instruction, int64_t lane) {
 
 bool Taints::isSettledBy(const Instruction& instruction, int64_t lane, int64_t value) {
   return std::ranges::any_of(instruction.operands, [&](const Register& operand) {
-    return at(operand, lane).kind == Taint::Kind::None && registers_.integer(operand, lane) == value;
+    return at(operand, lane).kind == Taint::Kind::None &&
+        registers_.integer(operand, lane) == value;
   });
 }
 
-Taint Taints::throughArithmetic(const Instruction& instruction, std::string_view name, int64_t lane) {
+Taint Taints::throughArithmetic(
+    const Instruction& instruction, std::string_view name, int64_t lane) {
   Taint worst;
   std::array<uint64_t, 2> exact{};
   for (size_t i = 0; i < instruction.operands.size(); ++i) {
@@ -149,7 +151,8 @@ void Taints::throughProduct(const Instruction& instruction) {
     if (row % m == 0) {
       columns.assign(n, {});
       for (int64_t i = 0; i < k * n; ++i) {
-        columns[i % n] = worseOf(columns[i % n], at(instruction.operands[1], (row / m * k * n) + i));
+        columns[i % n] =
+            worseOf(columns[i % n], at(instruction.operands[1], (row / m * k * n) + i));
       }
     }
     Taint worst;

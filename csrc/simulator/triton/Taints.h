@@ -1,9 +1,9 @@
 /// Note [Taints]
 ///
-/// A kernel may load unwritten memory and then mask it away, or overflow an offset in a lane that it
-/// never uses. Neither is a bug. So such a lane is only marked, and the mark follows it through the
-/// program until it reaches memory, an address or a branch. Most programs never have a mark, and
-/// pay nothing for them.
+/// A kernel may load unwritten memory and then mask it away, or overflow an offset in a lane that
+/// it never uses. Neither is a bug. So such a lane is only marked, and the mark follows it through
+/// the program until it reaches memory, an address or a branch. Most programs never have a mark,
+/// and pay nothing for them.
 #pragma once
 
 #include "simulator/triton/Registers.h"

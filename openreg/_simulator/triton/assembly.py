@@ -89,12 +89,16 @@ def _locate(value: Value | None) -> tuple[int, int] | None:
     return value.register.offset + value.start * value.width, value.width
 
 
-def assemble(items: list[Instruction | Label], parameters: list[Value], size: int) -> dict[str, Any]:
+def assemble(
+    items: list[Instruction | Label], parameters: list[Value], size: int
+) -> dict[str, Any]:
     """The registers that have an offset already lie within `size`."""
     everything = [each for each in items if isinstance(each, Instruction)]
     flow = _Flow(everything)
     effects = [each for each in everything if each.opcode != Opcode.COMPUTE]
-    needed = flow.behind((value for each in effects for value in each.operands), lambda each: each.operands)
+    needed = flow.behind(
+        (value for each in effects for value in each.operands), lambda each: each.operands
+    )
 
     instructions: list[Instruction] = []
     places: dict[Label, int] = {}
@@ -116,7 +120,9 @@ def assemble(items: list[Instruction | Label], parameters: list[Value], size: in
     size = _allocate(instructions, places, size)
     return {
         "register_bytes": size,
-        "parameters": [(each.dtype, each.register in read, each.register in written) for each in parameters],
+        "parameters": [
+            (each.dtype, each.register in read, each.register in written) for each in parameters
+        ],
         "instructions": [
             (
                 each.opcode,

@@ -123,7 +123,9 @@ class Code:
     def unsupported(self, what: str) -> NotImplementedError:
         return NotImplementedError(f"{self.line}: openreg cannot run {what} in a Triton kernel.")
 
-    def call(self, function: str, result: Value, *operands: Value, details: Sequence[int] = ()) -> Value:
+    def call(
+        self, function: str, result: Value, *operands: Value, details: Sequence[int] = ()
+    ) -> Value:
         self.emit(Instruction(Opcode.COMPUTE, function, result, operands, result.lanes, details))
         return result
 
@@ -131,7 +133,9 @@ class Code:
         shape = max((each.shape for each in values), key=len)
         return [self.broadcast(each, shape) for each in values]
 
-    def map(self, function: str, dtype: str, *operands: Value, details: Sequence[int] = ()) -> Value:
+    def map(
+        self, function: str, dtype: str, *operands: Value, details: Sequence[int] = ()
+    ) -> Value:
         """Calls a function that works lane by lane."""
         blocks = self.alike(*operands)
         return self.call(function, self.new(blocks[0].shape, dtype), *blocks, details=details)
@@ -151,7 +155,9 @@ class Code:
             number = int.from_bytes(packed, "little")
         return self.call(f"fill.{result.bits}", result, details=[to_word(int(number))])
 
-    def strided(self, value: Value, shape: Shape, strides: Sequence[int], into: Value | None = None) -> Value:
+    def strided(
+        self, value: Value, shape: Shape, strides: Sequence[int], into: Value | None = None
+    ) -> Value:
         """Like `as_strided(...).contiguous()`. It copies only if it must, or if `into` is given."""
         axes: list[tuple[int, int]] = []
         for size, stride in zip(shape, strides, strict=True):

@@ -68,16 +68,23 @@ class Compiler(CUDABackend):
     def add_stages(self, stages: dict[str, Any], options: Any, language: Language) -> None:
         if language != Language.TRITON:
             raise NotImplementedError("openreg cannot run Gluon kernels, which need a real GPU.")
-        stages["ttir"] = lambda module, metadata: self.make_ttir(module, metadata, options, self.target.arch)
+        stages["ttir"] = lambda module, metadata: self.make_ttir(
+            module, metadata, options, self.target.arch
+        )
         stages[self.binary_ext] = functools.partial(self._make_program, options)
 
     def _make_program(self, options: Any, module: Any, metadata: dict[str, Any]) -> bytes:
         name = module.get_entry_func_name()
         # A kernel that is read back from Triton's cache finds its compiler by this target.
         metadata.update(name=name, target=GPUTarget("openreg", self.target.arch, 32))
-        metadata.update(self._measure(options, module) if self._has_card else {"shared": _NOMINAL_SHARED_MEMORY})
+        metadata.update(
+            self._measure(options, module) if self._has_card else {"shared": _NOMINAL_SHARED_MEMORY}
+        )
         _run_passes(
-            module, passes.ttir.add_rewrite_tensor_descriptor_to_pointer, passes.common.add_canonicalizer, passes.common.add_cse
+            module,
+            passes.ttir.add_rewrite_tensor_descriptor_to_pointer,
+            passes.common.add_canonicalizer,
+            passes.common.add_cse,
         )
         has_tf32 = self._has_card and self.target.arch >= _FIRST_WITH_TF32
         return json.dumps(lowering.lower(ttir.read(module, LIBRARY), name, has_tf32)).encode()
@@ -97,7 +104,9 @@ class Compiler(CUDABackend):
             _allocate_warp_groups,
             passes.convert.add_scf_to_cf,
             passes.gluon.add_inliner,
-            lambda manager: nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, capability, version),
+            lambda manager: nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(
+                manager, capability, version
+            ),
             nvidia.passes.ttnvgpuir.add_allocate_tensor_memory,
         )
         return {

@@ -63,7 +63,9 @@ class Driver(DriverBase):
 
     @classmethod
     def is_active(cls) -> bool:
-        others = (each.driver for each in triton.backends.backends.values() if each.driver is not cls)
+        others = (
+            each.driver for each in triton.backends.backends.values() if each.driver is not cls
+        )
         return not any(each.is_active() for each in others)
 
     @staticmethod

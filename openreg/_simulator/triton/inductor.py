@@ -13,19 +13,26 @@ Grid = tuple[int, ...]
 _IMPORTS = "import triton\nimport triton.language as tl\n"
 
 
-def load(source: str, name: str, configs: list[dict[str, Any]], tuning: dict[str, list[str]]) -> Callable[..., None]:
+def load(
+    source: str, name: str, configs: list[dict[str, Any]], tuning: dict[str, list[str]]
+) -> Callable[..., None]:
     """The result takes the grid of each configuration, or one for all, and then the arguments."""
     import triton
     from torch._inductor.codecache import PyCodeCache
 
     kernel = getattr(PyCodeCache.load(source), name)
     if configs:
-        kernel = triton.autotune([triton.Config(**each) for each in configs], key=[], **tuning)(kernel)
+        kernel = triton.autotune([triton.Config(**each) for each in configs], key=[], **tuning)(
+            kernel
+        )
 
     def launch(grids: list[Grid], /, **arguments: Any) -> None:
         def grid(given: dict[str, Any]) -> Grid:
             pairs = zip(grids, configs, strict=False)
-            return next((each for each, config in pairs if config["kwargs"].items() <= given.items()), grids[0])
+            return next(
+                (each for each, config in pairs if config["kwargs"].items() <= given.items()),
+                grids[0],
+            )
 
         kernel[grid](**arguments)
 
@@ -41,14 +48,20 @@ def _define(wrapper: Any, node: Any) -> str:
     fields = ("kwargs", "num_warps", "num_stages", "num_ctas", "maxnreg")
     listed = [{field: getattr(each, field) for field in fields} for each in configs]
     # Inductor tunes on copies of what a kernel writes.
-    written = [name for name, value in node.kernel_args.items() if any(value is each for each in node.mutable_args)]
+    written = [
+        name
+        for name, value in node.kernel_args.items()
+        if any(value is each for each in node.mutable_args)
+    ]
     tuning = {"restore_value": written, "reset_to_zero": list(zeroed)}
     name = f"{kernel.__name__}_{wrapper.next_kernel_suffix()}"
     while hasattr(wrapper, "parent_wrapper"):
         wrapper = wrapper.parent_wrapper
     header = wrapper.header
     header.writeline(f"import triton, {__name__} as openreg_triton")
-    header.writeline(f"{name} = openreg_triton.load(*{(source, kernel.__name__, listed, tuning)!r})")
+    header.writeline(
+        f"{name} = openreg_triton.load(*{(source, kernel.__name__, listed, tuning)!r})"
+    )
     return name
 
 
@@ -69,6 +82,8 @@ def launching_on_the_device(codegen: Any) -> Any:
             return pexpr(value) if hasattr(value, "free_symbols") else repr(value)
 
         arguments = ", ".join(f"{name}={show(value)}" for name, value in node.kwargs.items())
-        wrapper.writeline(f"with torch.openreg.device({node.get_device().index}): {_define(wrapper, node)}({show(node.grid)}, {arguments})")
+        wrapper.writeline(
+            f"with torch.openreg.device({node.get_device().index}): {_define(wrapper, node)}({show(node.grid)}, {arguments})"
+        )
 
     return write_launch

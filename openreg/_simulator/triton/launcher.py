@@ -52,12 +52,16 @@ class Launcher:
         self._name, self._signature = metadata.name, source.signature
         self._program: machine.Program | None = None
 
-    def __call__(self, x: int, y: int, z: int, stream: int, function: dict[str, Any], *rest: Any) -> None:
+    def __call__(
+        self, x: int, y: int, z: int, stream: int, function: dict[str, Any], *rest: Any
+    ) -> None:
         _, launch_metadata, on_entry, on_exit, *given = rest
         grid = (operator.index(x), operator.index(y), operator.index(z))
         found = [
             (str(name), position, each)
-            for position, ((name, kind), value) in enumerate(zip(self._signature.items(), given, strict=True))
+            for position, ((name, kind), value) in enumerate(
+                zip(self._signature.items(), given, strict=True)
+            )
             for each in _flatten(kind, value)
         ]
         pairs = list(zip(found, function["parameters"], strict=True))
@@ -68,7 +72,9 @@ class Launcher:
             )
         arguments = [_to_argument(dtype, value) for (*_, value), (dtype, *_) in pairs]
         is_empty = grid[0] * grid[1] * grid[2] <= 0
-        if not is_empty and not all(0 < size <= most for size, most in zip(grid, _LARGEST_GRID, strict=True)):
+        if not is_empty and not all(
+            0 < size <= most for size, most in zip(grid, _LARGEST_GRID, strict=True)
+        ):
             raise RuntimeError(
                 f"Triton Error [CUDA]: invalid argument. The grid of {self._name} is {grid}, "
                 f"and the largest that a GPU takes is {_LARGEST_GRID}."

@@ -147,7 +147,9 @@ def read(module: Any, library: str) -> dict[str, Operation]:
 
     def note_types(operation: Any) -> None:
         if count := operation.get_num_results():
-            types.append([parse_type(str(operation.get_result(i).get_type())) for i in range(count)])
+            types.append(
+                [parse_type(str(operation.get_result(i).get_type())) for i in range(count)]
+            )
 
     module.walk(note_types)
     with_results = (each for each in reader.finished if each.results)

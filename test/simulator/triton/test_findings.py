@@ -49,9 +49,13 @@ def double(x, out, loads, stores, shift=0):
 
 def test_an_access_past_the_storage_though_inside_the_allocators_padding():
     double[(2,)](ones(13), empty(13), 13, 13)
-    with finds("out-of-bounds", "program (1, 0, 0) stores to `out` at offset 13", line_of(double, "store(")):
+    with finds(
+        "out-of-bounds", "program (1, 0, 0) stores to `out` at offset 13", line_of(double, "store(")
+    ):
         double[(2,)](ones(13), empty(13), 13, 14)
-    with finds("out-of-bounds", "loads `x` at offset -2", line_of(double, "load("), f"launch:  {__file__}"):
+    with finds(
+        "out-of-bounds", "loads `x` at offset -2", line_of(double, "load("), f"launch:  {__file__}"
+    ):
         double[(1,)](ones(13), empty(13), 8, 8, -2)
     with finds("out-of-bounds", "`x`, which is empty"):
         double[(1,)](ones(0), empty(8), 2, 8)
@@ -206,7 +210,11 @@ def test_an_offset_that_wraps_on_its_way_into_a_pointer():
     far[(3,)](large, ones(3), stride, "wide")
     for how in ("cancels", "hash", "masked"):
         far[(3,)](ones(4), ones(3), stride, how)
-    texts = (f"it wrapped at {line_of(far, 'Here')}", "program (2, 0, 0)", f"`x` at offset {2 * stride}")
+    texts = (
+        f"it wrapped at {line_of(far, 'Here')}",
+        "program (2, 0, 0)",
+        f"`x` at offset {2 * stride}",
+    )
     with finds("offset-overflow", *texts, f"`x` at offset {2 * stride - 2**32}"):
         far[(3,)](large, ones(3), stride, "narrow")
 

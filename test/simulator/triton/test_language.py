@@ -64,7 +64,9 @@ def test_a_tiled_product(dtype):
         tl.store(c + m * N + n, total, (m < M) & (n < N))
 
     a, b = ((4 * torch.randn(rows, 70)).to(dtype) for rows in (50, 37))
-    c = torch.empty(50, 37, device="openreg", dtype=torch.float32 if a.is_floating_point() else torch.int32)
+    c = torch.empty(
+        50, 37, device="openreg", dtype=torch.float32 if a.is_floating_point() else torch.int32
+    )
     matmul[(2, 3)](a.to("openreg"), b.to("openreg"), c, 50, 37, 70)
     assert_close(c.cpu().double(), a.double() @ b.double().T, rtol=0, atol=2e-4)
 
@@ -89,7 +91,9 @@ def test_batched_and_scaled_products():
     values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8] * (1 - codes // 8 * 2)
     packed, b = codes[:, ::2] + 16 * codes[:, 1::2], randn(64, 16, dtype=torch.bfloat16)
     scaled[(1,)](packed.byte().to("openreg"), scales.byte().to("openreg"), b, out)
-    assert_close(out[0].cpu(), (values * 2.0 ** (scales - 127).repeat_interleave(32, 1)) @ b.float().cpu())
+    assert_close(
+        out[0].cpu(), (values * 2.0 ** (scales - 127).repeat_interleave(32, 1)) @ b.float().cpu()
+    )
 
 
 @triton.jit
@@ -140,7 +144,12 @@ def test_rearranging_a_block():
     x, out = torch.randint(40, (4, 8)).int(), zeros(4, 4, 8)
     kernel[(1,)](x.to("openreg"), out)
     counts = x.flatten().bincount(minlength=40)[:32].view(4, 8).int()
-    expected = [x.view(4, 4, 2).flip(2).view(4, 8), x.sort().values, x.gather(0, x.long() % 4), counts]
+    expected = [
+        x.view(4, 4, 2).flip(2).view(4, 8),
+        x.sort().values,
+        x.gather(0, x.long() % 4),
+        counts,
+    ]
     assert_close(out.cpu(), torch.stack(expected))
 
 
@@ -178,7 +187,11 @@ def test_atomic_sums_with_repeated_addresses(dtype):
         i = tl.program_id(0) * 16 + tl.arange(0, 16)
         tl.atomic_add(out + tl.load(places + i), tl.load(x + i), i < 60)
 
-    x, places, out = torch.randint(9, (64,)).to(dtype), torch.randint(5, (64,)), zeros(5, dtype=dtype)
+    x, places, out = (
+        torch.randint(9, (64,)).to(dtype),
+        torch.randint(5, (64,)),
+        zeros(5, dtype=dtype),
+    )
     scatter[(4,)](x.to("openreg"), places.to("openreg"), out)
     assert_close(out.cpu(), torch.zeros(5, dtype=dtype).index_add(0, places[:60], x[:60]))
 
@@ -193,7 +206,11 @@ def test_other_atomics_give_the_old_value():
 
     x, largest, cells, olds = -randn(4).abs(), zeros(1, dtype=torch.float32) - 9, zeros(2), zeros(4)
     kernel[(4,)](x, largest, cells, olds)
-    assert (largest.item(), cells.tolist(), olds.tolist()) == (x.max().item(), [15, 4], [0, 1, 2, 3])
+    assert (largest.item(), cells.tolist(), olds.tolist()) == (
+        x.max().item(),
+        [15, 4],
+        [0, 1, 2, 3],
+    )
 
 
 def test_programs_may_wait_for_later_ones():
@@ -245,7 +262,9 @@ def test_pointers_from_a_table_tuples_and_scalars_of_each_kind():
     def kernel(table, pair, flag, large, unused):
         source, target = tl.load(table), tl.load(table + 1)
         i = tl.arange(0, 4)
-        values = tl.load(source.to(tl.pointer_type(tl.float32)) + i) * pair[1] + tl.load(pair[0] + i)
+        values = tl.load(source.to(tl.pointer_type(tl.float32)) + i) * pair[1] + tl.load(
+            pair[0] + i
+        )
         if flag:
             tl.store(target.to(tl.pointer_type(tl.float32)) + i, values + (large >> 40))
 

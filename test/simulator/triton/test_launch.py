@@ -28,7 +28,9 @@ def ones(count, device="openreg"):
 
 def test_a_tensor_must_be_on_the_current_device_or_pinned_or_empty():
     for x in (ones(4, "cpu"), ones(4, "openreg:1")):
-        with pytest.raises(ValueError, match=r"Pointer argument \(at 0\) cannot be accessed from Triton"):
+        with pytest.raises(
+            ValueError, match=r"Pointer argument \(at 0\) cannot be accessed from Triton"
+        ):
             scaled(x)
     with torch.openreg.device(1):
         assert scaled(ones(4, "openreg:1")).sum() == 8

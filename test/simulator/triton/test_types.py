@@ -158,7 +158,9 @@ def random_expression(rng, depth, x, y):
     """Its text for Triton, and its value by torch, which rounds or wraps at every step."""
     if depth == 0:
         return rng.choice([("x", x), ("y", y)])
-    (a, left), (b, right), (c, third) = (random_expression(rng, rng.randrange(depth), x, y) for _ in range(3))
+    (a, left), (b, right), (c, third) = (
+        random_expression(rng, rng.randrange(depth), x, y) for _ in range(3)
+    )
     operators = OPERATORS if x.is_floating_point() else OPERATORS | BITWISE
     choices = [(f"({a} {sign} {b})", function(left, right)) for sign, function in operators.items()]
     choices += [

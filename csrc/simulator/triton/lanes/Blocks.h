@@ -65,7 +65,8 @@ inline void histogramOf(const Call& call) {
 
 /// `a @ b + c` for `kRows` rows by two vectors, which stay in registers.
 template <int kRows>
-void multiplyTile(float* out, const float* a, const float* b, const float* c, int64_t k, int64_t n) {
+void multiplyTile(
+    float* out, const float* a, const float* b, const float* c, int64_t k, int64_t n) {
   using Floats = at::vec::Vectorized<float>;
   std::array<Floats, size_t{2} * kRows> sums;
   for (int i = 0; i < 2 * kRows; ++i) {

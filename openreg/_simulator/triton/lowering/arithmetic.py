@@ -2,7 +2,15 @@
 
 import re
 
-from openreg._simulator.triton.code import NARROW_FLOATS, NARROW_INTEGERS, Code, Value, is_pointer, lane_of, size_of
+from openreg._simulator.triton.code import (
+    NARROW_FLOATS,
+    NARROW_INTEGERS,
+    Code,
+    Value,
+    is_pointer,
+    lane_of,
+    size_of,
+)
 from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
 
@@ -39,7 +47,11 @@ def narrow(code: Code, value: Value, dtype: str, rounding: str = "nearest") -> V
     """Rounds or wraps a value whose lanes are those of `dtype`."""
     if dtype in NARROW_FLOATS:
         return code.map(f"to.{rounding}.{dtype}", dtype, value)
-    return code.map(f"to.{dtype}.i32", dtype, value) if dtype in NARROW_INTEGERS else value.typed(dtype)
+    return (
+        code.map(f"to.{dtype}.i32", dtype, value)
+        if dtype in NARROW_INTEGERS
+        else value.typed(dtype)
+    )
 
 
 def convert(code: Code, value: Value, lane: str, suffix: str = "") -> Value:
@@ -85,7 +97,11 @@ def to_bits(code: Code, value: Value) -> Value:
 def from_bits(code: Code, bits: Value, dtype: str) -> Value:
     if dtype in NARROW_FLOATS:
         return code.map(f"to.value.{dtype}", dtype, bits)
-    return to_bits(code, bits.typed(dtype)).typed(dtype) if is_pointer(dtype) else narrow(code, bits, dtype)
+    return (
+        to_bits(code, bits.typed(dtype)).typed(dtype)
+        if is_pointer(dtype)
+        else narrow(code, bits, dtype)
+    )
 
 
 def mathematical(code: Code, name: str, dtype: str, *operands: Value) -> Value:
@@ -102,7 +118,9 @@ def _literal(code: Code, text: str, dtype: str) -> Value:
         half = 2 ** (int(dtype[1:]) - 1)
         return code.constant((number + half) % (2 * half) - half, dtype)
     if text.startswith("0x"):
-        return from_bits(code, code.constant(int(text, 0), "i64" if dtype == "f64" else "i32"), dtype)
+        return from_bits(
+            code, code.constant(int(text, 0), "i64" if dtype == "f64" else "i32"), dtype
+        )
     return narrow(code, code.constant(float(text), dtype), dtype)
 
 

@@ -118,9 +118,13 @@ def _scan(context: Context, op: Operation, *blocks: Value) -> list[Value]:
     for step in (2**power for power in range(size.bit_length() - 1)):
         pairs = [each.rows(i, i + size - step) for i in (0, step) for each in values]
         later = apply_to_lanes(context, op.regions[0], pairs)
-        values = [_stack(context, old.rows(0, step), new) for old, new in zip(values, later, strict=True)]
+        values = [
+            _stack(context, old.rows(0, step), new) for old, new in zip(values, later, strict=True)
+        ]
     values = [_flip(context, each) if is_reversed else each for each in values]
-    return [context.permute(each, [*range(1, axis + 1), 0, *range(axis + 1, rank)]) for each in values]
+    return [
+        context.permute(each, [*range(1, axis + 1), 0, *range(axis + 1, rank)]) for each in values
+    ]
 
 
 def _multiply(code: Code, a: Value, b: Value, addend: Value) -> Value:
@@ -133,7 +137,10 @@ def _multiply(code: Code, a: Value, b: Value, addend: Value) -> Value:
 def _dot(context: Context, op: Operation, a: Value, b: Value, addend: Value) -> Value:
     if context.has_tf32 and a.dtype == "f32" and op.attribute("inputPrecision") == "tf32":
         # Triton does not round the factors, and tensor cores ignore their low bits.
-        a, b = (context.map("and.i32", "f32", each, context.constant(_TF32_BITS, "i32")) for each in (a, b))
+        a, b = (
+            context.map("and.i32", "f32", each, context.constant(_TF32_BITS, "i32"))
+            for each in (a, b)
+        )
     return _multiply(context, a, b, addend)
 
 
@@ -162,7 +169,9 @@ def _dot_scaled(context: Context, op: Operation, *operands: Value) -> Value:
         rows = m if side == "lhs" else n
         if op.attribute(side) == "e2m1":
             factor = _unpack_float4(context, factor, rank - 1 - (factor.shape[-2] != rows))
-        factor = factor.viewed((*batch, rows, factor.lanes // math.prod(batch) // rows)).typed("f32")
+        factor = factor.viewed((*batch, rows, factor.lanes // math.prod(batch) // rows)).typed(
+            "f32"
+        )
         for each in scale:
             powers = each
             if each.dtype == "i8":  # An exponent alone.

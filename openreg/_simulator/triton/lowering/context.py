@@ -47,7 +47,9 @@ class Context(Code):
             self.line = operation.line
             if (rule := self.rules.get(operation.name)) is None:
                 is_asm = operation.name == "tt.elementwise_inline_asm"
-                raise self.unsupported("inline PTX" if is_asm else f"the operation {operation.name}")
+                raise self.unsupported(
+                    "inline PTX" if is_asm else f"the operation {operation.name}"
+                )
             # A loop's line also names the values that it defines.
             operands = [] if operation.name in ("scf.for", "scf.while") else operation.operands
             results = rule(self, operation, *self.look_up(operands))

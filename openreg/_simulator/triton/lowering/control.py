@@ -29,7 +29,9 @@ def _choose(context: Context, condition: Value, yes: list[Value], no: list[Value
     return [context.select(condition, *pair) for pair in zip(yes, no, strict=True)]
 
 
-def _run_every_path(context: Context, region: Region, index: int, values: Sequence[Value]) -> list[Value]:
+def _run_every_path(
+    context: Context, region: Region, index: int, values: Sequence[Value]
+) -> list[Value]:
     """Lanes may go different ways, so all ways are taken, and each lane then picks its result."""
     *body, last = region[index].operations
     context.bind(region[index].arguments, values)
@@ -84,7 +86,9 @@ def inline(context: Context, function: Operation, arguments: Sequence[Value]) ->
     outer, context.values = context.values, {}
     context.bind(list(ttir.parameters_of(function)), arguments)
     (body,) = function.regions
-    results = _run_every_path(context, body, 0, []) if context.is_lanewise else _run_blocks(context, body)
+    results = (
+        _run_every_path(context, body, 0, []) if context.is_lanewise else _run_blocks(context, body)
+    )
     context.values = outer
     return results
 
@@ -99,7 +103,9 @@ def _map(context: Context, op: Operation, *blocks: Value) -> list[Value]:
     pack = op.integer("pack") or 1
     count = blocks[0].lanes // pack
     parts = [context.permute(each.viewed((count, pack)), (1, 0)) for each in blocks]
-    results = apply_to_lanes(context, op.regions[0], [each.rows(i, i + 1) for each in parts for i in range(pack)])
+    results = apply_to_lanes(
+        context, op.regions[0], [each.rows(i, i + 1) for each in parts for i in range(pack)]
+    )
     packed = [context.new((pack, count), each.dtype) for each in op.types]
     for i, result in enumerate(results):
         context.copy(result, packed[i // pack].rows(i % pack, i % pack + 1))

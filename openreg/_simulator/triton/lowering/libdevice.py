@@ -30,7 +30,9 @@ def _float_function(code: Code, name: str, suffix: str, dtype: str, *values: Val
     if name == "rcp":
         return _float_function(code, "div", suffix, dtype, code.constant(1, dtype), *values)
     if name in _RECIPROCALS:
-        return _float_function(code, "rcp", "", dtype, _float_function(code, _RECIPROCALS[name], "", dtype, *values))
+        return _float_function(
+            code, "rcp", "", dtype, _float_function(code, _RECIPROCALS[name], "", dtype, *values)
+        )
     if name == "norm":
         rest = _float_function(code, name, "", dtype, *values[1:]) if values[2:] else values[1]
         return mathematical(code, "hypot", dtype, values[0], rest)
@@ -54,7 +56,9 @@ def _integer_function(code: Code, name: str, *values: Value) -> Value | None:
     """Those of 32 bits are worked out in 64, where nothing overflows."""
 
     def apply(function: str, *operands: Value | int) -> Value:
-        blocks = (code.constant(each, "i64") if isinstance(each, int) else each for each in operands)
+        blocks = (
+            code.constant(each, "i64") if isinstance(each, int) else each for each in operands
+        )
         return code.apply(function, *blocks)
 
     first = values[0]
@@ -62,10 +66,14 @@ def _integer_function(code: Code, name: str, *values: Value) -> Value | None:
         return code.map(f"{name}.{first.lane}", "i32", first)
     if name == "mul64hi":  # The unsigned product, less one operand for each other that is negative.
         a, b = values
-        excess = apply("add", apply("and", apply("shrs", a, 63), b), apply("and", apply("shrs", b, 63), a))
+        excess = apply(
+            "add", apply("and", apply("shrs", a, 63), b), apply("and", apply("shrs", b, 63), a)
+        )
         return apply("sub", apply("mulhiu", a, b), excess)
     is_unsigned = name[0] == "u" or name in ("brev", "ffs", "byte_perm")
-    a, *rest = (widened(code, each) if is_unsigned else convert(code, each, "i64") for each in values)
+    a, *rest = (
+        widened(code, each) if is_unsigned else convert(code, each, "i64") for each in values
+    )
 
     def low_24(value: Value) -> Value:
         return apply("shru" if is_unsigned else "shrs", apply("shl", value, 40), 40)
@@ -81,7 +89,9 @@ def _integer_function(code: Code, name: str, *values: Value) -> Value | None:
         result = code.constant(0, "i64")
         for i in range(4):
             shift = apply("shl", apply("and", apply("shru", rest[1], 4 * i), 7), 3)
-            result = apply("or", result, apply("shl", apply("and", apply("shru", pool, shift), 255), 8 * i))
+            result = apply(
+                "or", result, apply("shl", apply("and", apply("shru", pool, shift), 255), 8 * i)
+            )
         return result
 
     def find_first(value: Value) -> Value:
@@ -98,8 +108,12 @@ def _integer_function(code: Code, name: str, *values: Value) -> Value | None:
         "mul24": lambda: apply("mul", low_24(a), low_24(rest[0])),
         "mulhi": lambda: apply("shrs", apply("mul", a, rest[0]), 32),
         "mul64hi": lambda: apply("mulhiu", a, rest[0]),
-        "sad": lambda: apply("add", apply("sub", apply("maxs", a, rest[0]), apply("mins", a, rest[0])), rest[1]),
-        "hiloint2double": lambda: apply("or", apply("shl", a, 32), apply("and", rest[0], 2**32 - 1)),
+        "sad": lambda: apply(
+            "add", apply("sub", apply("maxs", a, rest[0]), apply("mins", a, rest[0])), rest[1]
+        ),
+        "hiloint2double": lambda: apply(
+            "or", apply("shl", a, 32), apply("and", rest[0], 2**32 - 1)
+        ),
     }
     function = functions.get(name.removeprefix("u"))
     return function() if function else None

@@ -2,7 +2,16 @@
 
 import re
 
-from openreg._simulator.triton.code import NARROW_FLOATS, Code, Instruction, Label, Opcode, Value, is_pointer, size_of
+from openreg._simulator.triton.code import (
+    NARROW_FLOATS,
+    Code,
+    Instruction,
+    Label,
+    Opcode,
+    Value,
+    is_pointer,
+    size_of,
+)
 from openreg._simulator.triton.lowering.arithmetic import convert, from_bits, to_bits, widened
 from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
@@ -17,7 +26,9 @@ def _pointee(pointer: Value) -> str:
     return inner if is_pointer(inner) else re.findall(r"\w+", inner)[0]
 
 
-def _access(code: Code, opcode: Opcode, functions: str, pointer: Value, mask: Value | None, *values: Value) -> Value:
+def _access(
+    code: Code, opcode: Opcode, functions: str, pointer: Value, mask: Value | None, *values: Value
+) -> Value:
     """Gives the bits that memory held."""
     dtype = _pointee(pointer)
     operands = code.alike(pointer, mask or code.constant(-1, "i1"), *values)
@@ -34,7 +45,9 @@ def _advance(code: Code, op: Operation, pointer: Value, offset: Value) -> Value:
 
 
 @RULES.of("tt.load", "tt.atomic_load")
-def _load(code: Code, op: Operation, pointer: Value, mask: Value | None = None, other: Value | None = None) -> Value:
+def _load(
+    code: Code, op: Operation, pointer: Value, mask: Value | None = None, other: Value | None = None
+) -> Value:
     """A volatile load is how older kernels poll a flag."""
     polls = op.name == "tt.atomic_load" or op.attribute("isVolatile") == "true"
     bits = _access(code, Opcode.ATOMIC if polls else Opcode.LOAD, "", pointer, mask)
@@ -43,17 +56,23 @@ def _load(code: Code, op: Operation, pointer: Value, mask: Value | None = None, 
 
 
 @RULES.of("tt.store")
-def _store(code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None) -> None:
+def _store(
+    code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None
+) -> None:
     _access(code, Opcode.STORE, "", pointer, mask, to_bits(code, value))
 
 
 @RULES.of("tt.atomic_store")
-def _store_atomically(code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None) -> None:
+def _store_atomically(
+    code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None
+) -> None:
     _access(code, Opcode.ATOMIC, f"exchange.{value.bits}", pointer, mask, to_bits(code, value))
 
 
 @RULES.of("tt.atomic_rmw")
-def _update(code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None) -> Value:
+def _update(
+    code: Code, op: Operation, pointer: Value, value: Value, mask: Value | None = None
+) -> Value:
     dtype = value.dtype
     functions = f"{_ATOMICS.get(op.keyword, op.keyword)}.{value.lane}"
     if op.keyword == "exch":
@@ -64,11 +83,15 @@ def _update(code: Code, op: Operation, pointer: Value, value: Value, mask: Value
 
 
 @RULES.of("tt.atomic_cas")
-def _compare_and_swap(code: Code, op: Operation, pointer: Value, expected: Value, value: Value) -> Value:
+def _compare_and_swap(
+    code: Code, op: Operation, pointer: Value, expected: Value, value: Value
+) -> Value:
     expected = to_bits(code, expected)
     if size_of(value.dtype) < size_of("i32"):  # Memory's bits come with zeros above them.
         expected = code.map(f"to.u{8 * size_of(value.dtype)}.i32", "i32", expected)
-    old = _access(code, Opcode.ATOMIC, f"swap.{value.bits}", pointer, None, expected, to_bits(code, value))
+    old = _access(
+        code, Opcode.ATOMIC, f"swap.{value.bits}", pointer, None, expected, to_bits(code, value)
+    )
     return from_bits(code, old, value.dtype)
 
 
