@@ -35,8 +35,8 @@ include(tools/cmake/Parts.cmake)
 # The core, from the bottom up.
 add_subdirectory(third_party/${OPENREG_DRIVER})
 add_subdirectory(csrc/runtime)
-add_subdirectory(csrc/python)
 add_subdirectory(csrc/aten)
+add_subdirectory(csrc/python)
 add_parts()
 foreach(folder csrc/simulator tools/openreg_tools/dormant) # A vendor's backend has neither.
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

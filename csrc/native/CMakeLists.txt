@@ -1,6 +1,6 @@
-# Adds the native kernels to `_C`: their generated wrappers, and their vector code.
+# The native kernels: their generated wrappers, and their vector code.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_sources(_C aten ${sources})
+add_sources(aten ${sources})
 
 set(op_list ${PROJECT_SOURCE_DIR}/csrc/aten/native_ops.yaml)
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -22,14 +22,14 @@ add_custom_command(
   COMMENT "Generating the native operators"
   VERBATIM)
 add_custom_target(wrappers DEPENDS ${op_header} ${op_wrappers})
-add_dependencies(_C wrappers)
-add_sources(_C aten ${op_wrappers})
-target_include_directories(_C PRIVATE ${generated})
+add_dependencies(openreg_backend wrappers)
+add_sources(aten ${op_wrappers})
+target_include_directories(openreg_backend PUBLIC ${generated})
 
 # Compiles `sources` for one instruction set. See Note [Instruction sets].
 #
 # An inline function that several instruction sets use is compiled for each, and the linker keeps
-# the first copy it meets. Static libraries follow `_C`'s own objects, in the order of the calls
+# the first copy it meets. Static libraries follow the backend's own objects, in the order of the calls
 # below, so going from the narrowest set to the widest keeps a copy that every caller can run.
 function(add_kernels isa sources)
   string(TOUPPER ${isa} capability)
@@ -45,7 +45,7 @@ function(add_kernels isa sources)
   target_compile_options(${target} PRIVATE -O3 -ffp-contract=fast -fno-math-errno
                                            -fno-trapping-math ${ARGN})
   target_link_libraries(${target} PRIVATE openreg_runtime)
-  target_link_libraries(_C PRIVATE ${target})
+  target_link_libraries(openreg_backend PRIVATE ${target})
 endfunction()
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
@@ -53,7 +53,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   add_kernels(Default "${kernels}") # On AArch64 this is NEON.
 else()
   add_kernels(Default "${kernels}" -O1) # Few hosts lack AVX2, and all would wait for -O3.
-  target_compile_definitions(_C PRIVATE OPENREG_HAVE_AVX)
+  target_compile_definitions(openreg_backend PUBLIC OPENREG_HAVE_AVX)
   set(avx2 -mavx2 -mfma -mf16c)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     list(APPEND avx2 -mno-avx256-split-unaligned-load -mno-avx256-split-unaligned-store)

@@ -5,5 +5,5 @@ class Kernel:
     def __call__(
         self,
         arguments: tuple[torch.Tensor | int | float, ...],
-        footprint: tuple[tuple[object, ...], ...],
+        footprint: tuple[int, ...],
     ) -> None: ...

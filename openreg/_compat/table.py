@@ -39,6 +39,8 @@ CHANGES = (
     Change("distributed", "torch.distributed.distributed_c10d:ProcessGroup._register_backend",
            "Once a plugin is registered, a group may get a default backend that it lacks, or none.",
            before=(2, 14)),
+    Change("distributed", "torch.distributed.distributed_c10d:_get_split_source",
+           "new_group takes any backend that can split for NCCL."),
     Change("distributed", "torch.distributed.tensor._random:_PhiloxState",
            "DTensor expects a generator that can jump ahead."),
     Change("inductor", "torch._inductor.ir:get_device_type",

@@ -53,13 +53,31 @@ macro(add_parts)
   endforeach()
 endmacro()
 
-# Adds sources to `target`. They are far shorter than the headers that they share, so each `group`
-# is compiled as one file, and names in anonymous namespaces have to be unique within it. The group
-# "python", with every Bindings.cpp, is for the slowest headers: Python's and <ATen/ATen.h>.
-function(add_sources target group)
-  target_sources(${target} PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
-  if(Bindings.cpp IN_LIST ARGN)
-    set_source_files_properties(Bindings.cpp TARGET_DIRECTORY _C PROPERTIES UNITY_GROUP python)
-  endif()
+# Adds sources to a `group`, which is compiled as one file, since they are far shorter than the headers
+# that they share. So names in anonymous namespaces have to be unique within it. The group "python",
+# with every Bindings.cpp, makes `_C`, and has the slowest headers: Python's and <ATen/ATen.h>.
+function(add_sources group)
+  set(target_of_runtime openreg_runtime)
+  set(target_of_aten openreg_backend)
+  set(target_of_parts openreg_backend)
+  set(target_of_python _C)
+  foreach(source IN LISTS ARGN)
+    set(own ${group})
+    if(source STREQUAL Bindings.cpp)
+      set(own python)
+    endif()
+    target_sources(${target_of_${own}} PRIVATE ${source})
+    set_property(SOURCE ${source} TARGET_DIRECTORY ${target_of_${own}} PROPERTY UNITY_GROUP ${own})
+  endforeach()
+endfunction()
+
+# A shared library of the package. It has no rpath to torch's libraries, which are loaded before it.
+function(add_package_library target)
+  add_library(${target} SHARED)
+  # A small operator makes dozens of calls across libraries, and these save a jump in each.
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition PUBLIC -fno-plt)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET default BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN
+    UNITY_BUILD ON UNITY_BUILD_MODE GROUP LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}/lib)
 endfunction()

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_sources(_C python ${sources}) # A custom derivative needs that group's headers.
+add_sources(python ${sources}) # A custom derivative needs that group's headers.

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_sources(_C aten ${sources})
+add_sources(aten ${sources})

@@ -1,1 +1,1 @@
-add_sources(_C python Autocast.cpp)
+add_sources(python Autocast.cpp)

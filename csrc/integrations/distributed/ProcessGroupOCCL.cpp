@@ -15,11 +15,19 @@ class ProcessGroupOCCL final : public c10d::Backend {
   using Handle = c10::intrusive_ptr<c10d::Work>;
   using Lists = std::vector<Tensors>;
 
-  ProcessGroupOCCL(c10::intrusive_ptr<Backend> gloo, std::string name, Timeout timeout)
+  ProcessGroupOCCL(
+      c10::intrusive_ptr<Backend> gloo,
+      std::string name,
+      std::vector<uint64_t> members,
+      Timeout timeout,
+      Connect connect)
       : Backend(gloo->getRank(), gloo->getSize()),
         calls_{rank_, size_},
         options_(c10::make_intrusive<Options>("occl", timeout)),
-        communicator_(std::move(gloo), std::move(name)) {}
+        connect_(connect),
+        communicator_(std::move(gloo), std::move(name)) {
+    options_->global_ranks_in_group = std::move(members);
+  }
 
   // NOLINTNEXTLINE(readability-const-return-type): torch's signature.
   const std::string getBackendName() const override {
@@ -146,6 +154,26 @@ class ProcessGroupOCCL final : public c10d::Backend {
     });
   }
 
+  bool supportsSplitting() const override {
+    return true;
+  }
+
+  /// `ranks` are this group's. Null if this process is not among them.
+  c10::intrusive_ptr<Backend> split(
+      const c10::intrusive_ptr<c10d::Store>& store,
+      const std::vector<int>& ranks,
+      const c10::intrusive_ptr<Options>& opts) override {
+    std::vector<uint64_t> members;
+    for (const int rank : ranks) {
+      TORCH_CHECK_VALUE(
+          0 <= rank && rank < size_, "occl cannot split rank ", rank, " from a group of ", size_);
+      members.push_back(options_->global_ranks_in_group[rank]);
+    }
+    const auto own = std::ranges::find(ranks, rank_);
+    return own == ranks.end() ? nullptr
+                              : connect_(store, own - ranks.begin(), members, opts->timeout);
+  }
+
   bool supportsCoalescing() const override {
     return true;
   }
@@ -221,6 +249,7 @@ class ProcessGroupOCCL final : public c10d::Backend {
 
   const Calls calls_;
   const c10::intrusive_ptr<Options> options_;
+  const Connect connect_;
   Communicator communicator_;
   /// The calls since `startCoalescing`. As with NCCL, no other thread may use the group meanwhile.
   std::optional<std::vector<Call>> batch_;
@@ -229,8 +258,13 @@ class ProcessGroupOCCL final : public c10d::Backend {
 } // namespace
 
 c10::intrusive_ptr<c10d::Backend> makeBackend(
-    c10::intrusive_ptr<c10d::Backend> gloo, std::string name, Timeout timeout) {
-  return c10::make_intrusive<ProcessGroupOCCL>(std::move(gloo), std::move(name), timeout);
+    c10::intrusive_ptr<c10d::Backend> gloo,
+    std::string name,
+    std::vector<uint64_t> members,
+    Timeout timeout,
+    Connect connect) {
+  return c10::make_intrusive<ProcessGroupOCCL>(
+      std::move(gloo), std::move(name), std::move(members), timeout, connect);
 }
 
 void finishGroups(bool failing) {

@@ -1,4 +1,4 @@
-add_sources(openreg_runtime runtime Launch.cpp)
+add_sources(runtime Launch.cpp)
 
 # Installs a header into the package, as `name`.
 function(install_header source name)

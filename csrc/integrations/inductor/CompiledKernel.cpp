@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -26,16 +26,32 @@ const std::string& intern(const std::string& name) {
   return *names.insert(name).first;
 }
 
-void* findEntry(const std::string& library) {
-  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NOLOAD);
-  void* const entry = handle != nullptr ? dlsym(handle, "openreg_entry") : nullptr;
-  TORCH_CHECK(entry != nullptr, library, " is not a loaded openreg kernel");
-  return entry;
+/// One access of a footprint.
+struct Touch {
+  size_t argument = 0;
+  bool writes = false;
+  bool exact = false; ///< If not, the fields below are unused.
+  int64_t offset = 0;
+  c10::IntArrayRef sizes;
+  c10::IntArrayRef strides;
+};
+
+Touch takeTouch(c10::IntArrayRef& footprint) {
+  const auto take = [&](int64_t count) {
+    return std::exchange(footprint, footprint.slice(count)).slice(0, count);
+  };
+  const c10::IntArrayRef head = take(3);
+  Touch touch{static_cast<size_t>(head[0]), head[1] != 0, head[2] >= 0};
+  if (touch.exact) {
+    touch.offset = take(1)[0];
+    touch.sizes = take(head[2]);
+    touch.strides = take(head[2]);
+  }
+  return touch;
 }
 
-/// A launch's tensors, narrowed to what it touches. Inductor passes whole buffers, which would
-/// make a kernel that reads half of one look as if it read the other half too.
-class Footprint {
+/// A launch's tensors, narrowed to what it touches.
+class Operands {
  public:
   void add(const at::Tensor& tensor, const Touch& touch) {
     if (!tensor.is_privateuseone()) {
@@ -66,7 +82,7 @@ class Footprint {
     return view;
   }
 
-  std::deque<at::Tensor> parts_;
+  std::list<at::Tensor> parts_;
   std::vector<const at::TensorBase*> reads_;
   std::vector<const at::TensorBase*> writes_;
   std::vector<const at::TensorBase*> partial_;
@@ -74,12 +90,16 @@ class Footprint {
 
 } // namespace
 
-CompiledKernel::CompiledKernel(
-    const std::string& name, const std::string& library, std::vector<size_t> written)
-    : name_(intern(name)),
-      entry_(reinterpret_cast<decltype(entry_)>(findEntry(library))),
-      written_(std::move(written)) {
+CompiledKernel::CompiledKernel(const std::string& name, Entry entry, std::vector<size_t> written)
+    : name_(intern(name)), entry_(entry), written_(std::move(written)) {
   std::ranges::sort(written_);
+}
+
+CompiledKernel::Entry CompiledKernel::entryOf(const std::string& library) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  void* const entry = handle != nullptr ? dlsym(handle, "openreg_entry") : nullptr;
+  TORCH_CHECK(entry != nullptr, library, " is not a loaded openreg kernel");
+  return reinterpret_cast<Entry>(entry);
 }
 
 bool CompiledKernel::writes(size_t position) const {
@@ -87,8 +107,8 @@ bool CompiledKernel::writes(size_t position) const {
 }
 
 bool CompiledKernel::isHostScalar(const at::Tensor& tensor, size_t position) const {
-  return tensor.is_cpu() && tensor.numel() == 1 && tensor.element_size() <= int{sizeof(Word)} &&
-      !writes(position);
+  return tensor.is_cpu() && tensor.numel() == 1 &&
+      tensor.element_size() <= int{sizeof(openregWord)} && !writes(position);
 }
 
 /// Tracing has applied the device rules already. This keeps a stray tensor from being a fault.
@@ -104,15 +124,15 @@ c10::DeviceIndex CompiledKernel::deviceOf(c10::ArrayRef<Argument> arguments) con
   return check.device();
 }
 
-void CompiledKernel::launch(c10::ArrayRef<Argument> arguments, c10::ArrayRef<Touch> touches) const {
+void CompiledKernel::launch(c10::ArrayRef<Argument> arguments, c10::IntArrayRef footprint) const {
   RECORD_FUNCTION(name_.c_str(), c10::ArrayRef<const c10::IValue>());
   const Stream stream = currentStream(deviceOf(arguments));
 
   // The second half has room for the values of CPU scalars, which may change once this returns.
   const size_t count = arguments.size();
-  auto words = std::make_shared<std::vector<Word>>(2 * count);
+  auto words = std::make_shared<std::vector<openregWord>>(2 * count);
   for (size_t position = 0; position < count; ++position) {
-    Word& word = (*words)[position];
+    openregWord& word = (*words)[position];
     if (const auto* integer = std::get_if<int64_t>(&arguments[position])) {
       word.integer = *integer;
     } else if (const auto* real = std::get_if<double>(&arguments[position])) {
@@ -131,15 +151,12 @@ void CompiledKernel::launch(c10::ArrayRef<Argument> arguments, c10::ArrayRef<Tou
   }
 
   auto body = [entry = entry_, words = std::move(words)] { entry(words->data()); };
-  if (touches.empty()) {
-    openreg::launch({name_, {}, {}}, stream, std::move(body));
-    return;
+  Operands operands;
+  while (hasHandlers() && !footprint.empty()) {
+    const Touch touch = takeTouch(footprint);
+    operands.add(std::get<at::Tensor>(arguments.at(touch.argument)), touch);
   }
-  Footprint footprint;
-  for (const Touch& touch : touches) {
-    footprint.add(std::get<at::Tensor>(arguments.at(touch.argument)), touch);
-  }
-  openreg::launch(footprint.describe(name_), stream, std::move(body));
+  openreg::launch(operands.describe(name_), stream, std::move(body));
 }
 
 } // namespace openreg::inductor

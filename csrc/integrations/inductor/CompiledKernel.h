@@ -3,7 +3,12 @@
 /// Inductor writes C++ for the device as it would for the CPU. What makes the result a device
 /// kernel is how it is started: through the launch point, in stream order, with the window's
 /// addresses.
-/// PORT(inductor): if your compiler emits its own binaries, load and launch them here.
+///
+/// Inductor passes whole buffers, so a launch comes with a *footprint*: for each access in turn,
+/// the position of the argument, 1 if it is written, and the rank of the grid that it walks. Then
+/// follow the grid's offset from the first element, its sizes and its strides. The rank -1, with
+/// nothing after it, means that only some unknown part matters. PORT(inductor): if your compiler
+/// emits its own binaries, load and launch them here.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -13,37 +18,25 @@
 #include <variant>
 #include <vector>
 
+#include "integrations/inductor/openreg_inductor.h"
+
 namespace openreg::inductor {
 
 using Argument = std::variant<at::Tensor, int64_t, double>;
 
-/// Elements of one argument that a kernel reads or writes, in the order in which it does so.
-struct Touch {
-  size_t argument;
-  bool writes;
-  /// False if only some unknown part of the argument matters. The rest of the fields are unused.
-  bool exact;
-  int64_t offset; ///< From the argument's first element.
-  std::vector<int64_t> sizes;
-  std::vector<int64_t> strides;
-};
-
 class CompiledKernel {
  public:
-  /// `library` is the path of a loaded library that exports `void openreg_entry(Word*)`, and that
-  /// stays loaded. `written` has the positions of the arguments that it may write.
-  CompiledKernel(const std::string& name, const std::string& library, std::vector<size_t> written);
+  using Entry = void (*)(const openregWord*);
+
+  /// `written` has the positions of the arguments that it may write.
+  CompiledKernel(const std::string& name, Entry entry, std::vector<size_t> written);
+
+  /// The `openreg_entry` of a library that is loaded, and stays so.
+  static Entry entryOf(const std::string& library);
 
   /// Queues the kernel on the current stream of its tensors' device. A CPU tensor of one element
-  /// may be among its inputs, and is passed by value. Only handlers need `touches`.
-  void launch(c10::ArrayRef<Argument> arguments, c10::ArrayRef<Touch> touches) const;
-
-  /// One argument, as the generated code declares it too.
-  union Word {
-    void* pointer;
-    int64_t integer;
-    double real;
-  };
+  /// may be among its inputs, and is passed by value. Only handlers need the `footprint`.
+  void launch(c10::ArrayRef<Argument> arguments, c10::IntArrayRef footprint) const;
 
  private:
   bool writes(size_t position) const;
@@ -51,7 +44,7 @@ class CompiledKernel {
   c10::DeviceIndex deviceOf(c10::ArrayRef<Argument> arguments) const;
 
   const std::string& name_; ///< Never destroyed, since a trace may outlive the kernel.
-  void (*entry_)(const Word*);
+  Entry entry_;
   std::vector<size_t> written_;
 };
 

@@ -1,1 +1,1 @@
-add_sources(_C parts Bindings.cpp Gate.cpp LaunchLog.cpp)
+add_sources(parts Bindings.cpp Gate.cpp LaunchLog.cpp)

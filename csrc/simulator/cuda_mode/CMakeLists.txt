@@ -1,3 +1,3 @@
-add_sources(_C python Bindings.cpp Builtins.cpp Cudnn.cpp Dispatch.cpp Nccl.cpp OomObservers.cpp
+add_sources(python Bindings.cpp Builtins.cpp Cudnn.cpp Dispatch.cpp Nccl.cpp OomObservers.cpp
   Runtime.cpp)
-add_sources(_C parts Attention.cpp CudaHandler.cpp DeviceAsserts.cpp)
+add_sources(parts Attention.cpp CudaHandler.cpp DeviceAsserts.cpp)

@@ -1,2 +1,2 @@
-add_sources(_C parts Bindings.cpp Channel.cpp Codec.cpp CodecLayouts.cpp Daemon.cpp Outcome.cpp
+add_sources(parts Bindings.cpp Channel.cpp Codec.cpp CodecLayouts.cpp Daemon.cpp Outcome.cpp
   Process.cpp RemoteCall.cpp Server.cpp TorchState.cpp)

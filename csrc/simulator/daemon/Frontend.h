@@ -1,6 +1,8 @@
 /// What the host's side needs from Python, which the bindings supply when they load.
 #pragma once
 
+#include <c10/macros/Export.h>
+
 #include <string>
 #include <vector>
 
@@ -13,6 +15,6 @@ struct Frontend {
   std::vector<std::string> (*libraries)() = nullptr;
 };
 
-inline Frontend frontend;
+C10_EXPORT inline Frontend frontend;
 
 } // namespace openreg::daemon

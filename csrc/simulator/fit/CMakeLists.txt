@@ -1,1 +1,1 @@
-add_sources(_C parts Bindings.cpp DryRun.cpp Ledger.cpp Shapes.cpp Values.cpp)
+add_sources(parts Bindings.cpp DryRun.cpp Ledger.cpp Shapes.cpp Values.cpp)

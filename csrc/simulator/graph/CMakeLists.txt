@@ -1,2 +1,2 @@
-add_sources(_C parts Arguments.cpp Bindings.cpp Captures.cpp FallbackCapture.cpp
+add_sources(parts Arguments.cpp Bindings.cpp Captures.cpp FallbackCapture.cpp
   GeneratorCapture.cpp Graph.cpp Node.cpp ResultShapes.cpp)

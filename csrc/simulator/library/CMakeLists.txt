@@ -1,1 +1,1 @@
-add_sources(_C python Kernels.cpp Log.cpp PythonCall.cpp)
+add_sources(python Kernels.cpp Log.cpp PythonCall.cpp)

@@ -2,6 +2,8 @@
 /// before any check runs.
 #pragma once
 
+#include <c10/macros/Export.h>
+
 #include <string>
 
 #include "simulator/sanitizer/Report.h"
@@ -16,6 +18,6 @@ struct Frontend {
   void (*raise)(const Finding& finding);
 };
 
-inline Frontend frontend{};
+C10_EXPORT inline Frontend frontend{};
 
 } // namespace openreg::sanitizer

@@ -1,4 +1,4 @@
-add_sources(_C parts Bindings.cpp Coverage.cpp Grid.cpp Inspector.cpp Launch.cpp Libdevice.cpp
+add_sources(parts Bindings.cpp Coverage.cpp Grid.cpp Inspector.cpp Launch.cpp Libdevice.cpp
   Machine.cpp Memory.cpp Program.cpp Races.cpp Taints.cpp)
 
 # See Note [Instruction sets].

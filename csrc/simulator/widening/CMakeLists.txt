@@ -1,1 +1,1 @@
-add_sources(_C parts Bernoulli.cpp Blocks.cpp Products.cpp Widening.cpp)
+add_sources(parts Bernoulli.cpp Blocks.cpp Products.cpp Widening.cpp)

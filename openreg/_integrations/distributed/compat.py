@@ -1,4 +1,4 @@
-"""What older versions of torch need."""
+"""Where torch assumes one of its own backends."""
 
 from typing import Any
 
@@ -21,3 +21,13 @@ def choose_default_backends(register: Any) -> Any:
             group._set_default_backend(backend_type)
 
     return register_backend
+
+
+def never_occl(get_split_source: Any) -> Any:
+    """`new_group` takes a backend that can split for NCCL, and calls what only that has."""
+
+    def get_other_source(*args: Any, **kwargs: Any) -> Any:
+        source = get_split_source(*args, **kwargs)
+        return None if source is None or source.name() == "occl" else source
+
+    return get_other_source

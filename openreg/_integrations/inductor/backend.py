@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 import torch
 from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
 from torch._inductor.codegen.common import register_backend_for_device, register_device_op_overrides
-from torch._inductor.codegen.cpu_device_op_overrides import CpuDeviceOpOverrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
 
 from openreg import _device_module
 from openreg._integrations.inductor import lowering
+from openreg._integrations.inductor.cpp_wrapper import CppWrapper, Overrides, build_options
 from openreg._integrations.inductor.scheduling import Scheduling
 from openreg._integrations.inductor.wrapper import Wrapper
 
@@ -28,6 +28,7 @@ class _Interface(DeviceInterface):
 
     current_device = staticmethod(_device_module.current_device)
     device_count = staticmethod(_device_module.device_count)
+    get_cpp_device_options: Any = staticmethod(build_options)
     is_available = staticmethod(_device_module.is_available)
     is_bf16_supported = staticmethod(_device_module.is_bf16_supported)
     memory_allocated = staticmethod(_device_module.memory_allocated)
@@ -54,20 +55,16 @@ class _CacheKey(CustomGraphModulePass):
 class _UnsupportedWrapper(Wrapper):
     @staticmethod
     def create(*args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(
-            "openreg launches compiled kernels from Inductor's Python wrapper only, so "
-            "cpp_wrapper, fx_wrapper and AOTInductor are not available."
-        )
+        raise NotImplementedError("Inductor's fx_wrapper is not available on openreg.")
 
 
 # LITERALINCLUDE START: inductor.
 def register() -> None:
     lowering.follow_the_cpu()
     register_interface_for_device("openreg", _Interface)
-    # The wrapper needs no device guard or stream handle: a launch finds both from its tensors.
-    register_device_op_overrides("openreg", CpuDeviceOpOverrides())
+    register_device_op_overrides("openreg", Overrides())
     register_backend_for_device(
-        "openreg", Scheduling, Wrapper, _UnsupportedWrapper, _UnsupportedWrapper, _CacheKey()
+        "openreg", Scheduling, Wrapper, CppWrapper, _UnsupportedWrapper, _CacheKey()
     )
 
 

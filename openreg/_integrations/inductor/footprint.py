@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy  # type: ignore[import-untyped]
-from torch._inductor.codegen.wrapper import pexpr
 from torch._inductor.dependencies import MemoryDep, WeakDep
 from torch._inductor.virtualized import V
 from torch.utils._sympy.symbol import SymT, symbol_is_type
@@ -13,12 +12,8 @@ _MOVES = {"load", "store", "output"}
 _SELECTS = {"masked", "where"}
 
 
-def _tuple(items: Sequence[object]) -> str:
-    return f"({''.join(f'{item}, ' for item in items)})"
-
-
-def _strided(access: Any, known: set[sympy.Symbol]) -> list[str]:
-    """The offset, sizes and strides that `access` walks, or nothing if it follows no such grid."""
+def _strided(access: Any, known: set[sympy.Symbol]) -> list[Any]:
+    """The rank, offset, sizes and strides that `access` walks, or nothing if it follows no grid."""
     if not isinstance(access, MemoryDep):
         return []
     index, loops = sympy.expand(access.index), access.var_names
@@ -32,7 +27,7 @@ def _strided(access: Any, known: set[sympy.Symbol]) -> list[str]:
     walked = [(size, stride) for size, stride in zip(access.size, strides, strict=True)]
     # A loop that revisits the same elements counts only for whether it runs at all.
     sizes = [size if stride != 0 else sympy.Min(size, 1) for size, stride in walked]
-    return [pexpr(offset), *(_tuple(list(map(pexpr, each))) for each in (sizes, strides))]
+    return [len(sizes), offset, *sizes, *strides]
 
 
 def _accesses(node: Any) -> Iterator[tuple[Any, bool, bool]]:
@@ -47,8 +42,8 @@ def _accesses(node: Any) -> Iterator[tuple[Any, bool, bool]]:
         yield access, True, "masked" not in operations
 
 
-def describe(nodes: Sequence[Any], args: Any, names: list[str]) -> str:
-    """Python source for the `Touch` list of the kernel that runs `nodes` on the buffers `names`."""
+def describe(nodes: Sequence[Any], args: Any, names: list[str]) -> list[sympy.Expr]:
+    """The footprint of the kernel that runs `nodes` on `names`. See Note [Compiled kernels]."""
     known = {
         symbol
         for size in args.sizevars
@@ -64,5 +59,5 @@ def describe(nodes: Sequence[Any], args: Any, names: list[str]) -> str:
                 name = shared[-1]
             if name in positions:  # Otherwise its values never reach memory.
                 grid = _strided(access, known) if exact else []
-                touches.append(_tuple([positions[name], writes, *grid]))
-    return _tuple(list(dict.fromkeys(touches)))
+                touches.append((positions[name], int(writes), *(grid or [-1])))
+    return [sympy.sympify(number) for touch in dict.fromkeys(touches) for number in touch]

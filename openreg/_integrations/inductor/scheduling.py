@@ -6,25 +6,11 @@ import torch
 from torch._inductor.codegen.cpp import CppScheduling, KernelGroup
 from torch._inductor.virtualized import V
 
+from openreg._integrations.inductor import entry
 from openreg._integrations.inductor.failures import carry_out_of_threads
 from openreg._integrations.inductor.footprint import describe
 
 _CPU = torch.device("cpu")
-
-
-def _entry_point(types: list[str]) -> str:
-    """C++ that calls the kernel through one signature, whatever its own. See `CompiledKernel`."""
-
-    def unpack(position: int, cpp_type: str) -> str:
-        if cpp_type.endswith("*"):
-            return f"static_cast<{cpp_type}>(words[{position}].pointer)"
-        return f"words[{position}].{'real' if 'float' in cpp_type else 'integer'}"
-
-    arguments = ", ".join(unpack(*each) for each in enumerate(types))
-    return (
-        "union OpenregWord { void* pointer; int64_t integer; double real; };\n"
-        f'extern "C" void openreg_entry(const OpenregWord* words) {{ kernel({arguments}); }}\n'
-    )
 
 
 class _KernelGroup(KernelGroup):
@@ -32,15 +18,7 @@ class _KernelGroup(KernelGroup):
 
     def call_kernel(self, wrapper: Any, kernel_name: str) -> None:
         _, names, types = self.args.cpp_argdefs()
-        values = [
-            f"float({name})" if cpp_type == "const float" else name
-            for name, cpp_type in zip(names, types, strict=True)
-        ]
-        footprint = describe(self.scheduled_nodes, self.args, names)
-        # The wrapper writes a plain call for the CPU, and refuses a device that it does not know.
-        wrapper.generate_kernel_call(
-            kernel_name, [f"({', '.join(values)},)", footprint], device=_CPU, triton=False
-        )
+        wrapper.launch(kernel_name, names, types, describe(self.scheduled_nodes, self.args, names))
 
 
 class Scheduling(CppScheduling):
@@ -53,8 +31,13 @@ class Scheduling(CppScheduling):
             return super().codegen_node(node)
 
     def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> Any:
+        source = carry_out_of_threads(src_code)
+        if V.graph.cpp_wrapper:
+            return super().define_kernel(source, nodes, kernel_args)
         _, _, types = (kernel_args or self.kernel_group.args).cpp_argdefs()
+        source += (
+            f'{entry.WORD}\nextern "C" void openreg_entry{entry.definition("kernel", types)}\n'
+        )
         wrapper: Any = V.graph.wrapper_code
         with wrapper.defining_device_kernel():
-            source = carry_out_of_threads(src_code) + _entry_point(types)
             return super().define_kernel(source, nodes, kernel_args)

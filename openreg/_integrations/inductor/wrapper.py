@@ -5,10 +5,12 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch._inductor.codegen.wrapper import (
     EnterCudaStreamContextLine,
     PythonWrapperCodegen,
     SubgraphPythonWrapperCodegen,
+    pexpr,
 )
 from torch._inductor.virtualized import V
 
@@ -59,6 +61,17 @@ class Wrapper(PythonWrapperCodegen):
             arguments = kernel_body.removeprefix("async_compile.cpp_pybinding(")
             kernel_body = f"openreg_runtime.load(async_compile, {kernel_name!r}, {arguments}"
         super().define_kernel(kernel_name, kernel_body, *args, **kwargs)
+
+    def launch(self, kernel: str, names: list[str], types: list[str], footprint: list[Any]) -> None:
+        values = [
+            f"float({name})" if cpp_type == "const float" else name
+            for name, cpp_type in zip(names, types, strict=True)
+        ]
+        tuples = [
+            f"({''.join(f'{item}, ' for item in each)})" for each in (values, map(pexpr, footprint))
+        ]
+        # The base writes a plain call for the CPU, and refuses a device that it does not know.
+        self.generate_kernel_call(kernel, tuples, device=torch.device("cpu"), triton=False)
 
     def make_allocation(self, name: str, device: Any, *args: Any, **kwargs: Any) -> str:
         """Names the device's index, which Inductor leaves to a device guard."""

@@ -16,6 +16,8 @@ from openreg._simulator.cuda_mode.patches import Patches
 c10d: Any = distributed_c10d
 # torch's newer backend picks a device when the group is made, and the older at its first use.
 _HAS_NCCL2 = hasattr(c10d, "_nccl2_device")
+# By a group's name: this rank's device, and whether it has the newer backend.
+_placed: dict[str, tuple[int, bool]] = {}
 
 
 def _backend_for_cuda(backend: str) -> str:
@@ -56,6 +58,7 @@ def _place(group: Any, given: dict[str, Any], names_devices: bool) -> None:
         return
     store = c10d.PrefixStore(f"{name}/devices", given["store"])
     nccl.add_group(name, device, find_clash(store, rank, given["group_size"], device), is_nccl2)
+    _placed[name] = device, is_nccl2
 
 
 def install(patches: Patches) -> None:
@@ -74,12 +77,23 @@ def install(patches: Patches) -> None:
     def make_and_place_group(*args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(make_group).bind(*args, **kwargs).arguments
         nccl.forget_group(given["group_name"])
+        _placed.pop(given["group_name"], None)
         group, store = make_group(*args, **kwargs)
         is_nccl = _backend_for_cuda(given["backend"]).startswith("nccl")
         if is_nccl and isinstance(group, c10d.ProcessGroup) and _C.is_available():
             _place(group, given, names_devices)
         return group, store
 
+    split = c10d.ProcessGroup.split_group
+
+    def split_and_place_group(parent: Any, *args: Any, **kwargs: Any) -> Any:
+        group = split(parent, *args, **kwargs)
+        if group is not None and parent.group_name in _placed:
+            device, is_nccl2 = _placed[group.group_name] = _placed[parent.group_name]
+            nccl.add_group(group.group_name, device, "", is_nccl2)
+        return group
+
+    patches.set(c10d.ProcessGroup, "split_group", split_and_place_group)
     patches.set(torch.cuda, "set_device", set_device)
     patches.set(c10d, "_new_process_group_helper", make_and_place_group)
     nccl.check_collectives()

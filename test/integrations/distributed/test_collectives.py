@@ -376,6 +376,36 @@ def test_subgroups(rank, size):
     check(whole, sum(values(r) for r in range(size)))
 
 
+@pytest.mark.ranks(4)
+def test_split_groups(rank, size):
+    members = [[0, 2], [1, 3]]
+    half = dist.split_group(split_ranks=members)
+    assert dist.get_process_group_ranks(half) == members[rank % 2]
+    dist.all_reduce(part := own(rank), group=half)
+    check(part, sum(values(r) for r in members[rank % 2]))
+
+    most = dist.split_group(split_ranks=[[1, 2, 3]])
+    if rank == 0:
+        assert most in (None, dist.GroupMember.NON_GROUP_MEMBER)
+        return
+    pair = dist.split_group(most, [[0], [1, 2]])  # By the parent's ranks.
+    dist.all_reduce(part := own(rank), group=pair)
+    check(part, values(1) if rank == 1 else values(2) + values(3))
+
+
+@pytest.mark.ranks(4)
+def test_subgroups_of_a_group_that_is_bound_to_a_device(rank, size):
+    """torch then splits for a mesh, and would have the ranks outside a `new_group` take part."""
+    dist.group.WORLD.bound_device_id = torch.device(DEVICE, rank)
+    mesh = dist.init_device_mesh(DEVICE, (2, 2))
+    dist.all_reduce(part := own(rank), group=mesh.get_group(0))
+    check(part, values(rank % 2) + values(rank % 2 + 2))
+    first_two = dist.new_group([0, 1])
+    if rank < 2:
+        dist.all_reduce(part := own(rank), group=first_two)
+        check(part, values(0) + values(1))
+
+
 def test_beside_gloo_for_the_cpu(rank, size):
     group = dist.new_group(backend="cpu:gloo,openreg:occl")
     tensors = [values(rank), own(rank)]

@@ -221,9 +221,9 @@ def test_a_freed_storage_is_an_error():
         compiled(x, y)
 
 
-def test_the_cpp_wrapper_is_refused():
-    with pytest.raises(RuntimeError, match="cpp_wrapper, fx_wrapper and AOTInductor are not"):
-        torch.compile(chain, options={"cpp_wrapper": True})(*torch.ones(2, 8, device="openreg"))
+def test_the_fx_wrapper_is_refused():
+    with pytest.raises(RuntimeError, match="fx_wrapper is not available"):
+        torch.compile(chain, options={"fx_wrapper": True})(*torch.ones(2, 8, device="openreg"))
 
 
 @pytest.mark.full

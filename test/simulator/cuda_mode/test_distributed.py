@@ -111,3 +111,13 @@ def test_a_gpu_script_on_more_ranks_than_the_default_devices(tmp_path, loopback)
     assert [each[:2] for each in launch.results(tmp_path)] == [
         [f"cuda:{i}", "1.0"] for i in range(3)
     ]
+
+
+@pytest.mark.ranks(4, backend="nccl", as_cuda=True)
+def test_split_groups(rank, size):
+    torch.cuda.set_device(rank)
+    dist.group.WORLD.bound_device_id = torch.device("cuda", rank)
+    half = dist.split_group(split_ranks=[[0, 1], [2, 3]])
+    assert dist.get_backend(half) == "nccl"
+    check_sum(2, "cuda", half)
+    check_sum(2, "cuda", dist.init_device_mesh("cuda", (2, 2)).get_group(0))

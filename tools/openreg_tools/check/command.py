@@ -4,38 +4,33 @@ import argparse
 import contextlib
 import functools
 import io
-import keyword
+import re
 import signal
 import sys
 import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from openreg_tools.check import expected, names
+from openreg_tools.check import expected, names, target
 from openreg_tools.check.process import WorkerError
 from openreg_tools.check.reports import as_html, as_json, as_junit, terminal
 from openreg_tools.check.results import Run, printable
 from openreg_tools.check.runner import Runner
-from openreg_tools.check.target import Target
+from openreg_tools.check.torch_tests.checkout import Checkout
+from openreg_tools.check.torch_tests.runner import TorchRunner
 
 _REPORTS = {"json": as_json.render, "junit": as_junit.render, "html": as_html.render}
 
 
-def _device_type(text: str) -> str:
-    if not text.isidentifier():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a type of device, such as 'openreg'")
-    return text
-
-
-def _module(text: str) -> str:
-    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split(".")):
-        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a module")
-    return text
+def _for_file(path: str) -> str:
+    """The pattern for a file of PyTorch's tests."""
+    return f"{names.TORCH}/{path.removeprefix('test/').removesuffix('.py').replace('/', '.')}"
 
 
 def _patterns(text: str) -> list[str]:
     """Areas may be joined by commas. The name of a check has commas of its own."""
     patterns = [text] if "[" in text else [each.strip() for each in text.split(",")]
+    patterns = [_for_file(each) if each.endswith(".py") else each for each in patterns]
     try:
         for pattern in patterns:
             names.validate(pattern)
@@ -50,6 +45,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected a shard from 1/N to N/N, but got {text!r}")
+    return int(match[1]), int(match[2])
+
+
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "check",
@@ -58,17 +60,8 @@ def add_command(commands: Any) -> None:
         "1 if it fails, and 2 if it could not be made.",
         allow_abbrev=False,
     )
+    target.add_arguments(parser)
     add = parser.add_argument
-    add("--device", required=True, type=_device_type, metavar="NAME", help="the type of device")
-    add(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        type=_module,
-        metavar="MODULE",
-        help="a module that registers the device, if `import torch` does not load it",
-    )
     add(
         "--only",
         action="extend",
@@ -77,7 +70,13 @@ def add_command(commands: Any) -> None:
         metavar="AREA",
         help="run only this area or check, where * stands for any text; may be repeated",
     )
-    add("--quick", action="store_true", help="run only the main checks of each area")
+    suite = parser.add_mutually_exclusive_group().add_argument
+    suite("--quick", action="store_true", help="run only the main checks of each area")
+    suite(
+        "--torch-tests", type=Path, metavar="DIR", help="run this PyTorch checkout's tests instead"
+    )
+    add("--restart", action="store_true", help="do not resume an interrupted run of --torch-tests")
+    add("--shard", type=_shard, metavar="I/N", help="run the Ith of N equal parts")
     add("--expected", type=Path, metavar="FILE", help="the checks that must fail, with reasons")
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
     add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
@@ -106,30 +105,44 @@ def _prepare_reports(arguments: argparse.Namespace) -> dict[str, Path]:
 
 
 def _select(checks: list[names.Check], arguments: argparse.Namespace) -> list[names.Check]:
-    chosen = [check for check in checks if check.quick or not arguments.quick]
-    for pattern in arguments.only:
+    patterns = arguments.only or ["*"]
+    chosen = [
+        check
+        for check in checks
+        if (check.quick or not arguments.quick)
+        and any(names.matches(pattern, check.name) for pattern in patterns)
+    ]
+    for pattern in patterns:
         if not any(names.matches(pattern, check.name) for check in chosen):
             raise ValueError(f"no {'quick ' * arguments.quick}check matches {pattern!r}")
-    return chosen
+    number, count = arguments.shard or (1, 1)
+    if count > len(chosen):
+        raise ValueError(f"{len(chosen)} checks are too few for {count} shards")
+    return chosen[number - 1 :: count]
 
 
 def _run(arguments: argparse.Namespace, expectations: list[expected.Expectation]) -> Run:
     start = time.monotonic()
-    target = Target(arguments.device, tuple(arguments.imports))
-    print(f"Loading {target.device_type} ...", flush=True)
-    runner = Runner(target, arguments.jobs, arguments.timeout, expectations)
+    backend = target.Target(arguments.device, tuple(arguments.imports))
+    common = backend, arguments.jobs, arguments.timeout, expectations
+    if arguments.torch_tests:
+        runner: Runner = TorchRunner(*common, Checkout(arguments.torch_tests), arguments.restart)
+    else:
+        runner = Runner(*common)
+    print(f"Loading {backend.device_type} ...", flush=True)
     with contextlib.closing(runner):
         known = runner.collect(arguments.only or ["*"])
         checks = _select(known, arguments)
         rows = terminal.follow(checks, runner.run(checks))
     return Run(
-        target,
+        backend,
         **runner.backend,
         quick=arguments.quick,
         only=arguments.only,
         rows=rows,
         stale=expected.stale(expectations, known, arguments.only),
         seconds=time.monotonic() - start,
+        shard=arguments.shard and "/".join(map(str, arguments.shard)),
     )
 
 

@@ -72,11 +72,19 @@ def reason_for(row: Row, expectations: list[Expectation]) -> str | None:
 
 
 def stale(expectations: list[Expectation], checks: list[names.Check], only: list[str]) -> list[str]:
-    """A message for each entry that names none of `checks`, if it lies in areas that ran whole."""
-    unseen = [area for area in names.AREAS if only and area not in only]
+    """A message for each entry that names none of `checks`, if all that it could name were listed."""
+    files = {each.family for each in checks if each.area == names.TORCH}
+    unseen = [area for area in names.AREAS if files or (only and area not in only)]
+
+    def is_in_view(pattern: str) -> bool:
+        if pattern.partition("/")[0] == names.TORCH:
+            has_every_file = bool(files) and (not only or names.TORCH in only)
+            return has_every_file or pattern.partition("[")[0] in files
+        return not any(names.may_match(pattern, area) for area in unseen)
+
     return [
         printable(f"{each.where}: {each.pattern} names no check")
         for each in expectations
-        if not any(names.may_match(each.pattern, area) for area in unseen)
+        if is_in_view(each.pattern)
         and not any(names.matches(each.pattern, check.name) for check in checks)
     ]

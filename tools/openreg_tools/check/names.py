@@ -21,6 +21,9 @@ AREAS = {
     "compile": "compile",
     "distributed": "distributed",
 }
+# PyTorch's own tests, which `--torch-tests` runs in place of those: `torch/file[Class.test]`.
+TORCH = "torch"
+ALL_AREAS = (*AREAS, TORCH)
 
 
 def module_of(area: str) -> str:
@@ -44,6 +47,11 @@ class Check:
     @property
     def guide(self) -> str:
         return f"docs/porting/{self.step}.md"
+
+    @property
+    def family(self) -> str:
+        """The checks that are given up together."""
+        return f"{self.area}/{self.function}" if self.area == TORCH else self.area
 
     @property
     def runs_on_ranks(self) -> bool:
@@ -70,8 +78,8 @@ def may_match(pattern: str, start: str) -> bool:
 
 def validate(pattern: str) -> None:
     """Raises `ValueError` unless `pattern` is within some area."""
-    if not any(may_match(pattern, area) for area in AREAS):
+    if not any(may_match(pattern, area) for area in ALL_AREAS):
         area = pattern.partition("/")[0]
-        close = difflib.get_close_matches(area.lower(), AREAS, n=1)
+        close = difflib.get_close_matches(area.lower(), ALL_AREAS, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The areas are {', '.join(AREAS)}."
         raise ValueError(f"{area!r} is not an area. {hint}")

@@ -69,8 +69,12 @@ def collect(patterns: Sequence[str] = ("*",), *, sweeps: bool = True) -> list[na
 
 def run(check: names.Check, device: torch.device) -> None:
     function = getattr(importlib.import_module(names.module_of(check.area)), check.function)
+    run_function(lambda: function(device, *check.arguments), device)
+
+
+def run_function(function: Callable[[], None], device: torch.device) -> None:
     torch.default_generator.manual_seed(0)
-    function(device, *check.arguments)
+    function()
     try:
         # A kernel that fails late must fail this check, and not the next.
         torch.accelerator.synchronize(device.index)

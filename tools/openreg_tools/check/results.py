@@ -5,7 +5,7 @@ import enum
 import re
 from dataclasses import dataclass
 
-from openreg_tools.check.names import AREAS, Check
+from openreg_tools.check.names import ALL_AREAS, Check
 from openreg_tools.check.target import Target
 
 
@@ -90,6 +90,7 @@ class Run:
     rows: list[Row]
     stale: list[str]  # A message for each expected failure that names no check.
     seconds: float
+    shard: str | None = None  # Such as "1/4".
 
     @property
     def compared_nothing(self) -> bool:
@@ -105,7 +106,7 @@ class Run:
         return not self.problems and not any(row.fails_the_run for row in self.rows)
 
     def by_area(self) -> dict[str, list[Row]]:
-        areas = {area: [row for row in self.rows if row.check.area == area] for area in AREAS}
+        areas = {area: [row for row in self.rows if row.check.area == area] for area in ALL_AREAS}
         return {area: rows for area, rows in areas.items() if rows}
 
 

@@ -4,7 +4,7 @@ import collections
 import itertools
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -18,11 +18,11 @@ from openreg_tools.check.target import Target
 # Each costs a new worker, so a backend that cannot allocate would otherwise take hours.
 _MOST_DEATHS_IN_A_ROW = 20
 _GIVEN_UP = "Too many checks of its area crashed or hung in a row."
-_SECONDS_TO_START = 300
+SECONDS_TO_START = 300
 _SECONDS_FOR_OTHER_RANKS = 2  # After one has failed. They may be waiting for it.
 
 
-def _wait(processes: list[Process], seconds: float = float("inf")) -> list[Process]:
+def wait_for_any(processes: list[Process], seconds: float = float("inf")) -> list[Process]:
     """Those that are done, once one is, or none after `seconds`."""
     deadline = time.monotonic() + seconds
     while not (done := [each for each in processes if each.is_done()]):
@@ -60,13 +60,16 @@ class Runner:
         for row in self._run_all(checks):
             row.expected = reason_for(row, self._expected)
             if row.status.is_failure:
-                row.script = script_for(row.check, self._target)
-            area = row.check.area
+                row.script = self._script_for(row.check)
+            area = row.check.family
             died = row.status in (Status.CRASHED, Status.TIMED_OUT) and row.fails_the_run
             deaths[area] = deaths[area] + 1 if died else 0
             if deaths[area] == _MOST_DEATHS_IN_A_ROW:
                 self._given_up.add(area)
             yield row
+
+    def _script_for(self, check: Check) -> str:
+        return script_for(check, self._target)
 
     def _run_all(self, checks: list[Check]) -> Iterator[Row]:
         unfinished = dict.fromkeys(checks)
@@ -81,10 +84,10 @@ class Runner:
             for check in unfinished:
                 yield Row(check, Status.NOT_RUN, message, printable(str(error)))
 
-    def _ask_all(self, processes: list[Process], method: str, argument: object) -> Any:
+    def _ask_all(self, processes: list[Process], method: str, *arguments: object) -> Any:
         for process in processes:
-            process.send(method, _SECONDS_TO_START, argument)
-        return [_wait([process])[0].receive() for process in processes][-1]
+            process.send(method, SECONDS_TO_START, *arguments)
+        return [wait_for_any([process])[0].receive() for process in processes][-1]
 
     def _start(self, count: int) -> None:
         """Makes sure of `count` workers."""
@@ -93,11 +96,14 @@ class Runner:
         if new:
             self.backend = self._ask_all(new, "load", self._target)
 
-    def _prepare(self, process: Process, check: Check) -> None:
+    def _worker_for(self, check: Check, busy: Collection[Process]) -> Process:
         """A worker that replaces another must not import the databases within a check's limit."""
+        self._start(len(busy) + 1)
+        process = next(each for each in self._processes if each not in busy)
         if check.is_sweep and process not in self._have_databases:
             self._ask_all([process], "collect", [check.name])
             self._have_databases.add(process)
+        return process
 
     def _retire(self, process: Process) -> None:
         self._processes.remove(process)
@@ -129,20 +135,18 @@ class Runner:
         while pending or running:
             while pending and len(running) < self._jobs:
                 check = pending.popleft()
-                if check.area in self._given_up:
+                if check.family in self._given_up:
                     yield Row(check, Status.NOT_RUN, _GIVEN_UP)
                     continue
-                self._start(len(running) + 1)
-                process = next(each for each in self._processes if each not in running)
-                self._prepare(process, check)
+                process = self._worker_for(check, running)
                 process.send("run", self._limit, check, 0, "")
                 running[process] = check, time.monotonic()
-            for process in _wait(list(running)) if running else ():
+            for process in wait_for_any(list(running)) if running else ():
                 yield self._finish(process, *running.pop(process))
 
     def _run_on_ranks(self, check: Check) -> Row:
         """The row of the rank that failed first, unless another crashed."""
-        if check.area in self._given_up:
+        if check.family in self._given_up:
             return Row(check, Status.NOT_RUN, _GIVEN_UP)
         size = min(self.backend["device_count"], 2)
         self._start(size)
@@ -153,7 +157,7 @@ class Runner:
             for process, rank in ranks.items():
                 process.send("run", self._limit, check, rank, folder)
             timeout = float("inf")
-            while ranks and (done := _wait(list(ranks), timeout)):
+            while ranks and (done := wait_for_any(list(ranks), timeout)):
                 for process in done:
                     rank = ranks.pop(process)
                     rows.append(row := self._finish(process, check, start))

@@ -5,16 +5,19 @@ A request is the name of a `_Worker` method, its time limit and its arguments.
 
 import contextlib
 import faulthandler
-import importlib
+import os
 import platform
+import re
 import resource
 import sys
 import traceback
 import warnings
 from multiprocessing.connection import Connection
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from openreg_tools.check.names import Check
+from openreg_tools.check.names import TORCH, Check
 from openreg_tools.check.results import Inapplicable, Row, Status, is_not_implemented
 from openreg_tools.check.target import Target
 
@@ -40,17 +43,7 @@ class _Worker:
     def load(self, target: Target) -> dict[str, Any]:
         import torch
 
-        for module in target.modules:
-            importlib.import_module(module)
-        accelerator = torch.accelerator.current_accelerator()
-        if accelerator is None or accelerator.type != target.device_type:
-            found = "none" if accelerator is None else repr(accelerator.type)
-            raise LookupError(
-                f"torch's accelerator is {found}, not {target.device_type!r}. If a module "
-                "registers the device, name it with --import."
-            )
-        if (count := torch.accelerator.device_count()) == 0:
-            raise LookupError(f"no {target.device_type!r} device is available")
+        count = target.load()
         torch.backends.cudnn.allow_tf32 = False  # The CPU has all of float32's digits.
         warnings.simplefilter("ignore")
         self.device = torch.device(target.device_type, 0)
@@ -62,6 +55,23 @@ class _Worker:
 
         return registry.collect(patterns)
 
+    def loaded_files(self) -> set[Path]:
+        """The modules and shared libraries that make up torch and the backend."""
+        modules = [
+            vars(each).get("__file__")
+            for each in list(sys.modules.values())
+            if isinstance(each, ModuleType)
+        ]
+        libraries = re.findall(r"/.*\.so\b.*", Path("/proc/self/maps").read_text())
+        return {Path(each) for each in (*modules, *libraries) if each and os.path.isfile(each)}
+
+    def open_torch_tests(self, path: Path) -> list[str]:
+        """Gives the names of the file's tests for the device."""
+        from openreg_tools.check.torch_tests import loading
+
+        self.torch_tests = loading.load(path, self.device.type)
+        return list(self.torch_tests)
+
     def run(self, check: Check, rank: int, folder: str) -> tuple[Row, bool]:
         """The result, and whether this process can run another check."""
         from openreg_tools.check import registry, testing
@@ -71,7 +81,10 @@ class _Worker:
             place = testing.as_rank(self.device.type, rank, folder)
         try:
             with place as device:
-                registry.run(check, device)
+                if check.area == TORCH:
+                    registry.run_function(self.torch_tests[check.arguments[0]], device)
+                else:
+                    registry.run(check, device)
         except Inapplicable as reason:
             return Row(check, Status.SKIPPED, str(reason)), self._recover()
         except Exception as error:

@@ -18,6 +18,7 @@ _COMMANDS = {
     "gpus": ("list the cards that it can pose as", "openreg_tools.cli.gpus"),
     "ops": ("list every operator and how it runs", "openreg_tools.cli.ops"),
     "check": ("test any PyTorch accelerator for conformance", "openreg_tools.check.command"),
+    "compare": ("find the operators that differ from the CPU's", "openreg_tools.compare.command"),
     "new": ("write a backend under your own name", "openreg_tools.new.command"),
     "info": ("print versions, devices, settings and what autoload did", info.__name__),
 }

@@ -1,4 +1,4 @@
-"""What the commands that run a user's Python program share."""
+"""What the commands that run a user's Python program on openreg share."""
 
 import argparse
 import os
@@ -7,14 +7,7 @@ from pathlib import Path
 from openreg import _C
 from openreg._simulator import memory_report
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
-
-USAGE = "%(prog)s [options] (script.py | -m module) [argument ...]"
-
-
-def output_path(name: str) -> Path:
-    if name.endswith(".py"):  # The file was left out, and the script would be overwritten.
-        raise argparse.ArgumentTypeError(f"expected the file to write, but got the script {name!r}")
-    return Path(name).absolute()
+from openreg_tools.cli import script
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,21 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--memory-report",
         metavar="FILE",
-        type=output_path,
+        type=script.output_path,
         help="at exit, write an HTML plot of device memory and print the peak",
     )
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
-
-
-def python_arguments(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
-    # argparse ends `-m`'s share at a `--`, and gives that and the rest to `script`.
-    if arguments.module:
-        return ["-m", *arguments.module, *arguments.script]
-    script = arguments.script[1:] if arguments.script[:1] == ["--"] else arguments.script
-    if not script or arguments.module is not None:
-        parser.error("give a script, or -m and a module")
-    return ["--", *script]
+    script.add_arguments(parser)
 
 
 def apply_settings(

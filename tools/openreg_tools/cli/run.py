@@ -12,13 +12,13 @@ from typing import Any
 
 from openreg._integrations import fallback_report
 from openreg._simulator import cards, cuda_mode
-from openreg_tools.cli import program
+from openreg_tools.cli import program, script
 
 
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
-        usage=program.USAGE,
+        usage=script.USAGE,
         description="Runs a Python program. The options apply to its child processes too.",
         allow_abbrev=False,
     )
@@ -35,7 +35,7 @@ def add_command(commands: Any) -> None:
 
 
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    command = [sys.executable, *program.python_arguments(parser, arguments)]
+    command = [sys.executable, *script.python_arguments(parser, arguments)]
     settings = {
         cuda_mode.INHERITED: "1" if arguments.as_cuda or arguments.gpu is not None else None,
         cards.SETTING: arguments.gpu,

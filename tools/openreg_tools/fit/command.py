@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from openreg import _C
 from openreg._simulator import cards, cuda_mode, fit
-from openreg_tools.cli import program
+from openreg_tools.cli import program, script
 from openreg_tools.fit import report
 from openreg_tools.fit.report import Report
 
@@ -43,7 +43,7 @@ def _positive(text: str) -> int:
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "fit",
-        usage=program.USAGE.replace("[options]", "--gpu CARD [options]"),
+        usage=script.USAGE.replace("[options]", "--gpu CARD [options]"),
         description="Runs a program without its large kernels, and says if it fits on a card. "
         "The status is 0 if it does, 1 if not, and 2 if it failed or used no device.",
         allow_abbrev=False,
@@ -53,7 +53,7 @@ def add_command(commands: Any) -> None:
     add("--steps", metavar="N", type=_positive, help="stop after this many optimizer steps")
     add("--world-size", metavar="N", type=_positive, help="run rank 0 of a job with this many")
     add("--search", metavar="NAME=LOW..HIGH", type=_search, help="the largest {NAME} that fits")
-    add("--json", metavar="FILE", type=program.output_path, help="also write the report as JSON")
+    add("--json", metavar="FILE", type=script.output_path, help="also write the report as JSON")
     program.add_arguments(parser)
     parser.set_defaults(devices="1", run=functools.partial(_fit, parser))
 
@@ -93,7 +93,7 @@ def _find_largest(search: Search, run: Callable[[int], Report]) -> Report:
 
 
 def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    command = program.python_arguments(parser, arguments)
+    command = script.python_arguments(parser, arguments)
     program.apply_settings(parser, arguments, {cards.SETTING: arguments.gpu})
     if cards.chosen() is None:
         parser.error("name a card with --gpu. `openreg gpus` lists them")

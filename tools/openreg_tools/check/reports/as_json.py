@@ -15,6 +15,7 @@ def render(run: Run) -> str:
         "versions": run.versions,
         "quick": run.quick,
         "only": run.only,
+        "shard": run.shard,
         "seconds": round(run.seconds, 3),
         "passed": run.passed,
         "counts": tally(run.rows),

@@ -20,7 +20,7 @@ def describe(rows: list[Row]) -> str:
 
 
 def headline(run: Run) -> str:
-    selection = ["quick"] * run.quick + run.only
+    selection = ["quick"] * run.quick + run.only + ([f"shard {run.shard}"] if run.shard else [])
     scope = f" ({', '.join(selection)})" if selection else ""
     return (
         f"{run.target.device_type} {'passes' if run.passed else 'fails'}{scope} on torch "
@@ -39,20 +39,20 @@ def follow(checks: list[Check], rows: Iterable[Row]) -> list[Row]:
         print("\r\x1b[K" * is_terminal + text, end=end, flush=True)
         return time.monotonic()
 
-    left = collections.Counter(check.area for check in checks)
+    left = collections.Counter(check.family for check in checks)
     done: dict[Check, Row] = {}
     print(f"Running {len(checks)} checks", flush=True)
     failed, shown_at = 0, time.monotonic()
     try:
         for row in rows:
-            area = row.check.area
+            area = row.check.family
             done[row.check] = row
             left[area] -= 1
             failed += row.fails_the_run
             quiet_for = time.monotonic() - shown_at
             counts = f"{len(done)}/{len(checks)}, {failed} failed"
             if left[area] == 0:
-                of_area = [each for each in done.values() if each.check.area == area]
+                of_area = [each for each in done.values() if each.check.family == area]
                 shown_at = show(f"  {area:<14} {describe(of_area)}")
             elif is_terminal and quiet_for > 0.1:
                 line = f"  [{'#' * (20 * len(done) // len(checks)):<20}] {counts}  {row.check.name}"

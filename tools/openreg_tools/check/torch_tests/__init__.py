@@ -1,0 +1,1 @@
+"""`openreg check --torch-tests`: the device-generic tests of a PyTorch checkout."""

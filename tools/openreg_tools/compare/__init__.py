@@ -1,0 +1,1 @@
+"""`openreg compare`: runs a script, and repeats each of its operators on the CPU."""

@@ -1,0 +1,144 @@
+"""The findings: each is printed when it is made, so that a crash loses none."""
+
+import collections
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from openreg_tools.check.results import printable
+from openreg_tools.check.target import Target
+from openreg_tools.compare import reproduction
+from openreg_tools.compare.calls import Snapshot, map_arguments
+from openreg_tools.compare.places import Place
+from openreg_tools.compare.tolerance import Mismatch
+
+FORMAT_VERSION = 1  # It rises when a field is removed or changes its meaning.
+_LONGEST_ARGUMENT = 300
+
+
+class Difference(NamedTuple):
+    output: str
+    mismatch: Mismatch
+    expected: Any  # A tensor or a number.
+
+
+@dataclasses.dataclass
+class Finding:
+    """The first call of an operator that differs in a dtype. docs/compare.md has the fields."""
+
+    operator: str
+    line: str | None
+    library_line: str | None
+    backward_of: str | None
+    arguments: dict[str, str]
+    error: str
+    script: str | None
+    calls: int = 1
+
+    def render(self, number: int) -> str:
+        rows = [
+            ("error", self.error),
+            ("at", self.line),
+            ("in", self.library_line),
+            ("during", self.backward_of and f"{self.backward_of}, the backward of that line"),
+            *self.arguments.items(),
+            ("script", self.script),
+        ]
+        width = max(len(label) for label, _ in rows) + 1
+        lines = [f"  {label + ':':<{width}} {text}" for label, text in rows if text]
+        return "\n".join(
+            [f"openreg compare: {number}. {self.operator} differs from the CPU", *lines]
+        )
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_describe, value))}]"
+    if not isinstance(value, Tensor):
+        return repr(value)
+    layout = f"strides {list(value.stride())}" if value.layout == torch.strided else value.layout
+    return (
+        f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}, {layout}, on {value.device}"
+    )
+
+
+def _show(text: str) -> None:
+    print(printable(text), file=sys.__stderr__, flush=True)
+
+
+class Report:
+    def __init__(self, target: Target, folder: Path) -> None:
+        self._target, self._folder = target, folder
+        self.findings: dict[object, Finding] = {}
+        self.compared = 0
+        self.unchecked: collections.Counter[str] = collections.Counter()
+
+    def add(self, snapshot: Snapshot, difference: Difference, place: Place) -> None:
+        op = snapshot.signature.op
+        if known := self.findings.get(key := (op, getattr(difference.expected, "dtype", None))):
+            known.calls += 1
+            return
+        number = len(self.findings) + 1
+        script: Path | None = None
+        try:
+            path = self._folder / f"{number}-{snapshot.signature.name.strip('_')}.py"
+            reproduction.write(
+                path,
+                self._target,
+                snapshot,
+                difference.output,
+                difference.expected,
+                difference.mismatch,
+            )
+            script = path
+        except (OSError, RuntimeError) as error:
+            _show(f"openreg compare: cannot write to {self._folder}: {error}")
+        originals = map_arguments(
+            lambda each: snapshot.originals.get(id(each), each), snapshot.arguments
+        )
+        texts = {name: _describe(value) for name, value in originals.items()}
+        self.findings[key] = finding = Finding(
+            str(op),
+            *place,
+            {
+                name: text[:_LONGEST_ARGUMENT] + "..." * (len(text) > _LONGEST_ARGUMENT)
+                for name, text in texts.items()
+            },
+            f"`{difference.output}` {difference.mismatch.text}",
+            script and str(script),
+        )
+        _show(finding.render(number))
+
+    def finish(self, succeeded: bool, json_path: Path | None) -> None:
+        findings = list(self.findings.values())
+        sys.stdout.flush()
+        if self.unchecked:
+            _show(f"openreg compare: the CPU cannot repeat {', '.join(sorted(self.unchecked))}.")
+        if not succeeded:
+            _show("openreg compare: the program failed.")
+        if findings:
+            listed = ", ".join(f"{each.operator} ({each.calls:,})" for each in findings)
+            _show(
+                f"openreg compare: of {self.compared:,} calls, these differ, the earliest first: {listed}."
+            )
+        elif self.compared:
+            _show(f"openreg compare: all {self.compared:,} calls agree with the CPU.")
+        else:
+            _show(
+                f"openreg compare: nothing was compared. Does the program use {self._target.device_type!r}?"
+            )
+        if json_path:
+            report = {
+                "format_version": FORMAT_VERSION,
+                "device": self._target.device_type,
+                "program_succeeded": succeeded,
+                "compared": self.compared,
+                "unchecked": self.unchecked,
+                "findings": [dataclasses.asdict(each) for each in findings],
+            }
+            json_path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
