@@ -117,8 +117,9 @@ c10::DeviceIndex resolveDevice(int64_t device) {
     throwAcceleratorError(
         101, // CUDA's code.
         c10::str(
-            "invalid device ordinal. Device index value ", device, " is out of index range [0, ",
-            static_cast<int>(deviceCount()),
+            // Programs match any of these three phrases.
+            "invalid device ordinal. The device index is out of range. Device index value ", device,
+            " is out of index range [0, ", static_cast<int>(deviceCount()),
             "). OPENREG_DEVICE_COUNT sets the number of devices."));
   }
   return static_cast<c10::DeviceIndex>(device);

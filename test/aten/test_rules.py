@@ -57,3 +57,10 @@ def test_a_mistake_is_named(table, text, cause):
     table(text)
     with pytest.raises(ValueError, match=cause):
         rules.source()
+
+
+def test_misplaced_indices_get_cudas_words():
+    x, indices = torch.arange(3), torch.tensor([1], device="openreg")
+    with pytest.raises(RuntimeError, match=r"indices should be either on cpu or .* \(cpu\)"):
+        x[indices]
+    assert x.to("openreg")[indices.cpu()].item() == 1

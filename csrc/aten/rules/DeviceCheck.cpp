@@ -42,13 +42,17 @@ c10::DeviceIndex DeviceCheck::deviceOfExempt() const {
 }
 
 void DeviceCheck::throwMismatch(std::string_view argument, c10::Device device) const {
-  C10_THROW_ERROR(
-      Error,
-      c10::str(
-          "Expected all tensors to be on the same device, but found at least two devices, ",
-          nameOf(device_.value_or(device)), " and ", nameOf(device), "! In ", op_, ", argument '",
-          argument, "' is on ", nameOf(device), ", while '", first_, "' is on ",
-          nameOf(device_.value_or(device)), "."));
+  const std::string first = nameOf(device_.value_or(device));
+  std::string message = c10::str(
+      "Expected all tensors to be on the same device, but found at least two devices, ", first,
+      " and ", nameOf(device), "! In ", op_, ", argument '", argument, "' is on ", nameOf(device),
+      ", while '", first_, "' is on ", first, ".");
+  if (argument == "indices" && op_.find("index") != std::string_view::npos) { // CUDA's words there.
+    message +=
+        " The indices should be either on cpu or on the same device as the indexed tensor (" +
+        first + ").";
+  }
+  C10_THROW_ERROR(Error, message);
 }
 
 } // namespace openreg

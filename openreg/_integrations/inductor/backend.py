@@ -9,7 +9,7 @@ from torch._inductor.codegen.common import register_backend_for_device, register
 from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
 
 from openreg import _device_module
-from openreg._integrations.inductor import lowering
+from openreg._integrations.inductor import flex_attention, lowering
 from openreg._integrations.inductor.cpp_wrapper import CppWrapper, Overrides, build_options
 from openreg._integrations.inductor.scheduling import Scheduling
 from openreg._integrations.inductor.wrapper import Wrapper
@@ -40,11 +40,11 @@ class _Interface(DeviceInterface):
         return ""
 
 
-class _CacheKey(CustomGraphModulePass):
-    """Changes no graph. Its `uuid` keeps Inductor from reusing what another openreg generated."""
+class _GraphPass(CustomGraphModulePass):
+    """Its `uuid` also keeps Inductor from reusing what another openreg generated."""
 
     def __call__(self, gm: torch.fx.GraphModule) -> None:
-        pass
+        flex_attention.expand(gm)
 
     def uuid(self) -> bytes:
         sources = get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))
@@ -64,7 +64,7 @@ def register() -> None:
     register_interface_for_device("openreg", _Interface)
     register_device_op_overrides("openreg", Overrides())
     register_backend_for_device(
-        "openreg", Scheduling, Wrapper, CppWrapper, _UnsupportedWrapper, _CacheKey()
+        "openreg", Scheduling, Wrapper, CppWrapper, _UnsupportedWrapper, _GraphPass()
     )
 
 

@@ -89,7 +89,7 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
         "z_hangs_openreg": "timed-out",
         "torch/test_broken": "wrong",
     }
-    assert "missing_helper" in rows["torch/test_broken"]["details"]
+    assert "missing_helper" in rows["torch/test_broken"]["message"]
     totals = ElementTree.parse(tmp_path / "r.xml").getroot().attrib
     assert [totals[each] for each in ("tests", "failures", "errors", "skipped")] == [
         "8",

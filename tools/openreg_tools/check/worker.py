@@ -44,7 +44,8 @@ class _Worker:
         import torch
 
         count = target.load()
-        torch.backends.cudnn.allow_tf32 = False  # The CPU has all of float32's digits.
+        # The CPU has all of float32's digits. torch's test harness locks the public flag.
+        torch._C._set_cudnn_allow_tf32(False)
         warnings.simplefilter("ignore")
         self.device = torch.device(target.device_type, 0)
         versions = {"torch": str(torch.__version__), "python": platform.python_version()}

@@ -79,10 +79,9 @@ class TorchRunner(Runner):
             status = Status.WRONG
             if isinstance(error, WorkerDied):
                 status = Status.TIMED_OUT if error.timed_out else Status.CRASHED
-            check = _check(file)
-            self._unreadable[check] = Row(
-                check, status, "The file cannot be imported.", printable(str(error))
-            )
+            check, details = _check(file), printable(str(error))
+            cause = next(line for line in details.split("\n") if not line.startswith((" ", "Traceback")))
+            self._unreadable[check] = Row(check, status, f"It cannot be imported. {cause}", details)
             return [check]
 
     def _run_all(self, checks: list[Check]) -> Iterator[Row]:
