@@ -7,6 +7,8 @@ namespace openreg::triton {
 namespace {
 
 constexpr int64_t kBytesInAPage = 4096;
+/// The record is several times the size of the memory. Forgetting it can only miss a race.
+constexpr size_t kMostPages = 32768;
 
 } // namespace
 
@@ -20,6 +22,9 @@ void Races::switchTo(const Coordinates& program) {
 }
 
 void Races::begin(const Instruction& instruction) {
+  if (pages_.size() > kMostPages) {
+    pages_.clear();
+  }
   uses_.push_back({program_, &instruction});
 }
 

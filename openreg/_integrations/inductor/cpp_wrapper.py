@@ -46,7 +46,7 @@ def _word_for(name: str, cpp_type: str) -> str:
 class CppWrapper(CppWrapperCpu):
     def __init__(self) -> None:
         self.device = "openreg"
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
 
     @staticmethod
     def create(*args: Any, **kwargs: Any) -> "CppWrapper":
@@ -55,7 +55,7 @@ class CppWrapper(CppWrapperCpu):
         return CppWrapper()
 
     def write_header(self) -> None:
-        super().write_header()  # type: ignore[no-untyped-call]
+        super().write_header()
         self.header.splice(f"#include <{HEADER.name}>")
 
     def generate_c_shim_extern_kernel_call(

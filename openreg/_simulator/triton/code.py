@@ -1,4 +1,4 @@
-"""Instructions for the machine of `csrc/simulator/triton/Program.h`, and the values that they use."""
+"""Instructions for the machine of `csrc/simulator/triton/Program.h`, and their values."""
 
 import dataclasses
 import enum

@@ -1,7 +1,6 @@
 """What Triton asks of a GPU's driver."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -86,7 +85,7 @@ class Driver(DriverBase):
     def get_device_interface(self) -> Any:
         return torch.cuda if cuda_mode.is_on() else _device_module
 
-    def get_benchmarker(self) -> Callable[..., Any]:
+    def get_benchmarker(self) -> Any:
         from triton.testing import do_bench
 
         return do_bench

@@ -8,6 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from torch._inductor.virtualized import V
+
 Grid = tuple[int, ...]
 
 _IMPORTS = "import triton\nimport triton.language as tl\n"
@@ -71,6 +73,8 @@ def launching_on_the_device(codegen: Any) -> Any:
         if node.get_device().type != "openreg":
             codegen(node, wrapper)
             return
+        if V.graph.cpp_wrapper:
+            raise NotImplementedError("openreg's C++ wrapper cannot launch a Triton kernel.")
         from torch._inductor.codegen.wrapper import pexpr
         from torch._inductor.ir import IRNode
 
@@ -82,8 +86,7 @@ def launching_on_the_device(codegen: Any) -> Any:
             return pexpr(value) if hasattr(value, "free_symbols") else repr(value)
 
         arguments = ", ".join(f"{name}={show(value)}" for name, value in node.kwargs.items())
-        wrapper.writeline(
-            f"with torch.openreg.device({node.get_device().index}): {_define(wrapper, node)}({show(node.grid)}, {arguments})"
-        )
+        call = f"{_define(wrapper, node)}({show(node.grid)}, {arguments})"
+        wrapper.writeline(f"with torch.openreg.device({node.get_device().index}): {call}")
 
     return write_launch

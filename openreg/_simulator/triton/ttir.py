@@ -1,7 +1,7 @@
 """Reads Triton's IR.
 
-Its Python bindings give the types of results, but hide most attributes and all branches. The printed
-form has those, one operation to a line, so this reads both.
+Its Python bindings give the types of results, but hide most attributes and all branches. The
+printed form has those, one operation to a line, so this reads both.
 """
 
 import dataclasses
@@ -45,7 +45,7 @@ class Operation:
     @property
     def keyword(self) -> str:
         """The first word, such as the predicate of a comparison."""
-        return re.findall(r"\w+", self.text)[0]
+        return str(re.findall(r"\w+", self.text)[0])
 
     @property
     def string(self) -> str:
@@ -82,7 +82,7 @@ def parameters_of(function: Operation) -> dict[str, str]:
 
 
 def symbol_of(operation: Operation) -> str:
-    return re.findall(rf"@({_STRING}|[\w$.-]+)", operation.text)[0]
+    return str(re.findall(rf"@({_STRING}|[\w$.-]+)", operation.text)[0])
 
 
 class _Reader:

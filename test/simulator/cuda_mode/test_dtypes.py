@@ -66,3 +66,37 @@ def test_the_table_agrees_with_opinfo():
             if is_refused(op, dtype) == allowed:
                 wrong.append((op.full_name, dtype, allowed))
     assert not wrong
+
+
+@pytest.mark.needs("widening")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("kind", ["layer_norm", "embedding"])
+def test_the_gradients_of_parameters_are_summed_in_float32(cuda_mode, kind, dtype):
+    torch.manual_seed(0)
+    layer = torch.nn.LayerNorm(64) if kind == "layer_norm" else torch.nn.Embedding(2, 64)
+    x = torch.randn(5000, 64).to(dtype) if kind == "layer_norm" else torch.randint(2, (5000,))
+    grad = (torch.rand(5000, 64) + 1).to(dtype)
+
+    def gradient(device, dtype):
+        layer.to(device, dtype)
+        out = layer(x.to(device, dtype if x.is_floating_point() else x.dtype))
+        return torch.autograd.grad(out, [*layer.parameters()][-1], grad.to(device, dtype))[0].cpu()
+
+    torch.testing.assert_close(gradient("cuda", dtype), gradient("cpu", torch.float32).to(dtype))
+
+
+@pytest.mark.needs("widening")
+def test_layer_norm_keeps_float32_statistics_which_serve_after_the_mode_has_ended():
+    torch.manual_seed(0)
+    inputs = [each.half() for each in (torch.randn(500, 64) - 20, *torch.rand(2, 64))]
+    grad = torch.randn(500, 64).half()
+    wide = [each.float().requires_grad_() for each in inputs]
+    expected = torch.native_layer_norm(wide[0], [64], *wide[1:], 1e-5)
+    with openreg.as_cuda():
+        leaves = [each.cuda().requires_grad_() for each in inputs]
+        out, *statistics = torch.native_layer_norm(leaves[0], [64], *leaves[1:], 1e-5)
+    torch.testing.assert_close(statistics, expected[1:], check_device=False)
+    torch.testing.assert_close(
+        [each.cpu() for each in torch.autograd.grad(out, leaves, grad.to("openreg"))],
+        [each.half() for each in torch.autograd.grad(expected[0], wide, grad.float())],
+    )

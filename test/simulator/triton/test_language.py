@@ -171,7 +171,7 @@ def test_control_flow():
         for _ in range(n):
             for _ in range(3):
                 a, b = b, a
-            a, b = a, a + b
+            b += a
         tl.store(out + 2 * n, a)
         tl.store(out + 2 * n + 1, steps_to_one(n + 1))
 

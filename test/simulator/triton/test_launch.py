@@ -217,7 +217,8 @@ def test_kernels_and_triton_ops_inside_compiled_code(run_python, device):
 
         def direct(x, wrap=lambda kernel: kernel):
             out = torch.empty_like(x)
-            wrap(add_twice)[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, out, x.numel())
+            n = x.numel()
+            wrap(add_twice)[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](x, out, n)
             return out
 
         @torch.library.triton_op("test::twice", mutates_args=())

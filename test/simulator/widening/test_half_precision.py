@@ -279,8 +279,8 @@ def test_scratch_space_takes_no_device_memory(run_python):
             lambda: torch.bmm(x.view(5, 1024, 1024), x.view(5, 1024, 1024)),
             lambda: torch.conv1d(x.view(10, 8, -1), weight),
             lambda: torch.nn.functional.scaled_dot_product_attention(
-*[x.view(40, 16, 128, 64)] * 3,
-),
+                *[x.view(40, 16, 128, 64)] * 3
+            ),
         ):
             torch.openreg.empty_cache()
             torch.openreg.reset_peak_memory_stats()

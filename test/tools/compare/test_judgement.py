@@ -168,7 +168,9 @@ def test_opinfos_samples_give_no_finding(watch, dtype):
 
     with watch() as report:
         for op in op_db:
-            if dtype not in op.supported_dtypes("cpu") or op.name.startswith(("tensor_split", "jiterator")):
+            if dtype not in op.supported_dtypes("cpu") or op.name.startswith(
+                ("tensor_split", "jiterator")
+            ):
                 continue
             has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
             function = with_backward(op) if has_gradient else op

@@ -1,4 +1,4 @@
-"""`openreg compare` passes a generated backend, and names each wrong kernel that is planted in it."""
+"""`openreg compare` passes a generated backend, and names each wrong kernel planted in it."""
 
 import json
 from pathlib import Path

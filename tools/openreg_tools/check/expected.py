@@ -72,7 +72,7 @@ def reason_for(row: Row, expectations: list[Expectation]) -> str | None:
 
 
 def stale(expectations: list[Expectation], checks: list[names.Check], only: list[str]) -> list[str]:
-    """A message for each entry that names none of `checks`, if all that it could name were listed."""
+    """A message for each entry that names none of `checks`, if all it could name were listed."""
     files = {each.family for each in checks if each.area == names.TORCH}
     unseen = [area for area in names.AREAS if files or (only and area not in only)]
 

@@ -37,7 +37,7 @@ def span_of(tensor: Tensor) -> Tensor:
 
 
 def copy_to_cpu(tensor: Tensor) -> Tensor:
-    """With the same strides. It asks the device for plain copies only, whose others may be wrong."""
+    """With the same strides. It asks for plain copies only, as the device's others may be wrong."""
     if tensor.layout != torch.strided or tensor.is_contiguous():
         return tensor.to("cpu", copy=True)
     return span_of(tensor).to("cpu", copy=True).as_strided(tensor.shape, tensor.stride())

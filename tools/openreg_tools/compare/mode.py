@@ -44,7 +44,8 @@ def _second_opinions(snapshot: Snapshot) -> list[Outputs]:
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        runs = [_on_cpu(snapshot, each) for each in (tolerance.widened, *[jitter] * _JITTERED_RUNS)]
+        runs = [_on_cpu(snapshot, tolerance.widened)]
+        runs += [_on_cpu(snapshot, jitter) for _ in range(_JITTERED_RUNS)]
     return [each for each in runs if each is not None] if runs[0] else []
 
 
@@ -86,7 +87,7 @@ class CompareMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, device_type: str, rtol: float | None, report: Report) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._device_type, self._rtol, self._report = device_type, rtol, report
         self._places = Places()
 

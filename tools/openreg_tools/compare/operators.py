@@ -19,22 +19,24 @@ def _names(text: str) -> frozenset[str]:
 _OTHER_NAMESPACES = ("c10d", "_c10d", "profiler", "prim", "symm_mem", "_dtensor", "fsdp")
 # They compute no values, or leave them unwritten.
 _NO_VALUES = _names(
-    """empty empty_like empty_permuted empty_strided new_empty new_empty_strided _empty_affine_quantized
-    resize_ resize_as_ _resize_output_ set_ record_stream is_pinned _pin_memory pin_memory is_set_to
-    _has_compatible_shallow_copy_type _fused_sdp_choice _unsafe_view lift_fresh _efficientzerotensor"""
+    """empty empty_like empty_permuted empty_strided new_empty new_empty_strided
+    _empty_affine_quantized resize_ resize_as_ _resize_output_ set_ record_stream is_pinned
+    _pin_memory pin_memory is_set_to _has_compatible_shallow_copy_type _fused_sdp_choice
+    _unsafe_view lift_fresh _efficientzerotensor"""
 )
 # The result depends on a choice of basis, pivots or order.
 _NOT_UNIQUE = _names(
-    """linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf linalg_lstsq linalg_lu linalg_lu_factor_ex
-    linalg_ldl_factor_ex max_unpool2d max_unpool3d _unique _unique2"""
+    """linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf linalg_lstsq linalg_lu
+    linalg_lu_factor_ex linalg_ldl_factor_ex max_unpool2d max_unpool3d _unique _unique2"""
 )
 # The only results that mean the same on every device. The rest are for the backward kernel.
 _MEANINGFUL = {
     **dict.fromkeys(
         _names(
-            """_embedding_bag _embedding_bag_forward_only _ctc_loss log_sigmoid_forward nll_loss_forward
-            nll_loss2d_forward multilabel_margin_loss_forward _batch_norm_with_update _batch_norm_no_update
-            _native_batch_norm_legit_no_training _linalg_det _linalg_solve_ex _linalg_eigh"""
+            """_embedding_bag _embedding_bag_forward_only _ctc_loss log_sigmoid_forward
+            nll_loss_forward nll_loss2d_forward multilabel_margin_loss_forward
+            _batch_norm_with_update _batch_norm_no_update _native_batch_norm_legit_no_training
+            _linalg_det _linalg_solve_ex _linalg_eigh"""
         ),
         (0,),
     ),

@@ -61,7 +61,7 @@ class Places:
 
     def note(self) -> None:
         """Call it in every operator. Autograd has made and numbered its node by then."""
-        number = torch.autograd._get_sequence_nr() - 1
+        number = torch._C._autograd._get_sequence_nr() - 1
         if number != self._latest and torch._C._current_autograd_node() is None:
             place = _place_of(sys._getframe(1))
             for each in range(max(self._latest + 1, number - 8), number + 1):

@@ -51,9 +51,7 @@ class Finding:
         ]
         width = max(len(label) for label, _ in rows) + 1
         lines = [f"  {label + ':':<{width}} {text}" for label, text in rows if text]
-        return "\n".join(
-            [f"openreg compare: {number}. {self.operator} differs from the CPU", *lines]
-        )
+        return "\n".join([f"{number}. {self.operator} differs from the CPU", *lines])
 
 
 def _describe(value: Any) -> str:
@@ -67,8 +65,8 @@ def _describe(value: Any) -> str:
     )
 
 
-def _show(text: str) -> None:
-    print(printable(text), file=sys.__stderr__, flush=True)
+def _say(text: str) -> None:
+    print(printable(f"openreg compare: {text}"), file=sys.__stderr__, flush=True)
 
 
 class Report:
@@ -84,7 +82,7 @@ class Report:
             known.calls += 1
             return
         number = len(self.findings) + 1
-        script: Path | None = None
+        script = None
         try:
             path = self._folder / f"{number}-{snapshot.signature.name.strip('_')}.py"
             reproduction.write(
@@ -95,9 +93,9 @@ class Report:
                 difference.expected,
                 difference.mismatch,
             )
-            script = path
+            script = str(path)
         except (OSError, RuntimeError) as error:
-            _show(f"openreg compare: cannot write to {self._folder}: {error}")
+            _say(f"cannot write to {self._folder}: {error}")
         originals = map_arguments(
             lambda each: snapshot.originals.get(id(each), each), snapshot.arguments
         )
@@ -110,28 +108,24 @@ class Report:
                 for name, text in texts.items()
             },
             f"`{difference.output}` {difference.mismatch.text}",
-            script and str(script),
+            script,
         )
-        _show(finding.render(number))
+        _say(finding.render(number))
 
     def finish(self, succeeded: bool, json_path: Path | None) -> None:
         findings = list(self.findings.values())
         sys.stdout.flush()
         if self.unchecked:
-            _show(f"openreg compare: the CPU cannot repeat {', '.join(sorted(self.unchecked))}.")
+            _say(f"the CPU cannot repeat {', '.join(sorted(self.unchecked))}.")
         if not succeeded:
-            _show("openreg compare: the program failed.")
+            _say("the program failed.")
         if findings:
             listed = ", ".join(f"{each.operator} ({each.calls:,})" for each in findings)
-            _show(
-                f"openreg compare: of {self.compared:,} calls, these differ, the earliest first: {listed}."
-            )
+            _say(f"of {self.compared:,} calls, these differ, the earliest first: {listed}.")
         elif self.compared:
-            _show(f"openreg compare: all {self.compared:,} calls agree with the CPU.")
+            _say(f"all {self.compared:,} calls agree with the CPU.")
         else:
-            _show(
-                f"openreg compare: nothing was compared. Does the program use {self._target.device_type!r}?"
-            )
+            _say(f"nothing was compared. Does the program use {self._target.device_type!r}?")
         if json_path:
             report = {
                 "format_version": FORMAT_VERSION,

@@ -1,4 +1,4 @@
-"""A script that shows one finding, with the file of its inputs. It needs only torch and the backend."""
+"""A script that shows one finding, and its inputs. It needs only torch and the backend."""
 
 import re
 from pathlib import Path

@@ -90,8 +90,9 @@ def _describe(actual: Tensor, expected: Tensor, wrong: Tensor) -> str:
     errors = (actual.to(wide) - expected.to(wide)).abs().nan_to_num(torch.inf, torch.inf)
     worst = tuple(map(int, torch.unravel_index(errors.where(wrong, -1).argmax(), wrong.shape)))
     return (
-        f"differs in {int(wrong.sum()):,} of {wrong.numel():,} elements, by up to {errors[worst]:.3g}: "
-        f"at {list(worst)} it is {actual[worst].item():.7g}, and the CPU's is {expected[worst].item():.7g}"
+        f"differs in {int(wrong.sum()):,} of {wrong.numel():,} elements, "
+        f"by up to {errors[worst]:.3g}: at {list(worst)} it is {actual[worst].item():.7g}, "
+        f"and the CPU's is {expected[worst].item():.7g}"
     )
 
 

@@ -30,7 +30,7 @@ class Checkout:
         """The tests take their harness from the installed torch, and expect its behaviour."""
         path = self.tests.parent / "version.txt"
         if not path.is_file():
-            return f"there is no {path}, so the checkout may not match the installed torch {installed}."
+            return f"there is no {path}, so the checkout may not match torch {installed}."
         version = path.read_text(errors="replace").strip()
         if _release(version) == _release(installed):
             return None

@@ -80,7 +80,9 @@ class TorchRunner(Runner):
             if isinstance(error, WorkerDied):
                 status = Status.TIMED_OUT if error.timed_out else Status.CRASHED
             check, details = _check(file), printable(str(error))
-            cause = next(line for line in details.split("\n") if not line.startswith((" ", "Traceback")))
+            cause = next(
+                line for line in details.split("\n") if not line.startswith((" ", "Traceback"))
+            )
             self._unreadable[check] = Row(check, status, f"It cannot be imported. {cause}", details)
             return [check]
 
