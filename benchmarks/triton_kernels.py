@@ -3,22 +3,26 @@
 import functools
 import importlib
 import importlib.util
+import os
+import subprocess
+import sys
 import timeit
 from collections.abc import Callable
 from typing import Any
 
 import torch
+import triton
+import triton.language as tl
 
 import openreg
 from benchmarks.speed import fastest
 from benchmarks.table import header, row
 from benchmarks.workloads import Step
 
-if importlib.util.find_spec("triton"):
-    tl: Any = importlib.import_module("triton.language")
 
-
-def softmax_rows(source: Any, target: Any, columns: Any, block: "tl.constexpr") -> None:
+def softmax_rows(
+    source: tl.tensor, target: tl.tensor, columns: tl.int32, block: tl.constexpr
+) -> None:
     lanes = tl.arange(0, block)
     places = tl.program_id(0) * columns + lanes
     values = tl.load(source + places, lanes < columns, -float("inf"))
@@ -26,7 +30,9 @@ def softmax_rows(source: Any, target: Any, columns: Any, block: "tl.constexpr") 
     tl.store(target + places, powers / tl.sum(powers), lanes < columns)
 
 
-def multiply_tiles(a: Any, b: Any, target: Any, size: Any, tile: "tl.constexpr") -> None:
+def multiply_tiles(
+    a: tl.tensor, b: tl.tensor, target: tl.tensor, size: tl.int32, tile: tl.constexpr
+) -> None:
     rows = (tl.program_id(0) * tile + tl.arange(0, tile))[:, None] * size
     columns = (tl.program_id(1) * tile + tl.arange(0, tile))[None, :]
     total = tl.zeros((tile, tile), tl.float32)
@@ -37,28 +43,18 @@ def multiply_tiles(a: Any, b: Any, target: Any, size: Any, tile: "tl.constexpr")
     tl.store(target + rows + columns, total)
 
 
-def _plain(function: Any) -> Any:
-    """Triton would read the other annotations as its own types."""
-    function.__annotations__ = {
-        name: kind for name, kind in function.__annotations__.items() if kind == "tl.constexpr"
-    }
-    return function
-
-
 def softmax(wrap: Callable[[Any], Any], device: str) -> tuple[Step, Step]:
     """A launch, and the CPU's operator that it has been checked against."""
     x = torch.randn(512, 1000)
     source, target = x.to(device), torch.empty_like(x, device=device)
-    launch = functools.partial(wrap(_plain(softmax_rows))[(512,)], source, target, 1000, 1024)
+    launch = functools.partial(wrap(softmax_rows)[(512,)], source, target, 1000, 1024)
     return _checked(launch, target, lambda: x.softmax(-1))
 
 
 def matmul(wrap: Callable[[Any], Any], device: str) -> tuple[Step, Step]:
     x = torch.randn(256, 256)
     source, target = x.to(device), torch.empty_like(x, device=device)
-    launch = functools.partial(
-        wrap(_plain(multiply_tiles))[(8, 8)], source, source, target, 256, 32
-    )
+    launch = functools.partial(wrap(multiply_tiles)[(8, 8)], source, source, target, 256, 32)
     return _checked(launch, target, lambda: x @ x)
 
 
@@ -69,33 +65,33 @@ def _checked(launch: Step, target: torch.Tensor, eager: Step) -> tuple[Step, Ste
     return launch, eager
 
 
-def report(budget: float) -> None:
-    if not importlib.util.find_spec("triton"):
-        return
-    torch.set_num_threads(1)
-    jit = importlib.import_module("triton").jit
-    interpreter = importlib.import_module("triton.runtime.interpreter").InterpretedFunction
-    times = {}
-    for build in (softmax, matmul):
-        launch, eager = build(jit, "openreg")
-        plain = fastest(launch)
-        with openreg.sanitize():
-            times[build] = fastest(eager), plain, fastest(launch)
+def _traced(function: Any) -> Any:
+    return importlib.import_module("triton_viz").trace("sanitizer")(triton.jit(function))
 
-    header(
-        "Triton kernel",
-        "CPU",
-        "Over the CPU",
-        "Sanitized",
-        "`TRITON_INTERPRET=1` over ours",
-        "triton-viz over ours, sanitized",
-    )
-    for build, (cpu, plain, checked) in times.items():  # Last, since they patch the language.
-        interpreted = timeit.timeit(build(interpreter, "cpu")[0], number=1)
-        traced = "not installed"
+
+def print_interpreted(build: str, is_traced: bool) -> None:
+    launch, _ = globals()[build](_traced if is_traced else triton.jit, "cpu")
+    print(timeit.timeit(launch, number=1))
+
+
+def _interpreted(build: str, is_traced: bool) -> float:
+    """Triton chooses its interpreter on import, so that needs a process of its own."""
+    code = f"import {__name__} as m; m.print_interpreted({build!r}, {is_traced})"
+    environment = os.environ | {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1"}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment).split()[-1])
+
+
+def report(budget: float) -> None:
+    torch.set_num_threads(1)
+    others = "`TRITON_INTERPRET=1` over ours", "triton-viz over ours, sanitized"
+    header("Triton kernel", "CPU", "Over the CPU", "Sanitized", *others)
+    for build in (softmax, matmul):
+        launch, eager = build(triton.jit, "openreg")
+        cpu, plain, name = fastest(eager), fastest(launch), build.__name__
+        with openreg.sanitize():
+            checked = fastest(launch)
+        interpreted, traced = _interpreted(name, False) / plain, "not installed"
         if importlib.util.find_spec("triton_viz"):
-            trace = importlib.import_module("triton_viz").trace("sanitizer")
-            launch, _ = build(lambda function, trace=trace: trace(jit(function)), "cpu")  # type: ignore[misc]
-            traced = f"{timeit.timeit(launch, number=1) / checked:.0f}"
-        ratios = f"{plain / cpu:.1f}", f"{checked / cpu:.1f}", f"{interpreted / plain:.0f}"
-        row(build.__name__, f"{cpu * 1e3:.2g} ms", *ratios, traced)
+            traced = f"{_interpreted(name, True) / checked:.0f}"
+        ratios = f"{plain / cpu:.1f}", f"{checked / cpu:.1f}", f"{interpreted:.0f}"
+        row(name, f"{cpu * 1e3:.2g} ms", *ratios, traced)

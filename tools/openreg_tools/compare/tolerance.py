@@ -1,10 +1,13 @@
 """When two values differ by more than rounding explains."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from openreg_tools.compare.calls import span_of
 
 # Relative to the element plus the tensor's typical element, since a sum that cancels is as inexact
 # as its neighbours. A fixed absolute tolerance would pass any gradient that is small.
@@ -14,6 +17,9 @@ _BITS = {each.itemsize: each for each in (torch.int8, torch.int16, torch.int32, 
 _SAMPLE = 4096
 # How many roundings of its inputs a kernel's own roundings may be worth.
 _ROUNDINGS = 32
+
+_memcmp = ctypes.CDLL(None).memcmp  # Several times as fast as `torch.equal`.
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 class Mismatch(NamedTuple):
@@ -61,13 +67,16 @@ def _typical(sizes: Tensor) -> float:
 
 
 def are_identical(a: Tensor, b: Tensor) -> bool:
-    """In their bits, as far as that is quick to tell."""
-    if a.dtype != b.dtype or a.shape != b.shape or a.layout != torch.strided:
+    """Whether two CPU tensors have the same bits, as far as that is quick to tell."""
+    if a.dtype != b.dtype or a.shape != b.shape or not a.layout == b.layout == torch.strided:
         return False
+    a, b = a.resolve_conj().resolve_neg(), b.resolve_conj().resolve_neg()
+    if a.is_contiguous() and b.is_contiguous():
+        return a.is_cpu and b.is_cpu and not _memcmp(a.data_ptr(), b.data_ptr(), a.nbytes)
+    if a.stride() == b.stride() and are_identical(span_of(a), span_of(b)):
+        return True
     bits = _BITS.get(a.itemsize, a.dtype)
-    return torch.equal(
-        a.resolve_conj().resolve_neg().view(bits), b.resolve_conj().resolve_neg().view(bits)
-    )
+    return torch.equal(a.view(bits), b.view(bits))
 
 
 def _is_explained(
