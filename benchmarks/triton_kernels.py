@@ -31,7 +31,7 @@ def softmax_rows(
 
 
 def multiply_tiles(
-    a: tl.tensor, b: tl.tensor, target: tl.tensor, size: tl.int32, tile: tl.constexpr
+    a: tl.tensor, b: tl.tensor, target: tl.tensor, size: tl.constexpr, tile: tl.constexpr
 ) -> None:
     rows = (tl.program_id(0) * tile + tl.arange(0, tile))[:, None] * size
     columns = (tl.program_id(1) * tile + tl.arange(0, tile))[None, :]

@@ -15,7 +15,7 @@ from openreg_tools.check.torch_tests.checkout import Checkout
 from openreg_tools.check.torch_tests.journal import Journal
 
 HEADER = """
-import os, threading, unittest
+import gc, os, threading, unittest
 import torch
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
 from torch.testing._internal.common_utils import TestCase, run_tests
@@ -36,7 +36,11 @@ class TestIt(TestCase):
         self.assertEqual((torch.ones(2, device=device, dtype=dtype) + 1).device.type, "openreg")
     def test_fails_in_a_subtest(self, device):
         with self.subTest():
-            self.assertEqual(torch.ones((), device=device), 2)
+            gc.disable()
+            held = torch.ones((), device=device)
+            self.assertEqual(held, 2)
+    def test_gets_back_its_memory(self, device):
+        self.assertEqual(torch.accelerator.memory_allocated(), 0)
     def test_is_missing(self, device):
         raise NotImplementedError("no kernel")
     def test_is_skipped(self, device):
@@ -74,7 +78,7 @@ def rows_of(folder):
 def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
     write(tmp_path, "1.13.0a0", nn__test_kinds=KINDS, test_broken="import missing_helper")
     (tmp_path / "expected.txt").write_text("torch/nn.test_kinds[*.test_is_missing_*]: Later.\n")
-    options = "--timeout", "3", "--expected", "expected.txt", "--junit", "r.xml"
+    options = "--timeout", "5", "--expected", "expected.txt", "--junit", "r.xml"
     result = run(tmp_path, *COMMAND, *options)
     assert result.returncode == 1
     assert f"is version 1.13.0a0, but torch {torch.__version__} is installed" in result.stderr
@@ -83,6 +87,7 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
         "adds_openreg_float32": "passed",
         "adds_openreg_int64": "passed",
         "fails_in_a_subtest_openreg": "wrong",
+        "gets_back_its_memory_openreg": "passed",
         "is_missing_openreg": "expected-failure",
         "is_skipped_openreg": "skipped",
         "z_crashes_openreg": "crashed",
@@ -91,12 +96,8 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
     }
     assert "missing_helper" in rows["torch/test_broken"]["message"]
     totals = ElementTree.parse(tmp_path / "r.xml").getroot().attrib
-    assert [totals[each] for each in ("tests", "failures", "errors", "skipped")] == [
-        "8",
-        "2",
-        "2",
-        "2",
-    ]
+    counts = [int(totals[each]) for each in ("tests", "failures", "errors", "skipped")]
+    assert counts == [9, 2, 2, 2]
     assert not list(tmp_path.glob(".openreg-check-*"))
 
     (tmp_path / "show.py").write_text(rows["fails_in_a_subtest_openreg"]["script"])

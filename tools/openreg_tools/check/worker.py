@@ -5,6 +5,7 @@ A request is the name of a `_Worker` method, its time limit and its arguments.
 
 import contextlib
 import faulthandler
+import gc
 import os
 import platform
 import re
@@ -92,6 +93,7 @@ class _Worker:
             row = _failure(check, error)
         else:
             return Row(check, Status.PASSED), True
+        gc.collect()  # The traceback's frames may hold all of the device's memory, in a cycle.
         return row, self._recover()
 
     def _recover(self) -> bool:
