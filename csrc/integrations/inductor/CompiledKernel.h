@@ -7,8 +7,9 @@
 /// Inductor passes whole buffers, so a launch comes with a *footprint*: for each access in turn,
 /// the position of the argument, 1 if it is written, and the rank of the grid that it walks. Then
 /// follow the grid's offset from the first element, its sizes and its strides. The rank -1, with
-/// nothing after it, means that only some unknown part matters. PORT(inductor): if your compiler
-/// emits its own binaries, load and launch them here.
+/// nothing after it, means that only some unknown part matters.
+///
+/// PORT(inductor): If your compiler emits its own binaries, load and launch them here.
 #pragma once
 
 #include <ATen/core/Tensor.h>

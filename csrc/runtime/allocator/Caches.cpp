@@ -96,6 +96,7 @@ c10::DeviceIndex Caches::count(void* pointer) {
   return device;
 }
 
+// SIMULATOR ONLY BEGIN
 void Caches::adopt(c10::DeviceIndex device, c10::function_ref<Block*(BlockCache&)> take) {
   const Block* const adopted = with(device, [&](BlockCache& cache) {
     Block* const block = take(cache);
@@ -105,6 +106,7 @@ void Caches::adopt(c10::DeviceIndex device, c10::function_ref<Block*(BlockCache&
     notifyAll(&Handler::onLargeBlock, adopted->pointer, adopted->size, /*taken=*/true);
   }
 }
+// SIMULATOR ONLY END
 
 void Caches::recordStream(void* pointer, const Stream& stream) {
   const std::scoped_lock lock(mutex_);
