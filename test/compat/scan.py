@@ -4,6 +4,7 @@ With `before`, the targets' modules are imported before the backend loads, and t
 plain values that are rebound. With `after`, each change has to wait for its module.
 """
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -88,6 +89,8 @@ def our_code_in(value, depth=3):
         inside = list(dict.values(value))
     elif issubclass(kind, list | tuple | set):
         inside = list(value)
+    elif dataclasses.is_dataclass(kind):
+        inside = [getattr(value, field.name, None) for field in dataclasses.fields(kind)]
     elif kind in (staticmethod, classmethod):
         inside = [value.__func__]
     elif kind in (functools.partial, functools.cached_property):

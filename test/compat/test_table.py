@@ -18,7 +18,7 @@ REGISTRATIONS = re.compile(
     r"|torch\._C\.\w+:(DeviceType|ProfilerActivity)\.(name|__repr__|__str__)"
     r"|torch\.distributed\.distributed_c10d:(Backend\._plugins|_backend)"
     r"|torch\._dynamo\.device_interface:device_interfaces"
-    r"|torch\._inductor\.[\w.]+:custom_backend_passes"
+    r"|torch\._inductor\.[\w.]+:(custom_backend_passes|device_codegens|device_op_overrides_dict)"
 )
 
 # Changes behind the table's back, by the place where the scan must find each.

@@ -32,6 +32,7 @@ AOTITorchError openregLaunchCompiled(
 
 // The operators that the wrapper calls by name, in the form of torch's `c_shim_cpu.h`. It reaches
 // all others through the dispatcher.
+// NOLINTBEGIN(bugprone-reserved-identifier): Inductor chooses the names.
 AOTITorchError aoti_torch_openreg_mm_out(
     AtenTensorHandle out, AtenTensorHandle a, AtenTensorHandle b);
 AOTITorchError aoti_torch_openreg_bmm_out(
@@ -106,6 +107,7 @@ AOTITorchError aoti_torch_openreg_scatter_reduce_two_out(
     int32_t includesSelf);
 AOTITorchError aoti_torch_openreg_set__source_Tensor(
     AtenTensorHandle self, AtenTensorHandle source);
+// NOLINTEND(bugprone-reserved-identifier)
 
 #ifdef __cplusplus
 } // extern "C"

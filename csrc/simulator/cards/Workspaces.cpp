@@ -27,7 +27,7 @@ size_t cublasWorkspaceSize(const Card& card) {
     total = total.value_or(0) + (size * count * 1024);
   }
   return total.value_or(
-      card.capability >= 90 ? size_t{32} << 20U : (size_t{4096 * 2} + size_t{16 * 8}) << 10U);
+      card.capability >= 90 ? size_t{32} << 20U : ((size_t{4096} * 2) + (size_t{16} * 8)) << 10U);
 }
 
 class Workspaces final : public Handler {

@@ -63,7 +63,7 @@ void launchTritonProgram(
 }
 
 void bindTriton(py::module_& m) {
-  py::class_<triton::Program, std::shared_ptr<triton::Program>>(m, "Program");
+  const py::class_<triton::Program, std::shared_ptr<triton::Program>> program(m, "Program");
   m.def("make_program", torch::wrap_pybind_function(makeTritonProgram));
   m.def("launch", torch::wrap_pybind_function(launchTritonProgram));
 }

@@ -324,6 +324,7 @@ void Inspector::reportUnwritten(const Taint& taint, const std::string& now) cons
 }
 
 void Inspector::report(const char* kind, const std::string& text) const {
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): only the sanitizer may catch it.
   throw sanitizer::Finding{
       kind, c10::str(kind, ": ", program_.name, text, "\n  launch:  ", inspection_.callSite())};
 }

@@ -75,7 +75,6 @@ def test_it_works_without_torch(report):
 
 def test_it_lists_every_setting_that_the_library_reads():
     root = Path(__file__).parents[3]
-    source = "".join(
-        p.read_text() for top in ("csrc", "third_party") for p in (root / top).rglob("*.cpp")
-    )
+    patterns = "csrc/**/*.cpp", "third_party/**/*.cpp", "openreg/**/*.py"
+    source = "".join(path.read_text() for each in patterns for path in root.glob(each))
     assert set(info.DEFAULTS) == set(re.findall(r'"(OPENREG_[A-Z_]+)"', source))

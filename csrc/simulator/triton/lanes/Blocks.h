@@ -68,18 +68,19 @@ template <int kRows>
 void multiplyTile(
     float* out, const float* a, const float* b, const float* c, int64_t k, int64_t n) {
   using Floats = at::vec::Vectorized<float>;
+  constexpr int64_t kWidth = Floats::size();
   std::array<Floats, size_t{2} * kRows> sums;
   for (int i = 0; i < 2 * kRows; ++i) {
-    sums[i] = Floats::loadu(c + (i / 2 * n) + (i % 2 * Floats::size()));
+    sums[i] = Floats::loadu(c + (i / 2 * n) + (i % 2 * kWidth));
   }
   for (int64_t step = 0; step < k; ++step) {
     for (int i = 0; i < 2 * kRows; ++i) {
-      const Floats right = Floats::loadu(b + (step * n) + (i % 2 * Floats::size()));
+      const Floats right = Floats::loadu(b + (step * n) + (i % 2 * kWidth));
       sums[i] = at::vec::fmadd(Floats(a[(i / 2 * k) + step]), right, sums[i]);
     }
   }
   for (int i = 0; i < 2 * kRows; ++i) {
-    sums[i].store(out + (i / 2 * n) + (i % 2 * Floats::size()));
+    sums[i].store(out + (i / 2 * n) + (i % 2 * kWidth));
   }
 }
 
@@ -87,7 +88,7 @@ void multiplyTile(
 template <typename T>
 void multiplyBlocks(const Call& call) {
   constexpr int64_t kRows = 4;
-  constexpr int64_t kColumns = 2 * at::vec::Vectorized<float>::size();
+  constexpr int64_t kColumns = int64_t{2} * at::vec::Vectorized<float>::size();
   const int64_t m = call.details[0];
   const int64_t k = call.details[1];
   const int64_t n = call.details[2];
