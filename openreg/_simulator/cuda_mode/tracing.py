@@ -113,8 +113,27 @@ def _change_backend_call(patches: Patches, module: ModuleType) -> None:
 
 
 def _change_inductor(patches: Patches, module: ModuleType) -> None:
-    """A backward graph is compiled when it first runs, long after Dynamo has returned."""
+    """A backward graph is compiled after Dynamo has returned, and an exported one without it."""
     patches.set(module, "_compile_fx_inner", _seeing_openreg(module._compile_fx_inner))
+    compile_ahead = _seeing_openreg(module.compile_fx_aot)
+
+    def compile_with_openreg(graph: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> object:
+        _rename_devices(graph)
+        return compile_ahead(graph, *args, **kwargs)
+
+    patches.set(module, "compile_fx_aot", compile_with_openreg)
+
+
+def _change_memory_queries(patches: Patches, module: ModuleType) -> None:
+    """A compiler asks `torch.accelerator` about the device that it sees."""
+    find_index = module._get_device_index
+
+    def find_as_cuda(device: object, optional: bool = False) -> object:
+        if isinstance(device, torch.device) and device.type == "openreg":
+            device = torch.device("cuda", device.index)
+        return find_index(device, optional)
+
+    patches.set(module, "_get_device_index", find_as_cuda)
 
 
 def _forget_compiled_code() -> None:
@@ -132,5 +151,6 @@ def install(patches: Patches) -> None:
     patches.when_imported("torch._dynamo.trace_rules", _change_rules)
     patches.when_imported("torch._dynamo.output_graph", _change_backend_call)
     patches.when_imported("torch._inductor.compile_fx", _change_inductor)
+    _change_memory_queries(patches, torch.accelerator.memory)
     _forget_compiled_code()
     patches.callback(_forget_compiled_code)

@@ -89,3 +89,25 @@ def test_a_program_that_starts_in_the_mode(run_python):
         """,
         {"_OPENREG_AS_CUDA": "1", "TORCHINDUCTOR_FX_GRAPH_CACHE": "0"},
     )
+
+
+class Placing(torch.nn.Linear):
+    def forward(self, x):
+        steps = torch.arange(4, device="cuda") + torch.ones(4, device=x.device)
+        return super().forward(x.to("cuda")).sin() + steps
+
+
+@pytest.mark.full
+@pytest.mark.needs("inductor")
+@pytest.mark.skipif(
+    torch.__version__ < "2.16.0a0", reason="AOTInductor knew only torch's own devices"
+)
+def test_an_exported_model_is_packaged_and_run(tmp_path, cuda_mode):
+    torch.manual_seed(0)
+    model, x = Placing(8, 4).requires_grad_(False), torch.randn(3, 8)
+    expected = (x @ model.weight.T + model.bias).sin() + torch.arange(1, 5)
+    program = torch.export.export(model.cuda(), (x.cuda(),))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
+    result = torch._inductor.aoti_load_package(path)(x.cuda())
+    assert result.device == torch.device("cuda", 0)
+    torch.testing.assert_close(result.cpu(), expected)
