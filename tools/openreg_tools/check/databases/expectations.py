@@ -33,11 +33,19 @@ _FUSED_CELL = Rounding(HALVES, 4, "The fused cell rounds once, and the CPU after
 _WIDENED = Rounding(
     (torch.float16,), 4, "Higher orders are computed in float32, which the CPU does not do."
 )
+# Few samples are large enough to be widened.
+_PRODUCT = Rounding(HALVES, 1, "A large product is summed in float32, in another order.")
 
 # On a device that is held to the CPU's bits, everything else must have them.
 ROUNDING = {
     "polygamma.polygamma_n_0": _WIDENED,
     "special.polygamma.special_polygamma_n_0": _WIDENED,
+    "matmul": _PRODUCT,
+    "__rmatmul__": _PRODUCT,
+    "_foreach_mm": _PRODUCT,
+    "nn.functional.conv_transpose3d": Rounding(
+        HALVES, 1, "Its weight's gradient is rounded once, and so is nearer to the truth."
+    ),
     "nn.RNN": _STEPWISE,
     "nn.GRU": _STEPWISE,
     "nn.LSTM": _STEPWISE,

@@ -46,10 +46,10 @@ def compare_foreach(
     # Core runs each element through the plain operator, so longer lists would add only time.
     samples = samples_of(op, dtype, num_input_tensors=[5], allow_higher_dtype_scalars=True)
     samples += generate(op.sample_zero_size_inputs, "cpu", dtype)
-    found = Comparison()
+    found, tolerance = Comparison(), expectations.tolerance_for(op.name, dtype)
     for index, sample in pick(list(enumerate(samples)), count, op.name):
         # The database claims every dtype, so the CPU may refuse.
         call = forms.functional(op, sample, index)
         for form in (call, *dict(forms.input_forms(op, call)).values()):
-            found += harness.compare(form, index)
+            found += harness.compare(form, index, tolerance)
     return found
