@@ -130,10 +130,12 @@ def test_random_and_unwritten_results_are_no_findings_and_the_program_is_undistu
     torch.testing.assert_close(results, program(), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("spread", [1, 9], ids=["flat", "peaked"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_fused_attention_is_compared_with_its_formula(watch, dtype):
+def test_fused_attention_is_compared_with_its_formula(watch, dtype, spread):
+    torch.manual_seed(0)
     query, key, value = (
-        torch.randn(2, n, 64, 16).to(DEVICE, dtype).requires_grad_() for n in (4, 2, 2)
+        (torch.randn(2, n, 64, 16) * spread).to(DEVICE, dtype).requires_grad_() for n in (4, 2, 2)
     )
     with watch() as report:
         out = functional.scaled_dot_product_attention(

@@ -117,8 +117,12 @@ def _attention(signature: Signature, arguments: Arguments) -> Any:
     if not signature.name.endswith("_backward"):
         return [(weights @ v).to(query.dtype)]
     grad = get(signature.parameters[0]).to(dtype)
-    grad_weights = grad @ v.mT
-    grad_scores = weights * (grad_weights - (grad_weights * weights).sum(-1, keepdim=True)) * scale
+    # Fused kernels start from the saved result and a float32 logsumexp. Their roundings show where
+    # one weight is near 1, so the second opinions must have them too.
+    totals = scores.logsumexp(-1, keepdim=True)
+    weights = weights * (totals - totals.float()).nan_to_num(0).exp()
+    expectation = (grad * get("out").to(dtype)).sum(-1, keepdim=True)
+    grad_scores = weights * (grad @ v.mT - expectation) * scale
     shared = (
         each.unflatten(-3, (-1, groups)).sum(-3) for each in (grad_scores.mT @ q, weights.mT @ grad)
     )
