@@ -38,13 +38,11 @@ add_subdirectory(csrc/runtime)
 add_subdirectory(csrc/aten)
 add_subdirectory(csrc/python)
 add_parts()
-# SIMULATOR ONLY BEGIN
-foreach(folder csrc/simulator tools/openreg_tools/dormant)
+foreach(folder csrc/simulator tools/openreg_tools/dormant) # A vendor's backend has neither.
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
-# SIMULATOR ONLY END
 
 list(TRANSFORM OPENREG_PARTS REPLACE ".+" "\"\\0\", " OUTPUT_VARIABLE parts)
 string(CONCAT parts ${parts})

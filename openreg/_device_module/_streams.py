@@ -77,21 +77,13 @@ class Event(torch.Event):
         event._is_external = external
         return event
 
-    def _join_graph(self, stream: torch.Stream, records: bool) -> bool:
-        """Whether a capture has taken the call. A part that has graphs replaces this."""
-        return False
-
     def record(self, stream: torch.Stream | None = None) -> None:
         """Captures the work now in `stream`, by default the current one."""
-        stream = current_stream() if stream is None else stream
-        if not (self._is_external and self._join_graph(stream, records=True)):
-            super().record(stream)
+        super().record(current_stream() if stream is None else stream)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         """Makes later work on `stream`, by default the current one, wait for this event."""
-        stream = current_stream() if stream is None else stream
-        if not (self._is_external and self._join_graph(stream, records=False)):
-            super().wait(stream)
+        super().wait(current_stream() if stream is None else stream)
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         """The milliseconds from this event to `end_event`. Both are complete and have timing."""

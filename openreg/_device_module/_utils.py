@@ -1,6 +1,5 @@
 """Helpers of the device module. torch looks for `_utils._get_device_index` by that name."""
 
-import itertools
 import operator
 from types import ModuleType
 from typing import Any
@@ -55,10 +54,3 @@ def defined_in(*modules: ModuleType) -> list[Any]:
     homes = [module.__name__ for module in modules]
     values = [value for each in modules for name, value in vars(each).items() if name[0] != "_"]
     return [value for value in values if getattr(value, "__module__", None) in homes]
-
-
-_pools = itertools.count(1)
-
-
-def new_pool_id() -> tuple[int, int]:
-    return 0, next(_pools)

@@ -11,10 +11,8 @@ from openreg._device_module._utils import resolve
 
 # `empty_cache` calls these first, so that an optional part can let go of memory that it holds.
 _before_emptying: list[Callable[[], None]] = []
-# SIMULATOR ONLY BEGIN
 # Each gives an optional part's statistics for a device.
 _more_stats: list[Callable[[int], dict[str, int]]] = []
-# SIMULATOR ONLY END
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
@@ -23,10 +21,8 @@ def memory_stats(device: Device = None) -> dict[str, Any]:
         return {}
     stats = torch.accelerator.memory_stats(resolve(device))
     stats.setdefault("num_oom_rejections", 0)
-    # SIMULATOR ONLY BEGIN
     for more in _more_stats:
         stats.update(more(resolve(device)))
-    # SIMULATOR ONLY END
     return stats
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,8 +17,9 @@ from openreg import _C, _device_module
 from openreg._C.graph import capture_event, capture_id
 from openreg._device_module._devices import current_device, synchronize
 from openreg._device_module._streams import Event, Stream, StreamContext, current_stream
-from openreg._device_module._utils import new_pool_id, publish
+from openreg._device_module._utils import publish
 from openreg._device_module.memory import empty_cache
+from openreg._simulator.pools import new_pool_id
 from openreg._simulator.storages import device_storages
 
 if TYPE_CHECKING:
@@ -74,12 +75,20 @@ class Graph(torch.accelerator.Graph):
             raise RuntimeError(f"Expected an openreg generator, but got {generator!r}")
 
 
-def _join_graph(event: Event, stream: torch.Stream, records: bool) -> bool:
-    owner = _by_capture.get(capture_id(stream))
-    if owner is not None:
-        owner._events += (event,)
-        capture_event(event, stream, records)
-    return owner is not None
+def _joining_graphs(method: Callable[..., None], records: bool) -> Any:
+    """`Event.record` or `Event.wait`, of which a capture makes a node if the event is external."""
+
+    @functools.wraps(method)
+    def join(self: Event, stream: torch.Stream | None = None) -> None:
+        stream = current_stream() if stream is None else stream
+        owner = _by_capture.get(capture_id(stream)) if self._is_external else None
+        if owner is None:
+            method(self, stream)
+        else:
+            owner._events += (self,)
+            capture_event(self, stream, records)
+
+    return join
 
 
 class _InputFinder(TorchDispatchMode):
@@ -151,5 +160,6 @@ class graph:
 
 
 def register() -> None:
-    Event._join_graph = _join_graph  # type: ignore[method-assign, assignment]
+    Event.record = _joining_graphs(Event.record, records=True)  # type: ignore[method-assign]
+    Event.wait = _joining_graphs(Event.wait, records=False)  # type: ignore[method-assign]
     publish(_device_module, Graph, graph, graph_pool_handle, is_current_stream_capturing)

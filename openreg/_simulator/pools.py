@@ -1,10 +1,17 @@
-"""The statistics of the allocator's private pools."""
+"""The ids and the statistics of the allocator's private pools."""
+
+import itertools
 
 from openreg._C import pools
 from openreg._device_module import memory
 
 _KINDS = ("all", "small_pool", "large_pool")
 _METRICS = ("current", "peak", "allocated", "freed")
+_numbers = itertools.count(1)
+
+
+def new_pool_id() -> tuple[int, int]:
+    return 0, next(_numbers)
 
 
 def _reserved_bytes(device: int) -> dict[str, int]:

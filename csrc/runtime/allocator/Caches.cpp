@@ -96,17 +96,10 @@ c10::DeviceIndex Caches::count(void* pointer) {
   return device;
 }
 
-// SIMULATOR ONLY BEGIN
-void Caches::adopt(c10::DeviceIndex device, c10::function_ref<Block*(BlockCache&)> take) {
-  const Block* const adopted = with(device, [&](BlockCache& cache) {
-    Block* const block = take(cache);
-    return live_[block->pointer] = block;
-  });
-  if (!adopted->pool->isSmall()) {
-    notifyAll(&Handler::onLargeBlock, adopted->pointer, adopted->size, /*taken=*/true);
-  }
+void Caches::adopt(Block* block) {
+  const std::scoped_lock lock(mutex_);
+  live_.emplace(block->pointer, block);
 }
-// SIMULATOR ONLY END
 
 void Caches::recordStream(void* pointer, const Stream& stream) {
   const std::scoped_lock lock(mutex_);

@@ -24,10 +24,8 @@ class Caches {
   /// Counts a live allocation that was not, and returns its device.
   c10::DeviceIndex count(void* pointer);
 
-  // SIMULATOR ONLY BEGIN
-  /// Makes live the block that `take(cache)` has cut out of a pool by itself. It is not counted.
-  void adopt(c10::DeviceIndex device, c10::function_ref<Block*(BlockCache&)> take);
-  // SIMULATOR ONLY END
+  /// Makes live a block that the caller has cut out of its pool. It is not counted.
+  void adopt(Block* block);
 
   /// Ignores memory from elsewhere, such as `from_blob`, which is its owner's to keep alive.
   void recordStream(void* pointer, const Stream& stream);

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "python/Bindings.h"
+#include "runtime/Handler.h"
 #include "runtime/allocator/Caches.h"
 
 namespace openreg::pools {
@@ -108,13 +109,16 @@ Block* takeAt(BlockCache& cache, uintptr_t address, size_t size) {
 }
 
 c10::Storage allocateAt(Index device, uintptr_t address, size_t size, size_t requested) {
-  void* pointer = nullptr;
-  caches().adopt(device, [&](BlockCache& cache) {
-    Block* const block = takeAt(cache, address, size);
-    block->requested = requested;
-    pointer = block->pointer;
-    return block;
+  Block* const block = caches().with(device, [&](BlockCache& cache) {
+    Block* const taken = takeAt(cache, address, size);
+    taken->requested = requested;
+    return taken;
   });
+  caches().adopt(block);
+  if (!block->pool->isSmall()) {
+    notifyAll(&Handler::onLargeBlock, block->pointer, block->size, /*taken=*/true);
+  }
+  void* const pointer = block->pointer;
   c10::DataPtr data(pointer, pointer, freeDeviceMemory, {kOpenReg, caches().count(pointer)});
   return {c10::Storage::use_byte_size_t(), requested, std::move(data)};
 }

@@ -9,8 +9,9 @@ import torch
 from torch.types import Device
 
 from openreg._C import pools
-from openreg._device_module._utils import new_pool_id, resolve
+from openreg._device_module._utils import resolve
 from openreg._simulator.cuda_mode.patches import Patches
+from openreg._simulator.pools import new_pool_id
 
 PoolId = tuple[int, int]
 

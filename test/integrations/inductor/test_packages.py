@@ -74,17 +74,6 @@ def test_a_package_gives_the_cpus_results_in_stream_order_on_any_device(packaged
     with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
         loaded(x)
 
-    # SIMULATOR ONLY BEGIN
-    if hasattr(openreg, "sanitize"):
-        with openreg.sanitize(), torch.openreg.device(1):
-            late = moved + 1
-            with stream, pytest.raises(RuntimeError, match="race"):
-                loaded(late)
-            stream.wait_stream(torch.openreg.current_stream())
-            with stream:
-                torch.testing.assert_close(loaded(late).cpu(), model(x + 1))
-    # SIMULATOR ONLY END
-
 
 @pytest.mark.full
 def test_the_cpp_wrapper_trains_and_does_not_wait():

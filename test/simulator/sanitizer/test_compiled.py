@@ -60,3 +60,24 @@ def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
     with pytest.raises(RuntimeError, match="index out of bounds"):
         torch.openreg.synchronize()
     assert gather(x, index).tolist() == [2, 5]
+
+
+@pytest.mark.full
+@pytest.mark.skipif(
+    torch.__version__ < "2.16.0a0", reason="AOTInductor knew only torch's own devices"
+)
+def test_a_package_that_races_is_refused_and_one_that_waits_is_not(tmp_path):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(8, 8)).requires_grad_(False)
+    x = torch.randn(3, 8)
+    expected, x, side = model(x + 1), x.to("openreg"), torch.openreg.Stream()
+    program = torch.export.export(model.to("openreg"), (x,))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
+    loaded = torch._inductor.aoti_load_package(path)
+    with openreg.sanitize():
+        late = x + 1
+        with side, pytest.raises(RuntimeError, match="race"):
+            loaded(late)
+        side.wait_stream(torch.openreg.current_stream())
+        with side:
+            torch.testing.assert_close(loaded(late).cpu(), expected)
