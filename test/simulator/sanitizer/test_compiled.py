@@ -74,6 +74,7 @@ def test_a_package_that_races_is_refused_and_one_that_waits_is_not(tmp_path):
     program = torch.export.export(model.to("openreg"), (x,))
     path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
     loaded = torch._inductor.aoti_load_package(path)
+    loaded(x)  # The first run folds the constants, and waits for the device to do so.
     with openreg.sanitize():
         late = x + 1
         with side, pytest.raises(RuntimeError, match="race"):
