@@ -17,6 +17,8 @@ void bindCards(py::module_& m) {
             {std::move(key), std::move(name), std::move(aliases), capability, memory,
              multiprocessors, threads});
       });
+  def(m, "cublas_workspace_size", cards::cublasWorkspaceSize);
+  def(m, "set_cublas_workspace_size", cards::setCublasWorkspaceSize);
   def(m, "clear_workspaces", cards::clearCublasWorkspaces);
   m.def("chosen", [] {
     const cards::Card* const card = cards::chosen();

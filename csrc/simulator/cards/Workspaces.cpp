@@ -4,6 +4,7 @@
 #include <c10/util/env.h>
 #include <torch/version.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <sstream>
@@ -18,17 +19,7 @@ namespace {
 
 thread_local bool takingTemporaries = false;
 
-/// The setting is a list of `:KiB:count`.
-size_t cublasWorkspaceSize(const Card& card) {
-  std::istringstream setting(c10::utils::get_env("CUBLAS_WORKSPACE_CONFIG").value_or(""));
-  std::optional<size_t> total;
-  char colon = 0;
-  for (size_t size = 0, count = 0; setting >> colon >> size >> colon >> count;) {
-    total = total.value_or(0) + (size * count * 1024);
-  }
-  return total.value_or(
-      card.capability >= 90 ? size_t{32} << 20U : ((size_t{4096} * 2) + (size_t{16} * 8)) << 10U);
-}
+std::atomic<int64_t> chosenCublasSize{-1};
 
 class Workspaces final : public Handler {
  public:
@@ -37,10 +28,16 @@ class Workspaces final : public Handler {
 
   void start(const Card& card) {
     card_ = &card;
-    cublasSize_ = cublasWorkspaceSize(card);
+    readSize();
     keepsCublas_ = TORCH_VERSION_MINOR < 16 ||
         c10::utils::check_env("TORCH_CUBLAS_WORKSPACE_CACHE").value_or(false);
     attach(*this);
+  }
+
+  void readSize() {
+    if (card_ != nullptr) {
+      cublasSize_ = cublasWorkspaceSize(card_->capability);
+    }
   }
 
   /// They are taken after the task, since CUDA allocates the results first.
@@ -79,20 +76,28 @@ class Workspaces final : public Handler {
   /// torch keeps one for each pair of a thread's handle and a stream.
   void keepCublas(const Stream& stream) {
     const std::pair key(std::this_thread::get_id(), stream.handle());
+    const size_t size = cublasSize_;
     std::unique_lock lock(mutex_);
-    if (!kept_.contains(key)) {
+    if (kept_[key].size < size) {
+      Kept outgrown = std::exchange(kept_[key], {});
       lock.unlock();
-      c10::DataPtr workspace = deviceAllocator().allocate(cublasSize_);
+      outgrown.memory.clear();
+      c10::DataPtr workspace = deviceAllocator().allocate(size);
       lock.lock();
-      kept_.emplace(key, std::move(workspace));
+      kept_[key] = {std::move(workspace), size};
     }
   }
 
+  struct Kept {
+    c10::DataPtr memory;
+    size_t size = 0;
+  };
+
   const Card* card_ = nullptr;
-  size_t cublasSize_ = 0;
+  std::atomic<size_t> cublasSize_{0};
   bool keepsCublas_ = false;
   std::mutex mutex_;
-  std::map<std::pair<std::thread::id, orStream_t>, c10::DataPtr> kept_;
+  std::map<std::pair<std::thread::id, orStream_t>, Kept> kept_;
 };
 
 Workspaces& workspaces() {
@@ -106,7 +111,28 @@ void takeTemporaries(const Card& card) {
   workspaces().start(card);
 }
 
+size_t cublasWorkspaceSize(int capability) {
+  if (const int64_t chosen = chosenCublasSize; chosen >= 0) {
+    return chosen;
+  }
+  // The setting is a list of `:KiB:count`.
+  std::istringstream setting(c10::utils::get_env("CUBLAS_WORKSPACE_CONFIG").value_or(""));
+  std::optional<size_t> total;
+  char colon = 0;
+  for (size_t size = 0, count = 0; setting >> colon >> size >> colon >> count;) {
+    total = total.value_or(0) + (size * count * 1024);
+  }
+  return total.value_or(
+      capability >= 90 ? size_t{32} << 20U : ((size_t{4096} * 2) + (size_t{16} * 8)) << 10U);
+}
+
+void setCublasWorkspaceSize(int64_t size) {
+  chosenCublasSize = size;
+  workspaces().readSize();
+}
+
 void clearCublasWorkspaces() {
+  workspaces().readSize();
   if (isInitialized()) {
     workspaces().clear();
   }

@@ -8,7 +8,13 @@ namespace openreg::cards {
 /// For the rest of the process.
 void takeTemporaries(const Card& card);
 
-/// Frees the workspaces that cuBLAS keeps, where torch has it keep any.
+/// The bytes that cuBLAS gets on a card whose `capability` is, say, 90.
+size_t cublasWorkspaceSize(int capability);
+/// Overrides that, unless `size` is negative. A workspace that is kept grows at its next use.
+void setCublasWorkspaceSize(int64_t size);
+
+/// Frees the workspaces that cuBLAS keeps, where torch has it keep any. New ones follow the
+/// environment as it is now.
 void clearCublasWorkspaces();
 
 /// Whether this thread is allocating a temporary.

@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 import torch
 
 from openreg import _C, _device_module
-from openreg._C import cards, cuda_runtime
+from openreg._C import cuda_runtime
 from openreg._C.pools import release
-from openreg._simulator.cuda_mode import addresses, memory, pools, properties, streams
+from openreg._simulator.cuda_mode import addresses, blas, memory, pools, properties, streams
 from openreg._simulator.cuda_mode.patches import Patches
 
 # They report how torch was built, or keep a setting.
@@ -52,7 +52,6 @@ def _answers() -> dict[str, Callable[..., Any]]:
     module = _device_module
     return {
         "canDeviceAccessPeer": properties.can_device_access_peer,
-        "clearCublasWorkspaces": cards.clear_workspaces,
         "exchangeDevice": _exchange_device,
         "getCurrentRawStream": lambda index: streams.handle_of(_C.current_stream(index)),
         "getCurrentStream": lambda index: _fields(_C.current_stream(index)),
@@ -115,7 +114,7 @@ def install(patches: Patches) -> None:
         for name in names
         if not isinstance(getattr(torch._C, name), type)
     }
-    answers = _answers() | _allocator_answers()
+    answers = _answers() | _allocator_answers() | blas.answers(patches)
     replacements |= {f"_cuda_{name}": _distinct(answer) for name, answer in answers.items()}
     for name, replacement in replacements.items():
         patches.add(torch._C, name, replacement)

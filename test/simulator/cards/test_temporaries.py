@@ -1,6 +1,7 @@
 """What CUDA's kernels and libraries take from the allocator while they run."""
 
 import pytest
+import torch
 
 CUBLAS = 8_519_680
 
@@ -21,6 +22,38 @@ def test_cublas_keeps_its_workspace_if_asked(on_card, card, setting, size):
             assert torch.openreg.memory_allocated() == {size}
     """
     on_card(card, code, env={"TORCH_CUBLAS_WORKSPACE_CACHE": "1", **setting})
+
+
+@pytest.mark.needs("cuda_mode")
+@pytest.mark.skipif(
+    not hasattr(torch.backends.cuda, "cublas_workspace_size"), reason="this torch cannot set it"
+)
+def test_a_program_sets_the_size_of_the_workspace(on_card):
+    code = f"""
+        import openreg
+        blas = torch.backends.cuda
+
+        def kept_after_a_product():
+            x = torch.ones(2, 2, device="cuda")
+            x @ x
+            del x
+            return torch.cuda.memory_allocated()
+
+        with openreg.as_cuda():
+            assert blas.cublas_workspace_size() == {CUBLAS}
+            assert blas.cublaslt_workspace_size() == 2**20
+            assert blas.cublas_workspace_size(0) == kept_after_a_product() == 0
+            assert blas.cublas_workspace_size(4096) == kept_after_a_product() == 4096
+            assert blas.cublas_workspace_size(8192) == kept_after_a_product() == 8192
+            assert blas.cublaslt_workspace_size(512) == 512
+            for bad in (-1, 1.5):
+                with pytest.raises(RuntimeError, match="cublas workspace size must be"):
+                    blas.cublas_workspace_size(bad)
+            assert blas.cublas_workspace_size() == 8192
+        with openreg.as_cuda():
+            assert kept_after_a_product() == {CUBLAS}
+    """
+    on_card("a10g", code, env={"TORCH_CUBLAS_WORKSPACE_CACHE": "1"})
 
 
 def test_kernels_take_cudas_temporaries(on_card):

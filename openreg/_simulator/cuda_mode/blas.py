@@ -1,0 +1,50 @@
+"""The sizes of cuBLAS's workspaces, as `torch.backends.cuda` reads and sets them."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from openreg._C import cards
+from openreg._simulator.cuda_mode import properties
+from openreg._simulator.cuda_mode.patches import Patches
+
+
+def _checked(size: object, library: str) -> int:
+    if not isinstance(size, int) or isinstance(size, bool):
+        raise RuntimeError(f"{library} workspace size must be an int, got {type(size).__name__}")
+    if size < 0:
+        raise RuntimeError(f"{library} workspace size must be non-negative, got {size}")
+    return size
+
+
+def _size() -> int:
+    major, minor = properties.get_device_capability()
+    return cards.cublas_workspace_size(10 * major + minor)
+
+
+class _LtSize:
+    """Only a setting: no product takes this workspace."""
+
+    chosen: int | None = None
+
+    def get(self) -> int:
+        kib = os.environ.get("CUBLASLT_WORKSPACE_SIZE", "").strip()
+        return 1024 * int(kib if kib.isdecimal() else 1024) if self.chosen is None else self.chosen
+
+    def set(self, size: int | None) -> None:
+        self.chosen = size
+
+
+def answers(patches: Patches) -> dict[str, Callable[..., Any]]:
+    """What they set lasts as long as `patches`."""
+    lt = _LtSize()
+    patches.callback(cards.set_cublas_workspace_size, -1)
+    return {
+        "clearCublasWorkspaces": cards.clear_workspaces,
+        "getCublasWorkspaceSize": _size,
+        "setCublasWorkspaceSize": lambda n: cards.set_cublas_workspace_size(_checked(n, "cublas")),
+        "resetCublasWorkspaceSize": lambda: cards.set_cublas_workspace_size(-1),
+        "getCublasLtWorkspaceSize": lt.get,
+        "setCublasLtWorkspaceSize": lambda n: lt.set(_checked(n, "cublaslt")),
+        "resetCublasLtWorkspaceSize": lambda: lt.set(None),
+    }
