@@ -139,6 +139,7 @@ def test_mixed_devices_raise(other, size):
         compiled(x, torch.ones(size, device=other))
 
 
+@pytest.mark.full
 def test_a_bad_index_raises_on_several_threads_too(run_python):
     """In a process of its own, which an exception that left a thread would end."""
     run_python("""

@@ -95,6 +95,7 @@ def test_gaps_in_the_cache_count(fit):
     assert fit(FRAGMENTS, gpu="t4", status=1).report["peak_reserved"] == 20 * GIB
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "setting",
     [
@@ -113,6 +114,7 @@ def test_the_fullest_device_decides(fit):
     assert (report["device"], report["peak_allocated"]) == (1, 2 * GIB)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("code", "reason"),
     [

@@ -1,5 +1,7 @@
 """What a script reads in a dry run."""
 
+import pytest
+
 
 def test_what_is_small_and_has_known_inputs_is_computed(fit):
     result = fit("""
@@ -64,6 +66,7 @@ def test_large_tensors_cost_the_host_nothing(fit):
     )
 
 
+@pytest.mark.full
 def test_compiled_code_runs_eagerly_and_is_called_an_estimate(fit):
     code = """
         def never(graph, inputs):
