@@ -28,8 +28,10 @@ class _LtSize:
     chosen: int | None = None
 
     def get(self) -> int:
+        if self.chosen is not None:
+            return self.chosen
         kib = os.environ.get("CUBLASLT_WORKSPACE_SIZE", "").strip()
-        return 1024 * int(kib if kib.isdecimal() else 1024) if self.chosen is None else self.chosen
+        return 1024 * (int(kib) if kib.isdecimal() else 1024)
 
     def set(self, size: int | None) -> None:
         self.chosen = size

@@ -16,6 +16,12 @@ def to_openreg(value: object) -> object:
     return value
 
 
+def to_cuda(value: object) -> object:
+    if isinstance(value, torch.device) and value.type == "openreg":
+        return torch.device("cuda", value.index)
+    return value
+
+
 def _rename(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
     return tuple(map(to_openreg, args)), {key: to_openreg(kwargs[key]) for key in kwargs}
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from openreg._C import cuda_mode
-from openreg._simulator.cuda_mode.devices import to_openreg
+from openreg._simulator.cuda_mode.devices import to_cuda, to_openreg
 from openreg._simulator.cuda_mode.patches import Patches
 
 
@@ -29,8 +29,7 @@ def _change_traced_tensors(patches: Patches, module: ModuleType) -> None:
 
     def note_as_cuda(value: torch.Tensor) -> object:
         notes = note(value)
-        if notes["device"].type == "openreg":
-            notes["device"] = torch.device("cuda", notes["device"].index)
+        notes["device"] = to_cuda(notes["device"])
         return notes
 
     patches.set(module.TensorVariable, "specialize", staticmethod(note_as_cuda))
@@ -129,9 +128,7 @@ def _change_memory_queries(patches: Patches, module: ModuleType) -> None:
     find_index = module._get_device_index
 
     def find_as_cuda(device: object, optional: bool = False) -> object:
-        if isinstance(device, torch.device) and device.type == "openreg":
-            device = torch.device("cuda", device.index)
-        return find_index(device, optional)
+        return find_index(to_cuda(device), optional)
 
     patches.set(module, "_get_device_index", find_as_cuda)
 
