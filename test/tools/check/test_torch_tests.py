@@ -18,7 +18,7 @@ HEADER = """
 import gc, os, threading, unittest
 import torch
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, run_tests
+from torch.testing._internal.common_utils import IS_CI, TestCase, run_tests
 """
 FOOTER = """
 instantiate_device_type_tests(TestIt, globals())
@@ -41,6 +41,8 @@ class TestIt(TestCase):
             self.assertEqual(held, 2)
     def test_gets_back_its_memory(self, device):
         self.assertEqual(torch.accelerator.memory_allocated(), 0)
+    def test_is_outside_pytorchs_ci(self, device):
+        self.assertFalse(IS_CI)
     def test_is_missing(self, device):
         raise NotImplementedError("no kernel")
     def test_is_skipped(self, device):
@@ -79,7 +81,7 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
     write(tmp_path, "1.13.0a0", nn__test_kinds=KINDS, test_broken="import missing_helper")
     (tmp_path / "expected.txt").write_text("torch/nn.test_kinds[*.test_is_missing_*]: Later.\n")
     options = "--timeout", "5", "--expected", "expected.txt", "--junit", "r.xml"
-    result = run(tmp_path, *COMMAND, *options)
+    result = run(tmp_path, *COMMAND, *options, CI="true")
     assert result.returncode == 1
     assert f"is version 1.13.0a0, but torch {torch.__version__} is installed" in result.stderr
     rows = rows_of(tmp_path)
@@ -89,6 +91,7 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
         "fails_in_a_subtest_openreg": "wrong",
         "gets_back_its_memory_openreg": "passed",
         "is_missing_openreg": "expected-failure",
+        "is_outside_pytorchs_ci_openreg": "passed",
         "is_skipped_openreg": "skipped",
         "z_crashes_openreg": "crashed",
         "z_hangs_openreg": "timed-out",
@@ -97,11 +100,11 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
     assert "missing_helper" in rows["torch/test_broken"]["message"]
     totals = ElementTree.parse(tmp_path / "r.xml").getroot().attrib
     counts = [int(totals[each]) for each in ("tests", "failures", "errors", "skipped")]
-    assert counts == [9, 2, 2, 2]
+    assert counts == [10, 2, 2, 2]
     assert not list(tmp_path.glob(".openreg-check-*"))
 
     (tmp_path / "show.py").write_text(rows["fails_in_a_subtest_openreg"]["script"])
-    shown = run(tmp_path, "show.py", program=[sys.executable])
+    shown = run(tmp_path, "show.py", program=[sys.executable], CI="true")
     assert ("Ran 1 test" in shown.stderr, "Scalars are not" in shown.stderr) == (True, True), (
         shown.stderr
     )

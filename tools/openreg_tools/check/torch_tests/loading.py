@@ -13,7 +13,11 @@ from typing import Any
 
 from openreg_tools.check.results import Inapplicable
 
-ONLY_FOR = "PYTORCH_TESTING_DEVICE_ONLY_FOR"
+
+def harness_settings(device_type: str) -> dict[str, str]:
+    """What must be set before torch's harness is imported."""
+    # The harness takes any `CI` for PyTorch's own, where it skips some tests and needs xmlrunner.
+    return {"PYTORCH_TESTING_DEVICE_ONLY_FOR": device_type, "CI": ""}
 
 
 class _Result(unittest.TestResult):
@@ -50,7 +54,7 @@ def _run(case: type[unittest.TestCase], method: str) -> None:
 
 def load(path: Path, device_type: str) -> dict[str, Callable[[], None]]:
     """Its tests, by `Class.method`. A process should load one file: each changes torch's state."""
-    os.environ[ONLY_FOR] = device_type
+    os.environ.update(harness_settings(device_type))
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.parent))
     from torch.testing._internal.common_device_type import DeviceTypeTestBase

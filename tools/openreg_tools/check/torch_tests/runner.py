@@ -13,7 +13,7 @@ from openreg_tools.check.runner import SECONDS_TO_START, Runner, wait_for_any
 from openreg_tools.check.target import Target
 from openreg_tools.check.torch_tests.checkout import Checkout
 from openreg_tools.check.torch_tests.journal import Journal
-from openreg_tools.check.torch_tests.loading import ONLY_FOR
+from openreg_tools.check.torch_tests.loading import harness_settings
 
 _SCRIPT = """\
 import os
@@ -111,7 +111,7 @@ class TorchRunner(Runner):
 
     def _script_for(self, check: Check) -> str:
         return _SCRIPT.format(
-            environment=self._target.environment | {ONLY_FOR: self._target.device_type},
+            environment=self._target.environment | harness_settings(self._target.device_type),
             imports="\n".join(f"import {module}" for module in ("torch", *self._target.modules)),
             command=[str(self._checkout.files[check.function]), *check.arguments],
         )
