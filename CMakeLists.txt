@@ -44,6 +44,11 @@ foreach(folder csrc/simulator tools/openreg_tools/dormant) # A vendor's backend 
   endif()
 endforeach()
 
+# These groups are the slowest to compile, and run least. A part's hot paths go in the group "aten".
+set_property(SOURCE ${PROJECT_BINARY_DIR}/csrc/python/CMakeFiles/_C.dir/Unity/unity_python_cxx.cxx
+  ${PROJECT_BINARY_DIR}/csrc/aten/CMakeFiles/openreg_backend.dir/Unity/unity_parts_cxx.cxx
+  TARGET_DIRECTORY _C openreg_backend PROPERTY COMPILE_OPTIONS -O1)
+
 list(TRANSFORM OPENREG_PARTS REPLACE ".+" "\"\\0\", " OUTPUT_VARIABLE parts)
 string(CONCAT parts ${parts})
 file(CONFIGURE OUTPUT ${OPENREG_PACKAGE_DIR}/_build.py CONTENT [["""Written by the build."""

@@ -5,6 +5,3 @@ target_link_libraries(_C PRIVATE openreg_backend torch_python)
 set_target_properties(_C PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON UNITY_BUILD_MODE GROUP
   LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR})
-# The slowest group to compile is the one that runs least.
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/_C.dir/Unity/unity_python_cxx.cxx
-                            PROPERTIES COMPILE_OPTIONS -O1)

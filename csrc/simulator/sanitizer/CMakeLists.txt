@@ -1,3 +1,3 @@
+add_sources(aten Poison.cpp Region.cpp Shadow.cpp WrittenBytes.cpp)
 add_sources(parts Bindings.cpp Checker.cpp History.cpp Inspection.cpp MemoryChecks.cpp
-  OpTraits.cpp Operand.cpp PinnedGuards.cpp Poison.cpp Region.cpp Report.cpp Sanitizer.cpp
-  Shadow.cpp WrittenBytes.cpp)
+  OpTraits.cpp Operand.cpp PinnedGuards.cpp Report.cpp Sanitizer.cpp)

@@ -1,5 +1,5 @@
-add_sources(parts Bindings.cpp Coverage.cpp Grid.cpp Inspector.cpp Launch.cpp Libdevice.cpp
-  Machine.cpp Memory.cpp Program.cpp Races.cpp Taints.cpp)
+add_sources(aten Coverage.cpp Inspector.cpp Machine.cpp Memory.cpp Races.cpp Taints.cpp)
+add_sources(parts Bindings.cpp Grid.cpp Launch.cpp Libdevice.cpp Program.cpp)
 
 # See Note [Instruction sets].
 foreach(isa Default Avx2)

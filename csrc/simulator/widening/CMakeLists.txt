@@ -1,1 +1,2 @@
-add_sources(parts Bernoulli.cpp Blocks.cpp Products.cpp Widening.cpp)
+add_sources(aten Bernoulli.cpp)
+add_sources(parts Blocks.cpp Products.cpp Widening.cpp)
