@@ -2,7 +2,6 @@
 // our devices, streams and events.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include "runtime/Compat.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Handler.h"
@@ -15,6 +14,16 @@ namespace {
 
 orEvent_t handleOf(void* event) {
   return static_cast<orEvent_t>(event);
+}
+
+/// In older versions of torch, a flag is one of two values instead of a set of bits.
+template <typename Flag = c10::EventFlag>
+bool wantsTiming(Flag flag) {
+  if constexpr (requires { Flag::TIMING; }) {
+    return flag & Flag::TIMING;
+  } else {
+    return flag == Flag::BACKEND_DEFAULT;
+  }
 }
 
 struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
@@ -138,7 +147,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
       const DeviceGuard guard(target.deviceIndex());
       orEvent_t created = nullptr;
       check(orEventCreate(
-          &created, compat::wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
+          &created, wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
       *event = created;
     }
     if (!notify(&Handler::onEventRecord, handleOf(*event), target)) {

@@ -48,6 +48,10 @@ void* Caches::allocate(size_t size, const Stream& stream, bool counted) {
       with(stream.deviceIndex(), [](BlockCache& cache) { cache.stats().num_ooms--; });
     }
   }
+  return handOut(block);
+}
+
+void* Caches::handOut(Block* block) {
   if (!block->pool->isSmall()) {
     notifyAll(&Handler::onLargeBlock, block->pointer, block->size, /*taken=*/true);
   }
@@ -96,9 +100,11 @@ c10::DeviceIndex Caches::count(void* pointer) {
   return device;
 }
 
-void Caches::adopt(Block* block) {
-  const std::scoped_lock lock(mutex_);
+void* Caches::adopt(Block* block) {
+  std::unique_lock lock(mutex_);
   live_.emplace(block->pointer, block);
+  lock.unlock();
+  return handOut(block);
 }
 
 void Caches::recordStream(void* pointer, const Stream& stream) {

@@ -25,7 +25,7 @@ class Caches {
   c10::DeviceIndex count(void* pointer);
 
   /// Makes live a block that the caller has cut out of its pool. It is not counted.
-  void adopt(Block* block);
+  void* adopt(Block* block);
 
   /// Ignores memory from elsewhere, such as `from_blob`, which is its owner's to keep alive.
   void recordStream(void* pointer, const Stream& stream);
@@ -46,6 +46,7 @@ class Caches {
   BlockCache& cacheOf(c10::DeviceIndex device);
   template <typename Action>
   void releasing(c10::DeviceIndex device, Action action);
+  static void* handOut(Block* block);
   void announceFree(void* pointer);
 
   std::mutex mutex_;

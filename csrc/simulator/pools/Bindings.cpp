@@ -2,7 +2,6 @@
 #include <pybind11/stl.h>
 
 #include "python/Bindings.h"
-#include "runtime/Handler.h"
 #include "runtime/allocator/Caches.h"
 
 namespace openreg::pools {
@@ -114,11 +113,7 @@ c10::Storage allocateAt(Index device, uintptr_t address, size_t size, size_t req
     taken->requested = requested;
     return taken;
   });
-  caches().adopt(block);
-  if (!block->pool->isSmall()) {
-    notifyAll(&Handler::onLargeBlock, block->pointer, block->size, /*taken=*/true);
-  }
-  void* const pointer = block->pointer;
+  void* const pointer = caches().adopt(block);
   c10::DataPtr data(pointer, pointer, freeDeviceMemory, {kOpenReg, caches().count(pointer)});
   return {c10::Storage::use_byte_size_t(), requested, std::move(data)};
 }
