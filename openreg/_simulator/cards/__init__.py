@@ -1,6 +1,7 @@
 """Named cards: the GPUs that the devices can pose as. `cards.json` has each figure's source."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,19 @@ def chosen() -> dict[str, Any] | None:
     return None if key is None else CARDS[key]
 
 
+def architecture(capability: Sequence[int]) -> int:
+    """A compute capability as one number, such as 89 for 8.9."""
+    major, minor = capability
+    return 10 * major + minor
+
+
 def register() -> None:
     for key, card in CARDS.items():
-        major, minor = card["capability"]
         cards.define(
             key,
             card["name"],
             card.get("aliases", []),
-            10 * major + minor,
+            architecture(card["capability"]),
             card["total_memory"],
             card["multi_processor_count"],
             card["max_threads_per_multi_processor"],

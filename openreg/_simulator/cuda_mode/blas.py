@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from openreg._C import cards
+from openreg._simulator.cards import architecture
 from openreg._simulator.cuda_mode import properties
 from openreg._simulator.cuda_mode.patches import Patches
 
@@ -18,8 +19,7 @@ def _checked(size: object, library: str) -> int:
 
 
 def _size() -> int:
-    major, minor = properties.get_device_capability()
-    return cards.cublas_workspace_size(10 * major + minor)
+    return cards.cublas_workspace_size(architecture(properties.get_device_capability()))
 
 
 class _LtSize:

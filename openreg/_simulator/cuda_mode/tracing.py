@@ -101,26 +101,29 @@ def _rename_devices(root: torch.fx.GraphModule) -> None:
         module.recompile()
 
 
+def _compiling_for_openreg(compiler: Callable[..., Any]) -> Callable[..., Any]:
+    """Renames the devices in the graph among its arguments."""
+    call = _seeing_openreg(compiler)
+
+    @functools.wraps(compiler)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        for each in (*args, *kwargs.values()):
+            if isinstance(each, torch.fx.GraphModule):
+                _rename_devices(each)
+        return call(*args, **kwargs)
+
+    return wrapper
+
+
 def _change_backend_call(patches: Patches, module: ModuleType) -> None:
-    call = _seeing_openreg(module.OutputGraph.call_user_compiler)
-
-    def call_with_openreg(self: object, graph: torch.fx.GraphModule, inputs: object) -> object:
-        _rename_devices(graph)
-        return call(self, graph, inputs)
-
-    patches.set(module.OutputGraph, "call_user_compiler", call_with_openreg)
+    call = _compiling_for_openreg(module.OutputGraph.call_user_compiler)
+    patches.set(module.OutputGraph, "call_user_compiler", call)
 
 
 def _change_inductor(patches: Patches, module: ModuleType) -> None:
     """A backward graph is compiled after Dynamo has returned, and an exported one without it."""
     patches.set(module, "_compile_fx_inner", _seeing_openreg(module._compile_fx_inner))
-    compile_ahead = _seeing_openreg(module.compile_fx_aot)
-
-    def compile_with_openreg(graph: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> object:
-        _rename_devices(graph)
-        return compile_ahead(graph, *args, **kwargs)
-
-    patches.set(module, "compile_fx_aot", compile_with_openreg)
+    patches.set(module, "compile_fx_aot", _compiling_for_openreg(module.compile_fx_aot))
 
 
 def _change_memory_queries(patches: Patches, module: ModuleType) -> None:

@@ -10,7 +10,7 @@ from triton.backends.nvidia.driver import CudaDriver, ty_to_cpp
 
 from openreg import _C, _device_module
 from openreg._C import sanitizer
-from openreg._simulator import cuda_mode
+from openreg._simulator import cards, cuda_mode
 from openreg._simulator.cuda_mode.properties import card, get_device_properties
 from openreg._simulator.cuda_mode.streams import handle_of
 from openreg._simulator.triton.compiler import LIBRARY, Target
@@ -72,8 +72,7 @@ class Driver(DriverBase):
         return tuple(card()["capability"])
 
     def get_current_target(self) -> Target:
-        major, minor = card()["capability"]
-        return Target("cuda", 10 * major + minor, 32)
+        return Target("cuda", cards.architecture(card()["capability"]), 32)
 
     @staticmethod
     def get_current_stream(device: int) -> int:
