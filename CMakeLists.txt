@@ -20,6 +20,10 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
+# `_C` takes longest, yet Ninja would start it last. Holding the rest to a pool leaves it a slot.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set(CMAKE_JOB_POOLS libraries=${cores})
+set(CMAKE_JOB_POOL_COMPILE libraries)
 
 set(OPENREG_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/openreg CACHE PATH "Where the libraries are written")
 set(driver minimal_driver)
