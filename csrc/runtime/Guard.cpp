@@ -146,8 +146,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     if (*event == nullptr) {
       const DeviceGuard guard(target.deviceIndex());
       orEvent_t created = nullptr;
-      check(orEventCreate(
-          &created, wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
+      check(orEventCreate(&created, wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
       *event = created;
     }
     if (!notify(&Handler::onEventRecord, handleOf(*event), target)) {
