@@ -104,5 +104,6 @@ RANKS = """
 
 
 @pytest.mark.needs("distributed")
+@pytest.mark.full
 def test_each_nccl_rank_needs_a_device_of_its_own(run_as_cuda):
     run_as_cuda(RANKS)

@@ -38,6 +38,7 @@ def test_the_run_stops_before_a_file_is_touched(fit, tmp_path, save):
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["model.pt", "old", "script.py"]
 
 
+@pytest.mark.full
 def test_what_has_nothing_to_do_with_the_device_is_saved(fit, tmp_path):
     result = fit("""
         model = nn.Linear(1024, 1024, device="cuda")

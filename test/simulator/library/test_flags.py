@@ -108,6 +108,7 @@ def test_a_boundary_that_writes_its_argument(compiled_graphs):
 
 
 @pytest.mark.needs("inductor")
+@pytest.mark.full
 def test_a_model_with_constants_buffers_and_views_is_cut():
     @custom_op(subgraph_boundary=True, backward=lambda ctx, grad: negated(grad))
     def negated(x: Tensor) -> Tensor:

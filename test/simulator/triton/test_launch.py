@@ -262,6 +262,7 @@ def test_a_custom_op_has_a_triton_backend():
 
 
 @pytest.mark.needs("fit")
+@pytest.mark.full
 def test_a_dry_run_skips_a_large_kernel(python, tmp_path):
     (tmp_path / "script.py").write_text(
         "import torch, triton, triton.language as tl\n"

@@ -99,6 +99,7 @@ sources.find("acos").inplace_variant = None
 """
 
 
+@pytest.mark.full
 def test_a_check_that_compared_nothing_is_skipped_and_a_run_of_such_fails(run, tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN_SAMPLES)
     options = *ON_OPENREG, "--import", "broken", "--jobs", "1", "--json", "r.json"
@@ -112,6 +113,7 @@ def test_a_check_that_compared_nothing_is_skipped_and_a_run_of_such_fails(run, t
     assert run(tmp_path, *options, "--only", "operators/opinfo[acos*,float32]").returncode == 0
 
 
+@pytest.mark.full
 def test_ranks_pass_fail_as_expected_and_are_replaced(run, tmp_path):
     (tmp_path / "expected.txt").write_text("distributed/reduce (crashed): planted\nrng: not run")
     options = "--quick", "--only", "distributed", "--expected", "expected.txt", "--json", "r.json"
@@ -215,6 +217,7 @@ torch.Event = lambda *args, **kwargs: (pathlib.Path("wedged").touch(), os.abort(
 """
 
 
+@pytest.mark.full
 def test_results_are_kept_if_the_backend_stops_loading(run, tmp_path):
     (tmp_path / "wedge.py").write_text(WEDGED_BY_A_CRASH)
     options = "--only", "devices,streams/an_event*", "--jobs", "1", "--json", "r.json"
