@@ -12,8 +12,7 @@ from openreg._C import memory_history
 from openreg._integrations.memory_history import history as _history
 from openreg._integrations.memory_history.summary import format_size
 
-# The id of the program's first process (or, negated, its parent's), a colon, and the page's
-# absolute path.
+# The id of the program's first process, a colon, and the page's absolute path.
 REQUESTED = "_OPENREG_MEMORY_REPORT"
 
 # A browser cannot draw many more.
@@ -22,8 +21,12 @@ _MOST_STEPS = 250_000
 
 def register() -> None:
     if REQUESTED in os.environ:
-        _history._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_STEPS)
-        atexit.register(write_if_requested, os.environ[REQUESTED])
+        record()
+        atexit.register(_write_as_requested, os.environ[REQUESTED])
+
+
+def record() -> None:
+    _history._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_STEPS)
 
 
 def write_plot(path: Path) -> None:
@@ -36,14 +39,14 @@ def write_plot(path: Path) -> None:
     path.write_text(page.replace("$SNAPSHOT", files))
 
 
-def write_if_requested(request: str = "") -> None:
+def _write_as_requested(request: str) -> None:
     """A child process that used a device gets a page of its own."""
-    first, _, name = (request or os.environ.get(REQUESTED, "")).partition(":")
-    if not first or _C.in_bad_fork():
+    first, _, name = request.partition(":")
+    if _C.in_bad_fork():
         return
     path = Path(name)
     peaks = memory_history.recorded_peaks()
-    if int(first) not in (os.getpid(), -os.getppid()):
+    if int(first) != os.getpid():
         if not peaks:
             return
         path = path.with_stem(f"{path.stem}.{os.getpid()}")

@@ -18,6 +18,7 @@ constexpr size_t kMiB = size_t{1} << 20U;
 constexpr size_t kBlockUnit = 512;
 constexpr size_t kSegmentUnit = 2 * kMiB;
 constexpr size_t kLargestSharingBlock = 10 * kMiB;
+constexpr size_t kLargestRequest = size_t{1} << 60U;
 
 size_t roundUp(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
@@ -51,7 +52,7 @@ C10_ALWAYS_INLINE void BlockCache::report(
 }
 
 Block* BlockCache::allocate(size_t size, const Stream& stream) {
-  if (size > capacity_) {
+  if (size > kLargestRequest) {
     throwOutOfMemory(poolFor(size, stream), size); // Before rounding can overflow.
   }
   if (!retiring_.empty() && routes.empty()) { // As on CUDA, which asks no event in a capture.
@@ -209,7 +210,7 @@ Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
 
 bool BlockCache::tryNewSegment(BlockPool& pool, size_t size) {
   const double allowed = fraction * static_cast<double>(capacity_);
-  if (static_cast<double>(current(stats_.reserved_bytes) + size) > allowed) {
+  if (fraction < 1 && static_cast<double>(current(stats_.reserved_bytes) + size) > allowed) {
     return false;
   }
   const DeviceGuard guard(device_);
@@ -242,7 +243,7 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
       OutOfMemoryError,
       c10::str(
           deviceAlias(), " out of memory. Tried to allocate ",
-          size > (size_t{1} << 60U) ? "more than 1EB memory" : format_size(size),
+          size > kLargestRequest ? "more than 1EB memory" : format_size(size),
           notifyAll(&Handler::alias) != nullptr ? ". GPU " : ". Device ", static_cast<int>(device_),
           " has a total capacity of ", format_size(capacity), " of which ", format_size(available),
           " is free", fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",

@@ -17,7 +17,7 @@
 namespace openreg::cards {
 namespace {
 
-thread_local bool takingTemporaries = false;
+thread_local Taking taking = Taking::Nothing;
 
 std::atomic<int64_t> chosenCublasSize{-1};
 
@@ -48,17 +48,19 @@ class Workspaces final : public Handler {
       return;
     }
     const DeviceGuard guard(task.stream.deviceIndex());
-    takingTemporaries = true;
-    const auto done = c10::make_scope_exit([] { takingTemporaries = false; });
+    taking = Taking::Temporary;
+    const auto done = c10::make_scope_exit([] { taking = Taking::Nothing; });
     std::vector<c10::DataPtr> held;
     for (const size_t size : wanted.sizes) {
       held.push_back(deviceAllocator().allocate(size));
     }
-    if (wanted.usesCublas) {
-      keepsCublas_ ? keepCublas(task.stream)
-                   : held.push_back(deviceAllocator().allocate(cublasSize_));
+    if (wanted.usesCublas && keepsCublas_) {
+      keepCublas(task.stream);
+    } else if (wanted.usesCublas) {
+      held.push_back(deviceAllocator().allocate(cublasSize_));
     }
     if (wanted.cudnnWorkspace != 0) {
+      taking = Taking::OptionalWorkspace;
       try {
         held.push_back(deviceAllocator().allocate(wanted.cudnnWorkspace));
       } catch (const c10::OutOfMemoryError&) { // NOLINT(*-empty-catch): another algorithm runs.
@@ -138,8 +140,8 @@ void clearCublasWorkspaces() {
   }
 }
 
-bool isTakingTemporaries() {
-  return takingTemporaries;
+Taking nowTaking() {
+  return taking;
 }
 
 } // namespace openreg::cards

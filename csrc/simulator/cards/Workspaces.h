@@ -17,7 +17,13 @@ void setCublasWorkspaceSize(int64_t size);
 /// environment as it is now.
 void clearCublasWorkspaces();
 
-/// Whether this thread is allocating a temporary.
-bool isTakingTemporaries();
+enum class Taking : std::uint8_t {
+  Nothing,
+  Temporary,
+  OptionalWorkspace, ///< The kernel does without it, if there is no room.
+};
+
+/// What this thread is allocating on a kernel's behalf.
+Taking nowTaking();
 
 } // namespace openreg::cards

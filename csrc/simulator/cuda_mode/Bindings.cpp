@@ -33,7 +33,6 @@ void bindCudaMode(py::module_& m) {
   m.def("report_cuda", reportCuda);
   m.def("exchange_reports_truth", exchangeReportsTruth);
   m.def("revive", revive);
-  m.def("set_locator", setLocator);
   m.def("mark_forked", markForked);
   m.def("ignore_empty_visibility", ignoreEmptyVisibility);
   m.def("machine_device_count", machineDeviceCount);

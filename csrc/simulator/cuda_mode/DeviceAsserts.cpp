@@ -9,6 +9,7 @@
 #include "aten/fallback/Arguments.h"
 #include "runtime/Error.h"
 #include "runtime/Handler.h"
+#include "simulator/CallSite.h"
 
 namespace openreg::cuda_mode {
 namespace {
@@ -65,8 +66,6 @@ class DeadDevice final : public Handler {
     repeat();
     next();
   }
-
-  std::function<std::string()> locate;
 
  private:
   void repeat() {
@@ -162,11 +161,10 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
     }
   }
   DeadDevice& device = deadDevice();
-  const std::string line = device.locate ? device.locate() : "";
   device.die(
       kAssertCode, "device-side assert triggered",
       c10::str(
-          call.plan.op, line.empty() ? "" : " at ", line, ": ", message,
+          call.plan.op, " at ", callSite(Skip::Libraries), ": ", message,
           describeValues(call.op.schema(), arguments)));
   reportIfBlocking();
   try {
@@ -191,10 +189,6 @@ void reportIfBlocking() {
 
 std::optional<std::string> revive() {
   return deadDevice().revive();
-}
-
-void setLocator(std::function<std::string()> locate) {
-  deadDevice().locate = std::move(locate);
 }
 
 } // namespace openreg::cuda_mode

@@ -25,7 +25,4 @@ void reportIfBlocking();
 /// Brings the device back. Returns the failure's text if no call has raised it yet.
 std::optional<std::string> revive();
 
-/// `locate` names the user's line, or gives nothing. Set it while no operator runs.
-void setLocator(std::function<std::string()> locate);
-
 } // namespace openreg::cuda_mode

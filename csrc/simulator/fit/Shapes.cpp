@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/accumulate.h>
 
 #include <mutex>
@@ -13,6 +14,7 @@
 #include "native/minimal/Factory.h"
 #include "native/minimal/Resize.h"
 #include "native/minimal/WindowTensor.h"
+#include "simulator/fit/Sparse.h"
 #include "simulator/fit/Values.h"
 
 namespace openreg::fit {
@@ -37,24 +39,17 @@ std::vector<Tensor> deviceTensorsIn(c10::ArrayRef<IValue> arguments) {
   return tensors;
 }
 
-/// Works out a call's shapes, if its sizes do not depend on values or once it has settled those.
-class Rehearsal {
+/// Works out a call's shapes. A size that depends on values is exact if those are real.
+class ShapeFinder {
  public:
-  Rehearsal(const c10::OperatorHandle& op, c10::ArrayRef<IValue> given) : op_(op), given_(given) {
+  ShapeFinder(const c10::OperatorHandle& op, c10::ArrayRef<IValue> given) : op_(op), given_(given) {
     for (const IValue& value : given) {
       if (value.isDevice()) {
         stack_.emplace_back(c10::Device(c10::kMeta));
       } else if (value.isGenerator()) {
         stack_.emplace_back();
       } else {
-        stack_.push_back(mapTensors(value, [&](const Tensor& tensor) -> Tensor {
-          if (!tensor.is_privateuseone()) {
-            return tensor;
-          }
-          return shapes_.arguments.emplace_back(
-              at::detail::empty_strided_meta(
-                  tensor.sizes(), tensor.strides(), tensor.scalar_type()));
-        }));
+        stack_.push_back(mapTensors(value, [&](const Tensor& tensor) { return toMeta(tensor); }));
       }
     }
   }
@@ -76,11 +71,31 @@ class Rehearsal {
     return std::move(shapes_);
   }
 
+  int64_t chooseDynamicSize(std::optional<int64_t> most) {
+    // It keeps some of its boxes, though its meta kernel does not say so.
+    if (!most && op_.schema().name() == "torchvision::nms") {
+      most = given_[0].toTensor().size(0);
+    }
+    shapes_.sizes = std::max(shapes_.sizes, most ? Sizes::UpperBound : Sizes::Unbounded);
+    return most.value_or(1);
+  }
+
  private:
+  Tensor toMeta(const Tensor& tensor) {
+    if (!tensor.is_privateuseone()) {
+      return tensor;
+    }
+    if (isSparse(tensor)) {
+      return shapes_.arguments.emplace_back(metaTensor(tensor.sizes(), tensor.scalar_type()));
+    }
+    return shapes_.arguments.emplace_back(
+        at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type()));
+  }
+
   /// How many elements are not zero.
   int64_t count(const Tensor& mask) {
-    if (knowledgeOf(mask) != Knowledge::Known) {
-      shapes_.isUpperBound = true;
+    if (contentsOf(mask) != Contents::Real) {
+      shapes_.sizes = Sizes::UpperBound;
       return mask.numel();
     }
     return (mask.is_cpu() ? mask : native::overWindow(mask)).count_nonzero().item<int64_t>();
@@ -123,6 +138,28 @@ class Rehearsal {
           metaTensor({all == 0 ? 0 : count(mask) * (all / mask.numel())}, self.scalar_type())};
       return true;
     }
+    if (op == "aten::_to_dense") {
+      const auto dtype = given_[1].toOptional<c10::ScalarType>();
+      stack_ = {metaTensor(self.sizes(), dtype.value_or(self.scalar_type()))};
+      return true;
+    }
+    if (op == "aten::repeat_interleave.Tensor" && given_[1].isNone()) {
+      int64_t length = self.numel();
+      if (contentsOf(self) == Contents::Real) {
+        length = native::overWindow(self).sum().item<int64_t>();
+      } else {
+        shapes_.sizes = Sizes::Unbounded;
+      }
+      stack_ = {metaTensor({length}, self.scalar_type())};
+      return true;
+    }
+    if (op == "aten::bincount") { // It has no bound, but a caller who knows one gives it.
+      const int64_t least = given_[2].toSymInt().expect_int();
+      const auto dtype = given_[1].isNone() ? at::kLong : at::kFloat;
+      stack_ = {metaTensor({std::max<int64_t>(least, 1)}, dtype)};
+      shapes_.sizes = least > 0 ? Sizes::UpperBound : Sizes::Unbounded;
+      return true;
+    }
     if (op == "aten::equal") {
       stack_ = {self.sizes() == given_[1].toTensor().sizes()};
     } else if (op == "aten::_unique2" || (op == "aten::unique_consecutive" && given_[3].isNone())) {
@@ -134,21 +171,10 @@ class Rehearsal {
     } else if (op == "aten::unique_dim") {
       const int64_t length = self.size(given_[1].toInt());
       stack_ = {metaTensor(self.sizes(), self.scalar_type()), indices(length), indices(length)};
-    } else if (op == "aten::repeat_interleave.Tensor" && given_[1].isNone()) {
-      const bool isKnown = knowledgeOf(self) == Knowledge::Known;
-      const int64_t length =
-          isKnown ? native::overWindow(self).sum().item<int64_t>() : self.numel();
-      stack_ = {metaTensor({length}, self.scalar_type())};
-      shapes_.isUpperBound = !isKnown;
-      return true;
-    } else if (op == "aten::bincount") { // It has no bound, and callers who know one say so.
-      const int64_t least = given_[2].toSymInt().expect_int();
-      stack_ = {metaTensor(
-          {least > 0 ? least : self.numel()}, given_[1].isNone() ? at::kLong : at::kFloat)};
     } else {
       return false;
     }
-    shapes_.isUpperBound = true;
+    shapes_.sizes = Sizes::UpperBound;
     return true;
   }
 
@@ -158,10 +184,14 @@ class Rehearsal {
   Shapes shapes_;
 };
 
+thread_local ShapeFinder* runningFinder = nullptr;
+
 void describe(std::ostream& out, const IValue& value) {
   if (value.isTensor()) {
     const Tensor& tensor = value.toTensor();
-    if (tensor.defined()) {
+    if (isSparse(tensor)) {
+      out << tensor.sizes() << tensor.scalar_type();
+    } else if (tensor.defined()) {
       out << tensor.sizes() << tensor.strides() << tensor.scalar_type() << tensor.is_cpu()
           << tensor.unsafeGetTensorImpl()->is_wrapped_number();
     }
@@ -214,7 +244,10 @@ std::shared_ptr<const Shapes> findShapes(
   }
   lock.unlock(); // A meta kernel may need the GIL.
   try {
-    auto shapes = std::make_shared<const Shapes>(Rehearsal(op, arguments).run());
+    ShapeFinder finder(op, arguments);
+    ShapeFinder* const outer = std::exchange(runningFinder, &finder);
+    const auto done = c10::make_scope_exit([&] { runningFinder = outer; });
+    auto shapes = std::make_shared<const Shapes>(finder.run());
     if (!op.hasTag(at::Tag::dynamic_output_shape)) {
       lock.lock();
       remembered.emplace(key.str(), shapes);
@@ -224,6 +257,13 @@ std::shared_ptr<const Shapes> findShapes(
     failure = std::current_exception();
     return nullptr;
   }
+}
+
+std::optional<int64_t> chooseDynamicSize(std::optional<int64_t> most) {
+  if (runningFinder == nullptr) {
+    return std::nullopt;
+  }
+  return runningFinder->chooseDynamicSize(most);
 }
 
 c10::Stack allocateResults(const Shapes& shapes, c10::ArrayRef<IValue> arguments) {

@@ -8,31 +8,41 @@
 
 namespace openreg::fit {
 
-/// From best to worst. It belongs to a whole storage.
-enum class Knowledge : std::uint8_t {
-  Known, ///< As a real run would have it, or not written yet.
-  Guessed, ///< Harmless values, or what has been computed from such.
-  Blank, ///< Never touched.
+/// What a storage holds, from best to worst.
+enum class Contents : std::uint8_t {
+  Real, ///< What a real run would have, or nothing written yet.
+  Guessed, ///< Guesses, or what has been computed from such.
+  Blank, ///< The kernels that would have written it were skipped.
 };
 
-/// A tensor on the host is known.
-Knowledge knowledgeOf(const at::TensorBase& tensor);
-Knowledge knowledgeOf(const void* allocation, size_t size);
-void setKnowledge(const void* allocation, Knowledge knowledge);
+/// A tensor on the host is real. A sparse one is as good as the worst of its indices and values.
+Contents contentsOf(const at::TensorBase& tensor);
+Contents contentsOf(const void* allocation, size_t size);
+void setContents(const void* allocation, Contents contents);
 
-/// Whether a tensor, on any device, is worth computing. Masks and indices may be larger than the
-/// rest, because scripts branch on them, unless they are `random`.
-bool isSmall(const at::TensorBase& tensor, bool random);
+/// A tensor up to this size is worth computing, or filling with a guess.
+constexpr size_t kSmallBytes = size_t{256} << 10U;
+
+/// Where values come from. Masks and indices are computed up to a larger size, because scripts
+/// branch on them, but not random ones, of which any will do.
+enum class Source : std::uint8_t { Inputs, Generator };
+
+/// Whether a tensor, on any device, is worth computing.
+bool isSmall(const at::TensorBase& tensor, Source source);
 
 /// Whether a kernel may write `tensor`.
-bool isWritable(const at::TensorBase& tensor, bool random);
+bool isWritable(const at::TensorBase& tensor, Source source);
 
 /// After a kernel has written `tensor` from inputs of which the worst was `inputs`.
-void noteComputed(const at::TensorBase& tensor, Knowledge inputs);
+void noteComputed(const at::TensorBase& tensor, Contents inputs);
 
 /// After a kernel that would have written `tensor` has been skipped. If small, it gets `guess`, or
 /// without one keeps its values.
 void noteSkipped(const at::TensorBase& tensor, std::optional<double> guess);
+
+/// Before a kernel has to read `tensor` whatever it holds. What is blank becomes zeros, since the
+/// last owner's bytes could be indices out of bounds.
+void clearIfBlank(const at::TensorBase& tensor);
 
 /// Whether `op` picks an index, which from equal guesses would always be the first.
 bool picksIndex(std::string_view op);

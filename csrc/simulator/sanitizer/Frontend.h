@@ -12,8 +12,6 @@ namespace openreg::sanitizer {
 
 /// Each function may take the interpreter's lock, so call it with no other lock held.
 struct Frontend {
-  /// The user's source line on this thread, as `file:line`.
-  std::string (*callSite)();
   /// Throws the exception for `finding`.
   void (*raise)(const Finding& finding);
 };

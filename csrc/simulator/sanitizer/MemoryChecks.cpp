@@ -8,7 +8,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/Handler.h"
-#include "simulator/sanitizer/Frontend.h"
+#include "simulator/CallSite.h"
 
 namespace openreg::sanitizer {
 namespace {
@@ -37,7 +37,7 @@ struct Tracker final : Handler {
   Tracker() : Handler(Tier::Watch) {}
 
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {
-    std::string site = frontend.callSite();
+    std::string site = callSite();
     const std::scoped_lock lock(mutex);
     if (depth > 0) {
       live.insert_or_assign(pointer, std::pair(count++, LiveAllocation(size, device, site)));

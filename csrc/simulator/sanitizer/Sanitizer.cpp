@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "runtime/Device.h"
+#include "simulator/CallSite.h"
 #include "simulator/sanitizer/Frontend.h"
 #include "simulator/sanitizer/Inspection.h"
 #include "simulator/window/Faults.h"
@@ -90,7 +91,7 @@ class Sanitizer final : public Handler {
     bool resolved = false;
     with([&](Checker& checker) { resolved = checker.guards.onFault(address, raced); });
     if (raced) {
-      Finding finding = hostRace(*raced, frontend.callSite());
+      Finding finding = hostRace(*raced, callSite());
       with([&](Checker& /*checker*/) { defer(std::move(finding)); });
     }
     return resolved || liftStaleGuard(address);
@@ -126,7 +127,7 @@ class Sanitizer final : public Handler {
   void onLaunch(Task& task, Next next) override {
     const Launch& what = task.what;
     const Stream& stream = task.stream;
-    std::string site = frontend.callSite();
+    std::string site = callSite();
     if (task.copy && what.reads.empty()) { // A storage's bytes move to a new allocation.
       // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only a key.
       char* const from = const_cast<char*>(static_cast<const char*>(task.copy->from));
@@ -195,7 +196,7 @@ class Sanitizer final : public Handler {
 
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex /*device*/) override {
     const bool isResult = isInHostWork() && submission.work;
-    std::string site = isResult ? submission.work->callSite : frontend.callSite();
+    std::string site = isResult ? submission.work->callSite : callSite();
     auto* base = static_cast<char*>(pointer);
     if (isResult) {
       submission.results.push_back(base);

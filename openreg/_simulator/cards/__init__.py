@@ -17,6 +17,10 @@ def chosen() -> dict[str, Any] | None:
     return None if key is None else CARDS[key]
 
 
+def chosen_key() -> str:
+    return str(cards.chosen())
+
+
 def architecture(capability: Sequence[int]) -> int:
     """A compute capability as one number, such as 89 for 8.9."""
     major, minor = capability

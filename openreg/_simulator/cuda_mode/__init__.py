@@ -22,7 +22,7 @@ INHERITED = "_OPENREG_AS_CUDA"
 _MODULES = (
     *("devices", "tensors", "namespace", "properties", "processes", "streams"),
     *("memory", "pools", "addresses", "driver"),
-    *("backends", "autocast", "failures", "monitoring", "profiling"),
+    *("backends", "autocast", "monitoring", "profiling"),
     *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign"),
     *(["compiled_graphs"] if "graph" in PARTS else []),
 )
@@ -41,6 +41,7 @@ def _install() -> None:
     with Patches() as patches:
         cuda_mode.override_dispatch()  # See Note [CUDA mode in the dispatcher].
         patches.callback(cuda_mode.restore_dispatch)
+        patches.callback(cuda_mode.revive)  # See Note [Device-side asserts].
         for module in modules:
             module.install(patches)
         _installed.push(patches.pop_all())

@@ -1,7 +1,7 @@
-"""The dry run of `openreg fit`, in the script's process. See Note [Dry runs].
+"""The dry run of `openreg fit`, in the script's processes. See Note [Dry runs].
 
 The command describes the run in a variable, which child processes inherit, so that none of them
-computes or saves. Each that uses a device leaves its findings in a folder.
+computes. Each that uses a device leaves its findings in a folder.
 """
 
 import dataclasses
@@ -10,16 +10,16 @@ import json
 import os
 
 REQUESTED = "_OPENREG_DRY_RUN"
-# Each device's real capacity. Nothing touches it, and eight such still fit in the address space.
-UNLIMITED = 2**42
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
     folder: str
-    capacity: int  # The card's.
-    room: int  # What the context leaves of it.
+    supervisor: int  # The process that ends the whole run when it gets SIGUSR1.
+    context_size: int
     steps: int | None
+    raises: int | None  # See Note [Running out in a dry run].
+    draws: bool  # Whether each process leaves a plot of its memory in the folder.
 
     def encode(self) -> str:
         return json.dumps(dataclasses.asdict(self))

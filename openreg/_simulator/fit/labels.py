@@ -1,4 +1,4 @@
-"""Tells the ledger which memory is parameters, gradients and optimizer state."""
+"""Tells the dry run which memory is parameters, gradients and optimizer state."""
 
 import functools
 import sys
@@ -15,7 +15,7 @@ from torch.optim import optimizer as optimizers
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
-from openreg._C import fit
+from openreg._C import fit, simulator
 from openreg._simulator.cuda_mode.patches import Patches
 
 _LARGE_ON_HOST = 256 << 20
@@ -31,11 +31,8 @@ def _addresses(values: Iterable[Any]) -> list[int]:
         if is_traceable_wrapper_subclass(value):  # Such as a DTensor.
             found += _addresses(getattr(value, name) for name in value.__tensor_flatten__()[0])
         elif isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
-            found += (
-                [torch._C._data_address(value)]  # type: ignore[attr-defined]
-                if value.is_cuda and torch._C._has_storage(value)
-                else []
-            )
+            if value.is_cuda and torch._C._has_storage(value):
+                found.append(torch._C._data_address(value))  # type: ignore[attr-defined]
     return found
 
 
@@ -87,7 +84,7 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
         if registered > _LARGE_ON_HOST and _anonymous_bytes() - before > _LARGE_ON_HOST:
             has_spoken = True
             text = (
-                f"{fit.user_line()} builds a model on the host first, which takes its whole size "
+                f"{simulator.call_site()} builds a model on the host first, which takes its whole size "
                 'there. Under `with torch.device("cuda"):` a dry run needs none.'
             )
             print(f"openreg fit: {text}", file=sys.stderr)

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,7 +14,10 @@ from openreg._simulator.cuda_mode import nccl
 from openreg._simulator.cuda_mode.patches import Patches
 
 
-def install(patches: Patches, note: Callable[[str], None]) -> None:
+has_skipped_collectives = False
+
+
+def install(patches: Patches) -> None:
     if not dist.is_available():
         return
     c10d: Any = dist.distributed_c10d
@@ -27,8 +30,9 @@ def install(patches: Patches, note: Callable[[str], None]) -> None:
 
     @functools.wraps(backends)
     def fake_backends(config: Any) -> dict[str, str]:
+        global has_skipped_collectives  # noqa: PLW0603
+        has_skipped_collectives = True
         importlib.import_module("torch.testing._internal.distributed.fake_pg")  # Registers it.
-        note("Collectives were skipped. NCCL's own buffers, often 0.5 to 1 GiB, are not counted.")
         return dict.fromkeys(backends(config), "fake")
 
     patches.set(c10d, "rendezvous", rendezvous)

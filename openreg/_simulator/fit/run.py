@@ -1,12 +1,12 @@
-"""Starts a dry run, decides when it has seen enough, and writes down what it found."""
+"""Starts a dry run, stops it when it has seen enough, and writes down what it found."""
 
-import atexit
 import contextlib
-import functools
 import json
-import multiprocessing
 import os
+import signal
 import sys
+import threading
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,10 +18,12 @@ from openreg import _C
 from openreg._C import fit
 from openreg._simulator import memory_report
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.fit import UNLIMITED, Request, capacity, files, labels, ranks
+from openreg._simulator.fit import Request, compiled, endings, labels, ranks, saving, sizes
+from openreg._simulator.fit.progress import Progress
 
-# The peak is steady once this many optimizer steps in a row have not raised it.
-_STEADY_STEPS = 3
+_MOST_LINES = 20
+# A script that is refused the same request this often is skipping its batches, and not shrinking.
+_MOST_REPEATS = 20
 
 
 class DryRun:
@@ -29,92 +31,136 @@ class DryRun:
         self._request = request
         self._patches = Patches()  # Never undone.
         self._notes: dict[str, None] = {}
-        self._peaks: list[object] = []  # After each optimizer step.
+        self._progress = Progress()
+        self._failure: str | None = None
+        self._has_been_steady = False
+        self._start_time = time.time()
 
     def start(self) -> None:
-        # Segments that grow leave no gaps, so the fixed ones that stand in for them get no limit.
-        fit.start(UNLIMITED if fit.expands_segments() else self._request.room)
-        capacity.install(self._patches, self._request)
-        labels.install(self._patches, self._note)
-        files.install(self._patches, self._stop)
-        ranks.install(self._patches, self._note)
-        self._run_compiled_code_eagerly()
+        request, patches = self._request, self._patches
+        fit.start(request.folder, request.context_size, request.raises)
+        if request.draws:
+            memory_report.record()
+        labels.install(patches, self._note)
+        ranks.install(patches)
+        for module in (compiled, saving, sizes):
+            module.install(patches)
+        endings.install(patches, self._fail, lambda: self._write("the script ended"))
+        self._progress.watch_new_optimizers(patches)
         register_optimizer_step_post_hook(self._after_step)
-        atexit.register(self._write, "the script ended")
+        fit.on_repeated_shortage(_MOST_REPEATS, self._give_up)
 
     def _note(self, text: str) -> None:
         self._notes[text] = None
 
-    def _run_compiled_code_eagerly(self) -> None:
-        compile_later = torch.compile
+    def _fail(self, cause: str) -> None:
+        self._failure = self._failure or cause
 
-        @functools.wraps(compile_later)
-        def compile_never(*args: Any, **kwargs: Any) -> Any:
-            torch.compiler.set_stance("force_eager")
-            self._note(
-                "Compiled code ran eagerly, so its share is an estimate. "
-                "Fused, it usually needs less."
-            )
-            return compile_later(*args, **kwargs)
-
-        self._patches.set(torch, "compile", compile_never)
+    def _give_up(self) -> None:
+        if self._progress.steps == 0:
+            self._fail("running out of memory again and again")
+            self._stop("it made no progress")
 
     def _after_step(self, optimizer: torch.optim.Optimizer, *arguments: object) -> None:
-        accounts = fit.accounts(False)
-        if not accounts or labels.is_in_step():  # One optimizer may call another.
+        progress, peak = self._progress, fit.sum_of_peaks()
+        if peak == 0:
             return
-        self._peaks.append([(each.allocated, each.reserved) for each in accounts.values()])
-        steps, wanted = len(self._peaks), self._request.steps
-        if steps == wanted:
-            self._stop(f"it reached optimizer step {steps}")
-        is_steady = steps > _STEADY_STEPS and self._peaks[-1] == self._peaks[-1 - _STEADY_STEPS]
-        if is_steady and wanted is None:
-            self._stop(f"the peak was steady at optimizer step {steps}")
+        if labels.is_in_step():
+            progress.note_inner_step(optimizer)
+            return
+        progress.note_step(optimizer, peak)
+        if progress.steps == 1:
+            self._own_file(".training").touch()
+        if self._request.steps is not None:
+            if progress.steps >= self._request.steps:
+                self._stop_with_the_others(f"it reached optimizer step {progress.steps}")
+        elif progress.is_steady():
+            self._stop_with_the_others(f"the peak was steady at optimizer step {progress.steps}")
+        elif progress.has_waited_in_vain():
+            if progress.count_unused():
+                self._fail("an optimizer that never stepped")
+            self._stop_with_the_others(f"the peak was steady at optimizer step {progress.steps}")
+
+    def _stop_with_the_others(self, reason: str) -> None:
+        """Goes on while another process is training towards its peak, which may need this one."""
+        if not self._has_been_steady:
+            self._has_been_steady = True
+            self._write(reason, is_cut_short=True)
+        others = (int(each.stem) for each in Path(self._request.folder).glob("*.training"))
+        if not any(Path("/proc", str(each), "cwd").exists() for each in others):
+            self._stop(reason)
 
     def _stop(self, reason: str) -> NoReturn:
-        """Without unwinding, since a script's handlers and `finally` blocks may save."""
-        self._write(reason)
-        memory_report.write_if_requested()
-        for child in multiprocessing.active_children():
-            child.kill()
+        """Ends every process of the run, without unwinding."""
+        self._write(reason, is_cut_short=True)
+        os.kill(self._request.supervisor, signal.SIGUSR1)
+        while True:
+            threading.Event().wait()
+
+    def _own_file(self, suffix: str) -> Path:
+        return Path(self._request.folder, f"{os.getpid()}{suffix}")
+
+    def _write(self, reason: str, is_cut_short: bool = False) -> None:
+        if _C.in_bad_fork() or not (_C.is_initialized() or self._failure):
+            return
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 stream.flush()
-        os._exit(0)
-
-    def _write(self, reason: str) -> None:
-        if _C.in_bad_fork():
-            return
         labels.label_models()
         findings = {
             "stopped": reason,
-            "steps": len(self._peaks),
-            "expandable_segments": fit.expands_segments(),
-            "devices": [_describe(*each) for each in fit.accounts(True).items()],
-            "guesses": [
-                {"line": line, "operator": op, "kind": kind.name, "count": count}
-                for (line, op, kind), count in fit.doubts().items()
-            ],
+            "is_cut_short": is_cut_short,
+            "failure": self._failure,
+            "steps": self._progress.steps,
+            "unused_optimizers": self._progress.count_unused(),
+            "devices": [_describe(*each) for each in fit.peaks().items()],
+            "guesses": _describe_guesses(),
+            "expandable_slack": fit.expandable_slack(),
+            "has_compiled": compiled.has_run,
+            "has_skipped_collectives": ranks.has_skipped_collectives,
             "notes": list(self._notes),
+            "lifetime": [self._start_time, time.time()],
+            "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
+            **self._describe_shortages(),
         }
-        Path(self._request.folder, f"{os.getpid()}.json").write_text(json.dumps(findings))
+        if self._request.draws and findings["devices"]:
+            memory_report.write_plot(self._own_file(".html"))
+        self._own_file(".part").write_text(json.dumps(findings))
+        self._own_file(".part").replace(self._own_file(".json"))
+        self._own_file(".training").unlink(missing_ok=True)
+
+    def _describe_shortages(self) -> dict[str, Any]:
+        shortages, progress = fit.shortages(), self._progress
+        has_trained = progress.steps > 0 or not progress.has_had_optimizer
+        has_recovered = shortages.raised == 0 or (shortages.has_allocated_since and has_trained)
+        overdrawn = shortages.first_overdrawn
+        return {
+            "has_recovered": has_recovered,
+            "ran_out": overdrawn and {"line": overdrawn.line, "bytes": overdrawn.size},
+        }
 
 
-def _describe(index: int, account: fit.Account) -> dict[str, Any]:
+def _describe(index: int, peak: fit.Peak) -> dict[str, Any]:
     by_use = dict.fromkeys(fit.Use.__members__, 0)
     by_line: Counter[tuple[str, str]] = Counter()
-    for (line, use), size in account.at_peak.items():
+    for (line, use), size in peak.holders.items():
         by_use[use.name] += size
         by_line[line, use.name] += size
-    ran_out = account.ran_out and dict(zip(("line", "bytes"), account.ran_out, strict=True))
     return {
         "index": index,
-        "peak_allocated": account.allocated,
-        "peak_reserved": account.reserved,
-        "ran_out": ran_out,
+        "peak_allocated": peak.allocated,
+        "peak_reserved": peak.reserved,
         "uses": by_use,
         "lines": [
             {"line": line, "use": use, "bytes": size}
-            for (line, use), size in by_line.most_common(20)
+            for (line, use), size in by_line.most_common(_MOST_LINES)
         ],
     }
+
+
+def _describe_guesses() -> list[dict[str, Any]]:
+    """The most recent comes last."""
+    return [
+        {"line": each.line, "operator": each.operator, "kind": each.kind.name, "count": each.count}
+        for each in sorted(fit.guesses(), key=lambda each: each.latest)
+    ]

@@ -9,7 +9,7 @@ from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import CudaDriver, ty_to_cpp
 
 from openreg import _C, _device_module
-from openreg._C import sanitizer
+from openreg._C import simulator
 from openreg._simulator import cards, cuda_mode
 from openreg._simulator.cuda_mode.properties import card, get_device_properties
 from openreg._simulator.cuda_mode.streams import handle_of
@@ -18,7 +18,7 @@ from openreg._simulator.triton.launcher import Launcher
 
 _NOMINAL_REGISTERS = 32  # Only NVIDIA's assembler knows.
 
-sanitizer.add_library(LIBRARY)  # A launch is credited to its caller.
+simulator.add_framework(LIBRARY)  # A launch is credited to its caller.
 
 
 class _Utils:

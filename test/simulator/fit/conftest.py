@@ -1,26 +1,34 @@
 import json
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 START = "import sys, torch\nfrom torch import nn\nfrom torch.nn import functional as F\n"
+HOSTS = Path(__file__).with_name("hosts.py")
 
 
 @pytest.fixture(scope="session")
 def fit_in(python):
     """Runs `openreg fit` on code, which starts at line 4 of `folder / "script.py"`."""
 
-    def run(folder, code, *options, gpu="a100", arguments=(), env=None):
+    def run(folder, code, *options, gpu="a100", arguments=(), env=None, host="this"):
         (folder / "script.py").write_text(START + textwrap.dedent(code).lstrip("\n"))
         path = folder / "report.json"
         command = ["fit", "--gpu", gpu, "--json", path, *options, "script.py", *arguments]
-        done = python("-m", "openreg", *command, cwd=folder, env=env, check=False, timeout=600)
+        done = python(HOSTS, host, *command, cwd=folder, env=env, check=False, timeout=600)
         assert path.exists(), done.stderr
         report = json.loads(path.read_text())
         path.unlink()
+        lines = done.stdout.splitlines()
+        verdict = next(line for line in lines if line.startswith(("Verdict:", "No verdict:")))
         return SimpleNamespace(
-            status=done.returncode, out=done.stdout, errors=done.stderr, report=report
+            status=done.returncode,
+            out=done.stdout,
+            errors=done.stderr,
+            report=report,
+            verdict=verdict,
         )
 
     return run

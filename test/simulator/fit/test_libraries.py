@@ -100,8 +100,8 @@ def test_a_trainer_with_lora(fit, tmp_path):
     """
     report = fit(code).report
     assert report["uses"]["optimizer_state"] == pytest.approx(4 * 4 * 4096 * 16 * 8, rel=0.01)
-    assert "would have saved" in report["stopped"]
-    assert list(tmp_path.glob("out/*")) == []
+    assert report["steps"] > 3  # Past its first save.
+    assert list(tmp_path.glob("out")) == []
 
 
 def test_a_lightning_module(fit, tmp_path):
@@ -123,9 +123,9 @@ def test_a_lightning_module(fit, tmp_path):
 
         data = torch.utils.data.TensorDataset(torch.randn(768, 512), torch.randint(10, (768,)))
         loader = torch.utils.data.DataLoader(data, 256, num_workers=1, pin_memory=True)
-        lightning.Trainer(precision="16-mixed", max_epochs=9).fit(Module(), loader)
+        lightning.Trainer(precision="16-mixed", max_epochs=2).fit(Module(), loader)
     """
-    assert fit(code).report["steps"] == 3
+    assert fit(code).report["steps"] == 6
     assert list(tmp_path.rglob("*.ckpt")) == []
 
 

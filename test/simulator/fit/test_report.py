@@ -43,14 +43,16 @@ def test_the_peak_is_split_by_use_and_by_line(training):
 
 
 def test_an_endless_loop_stops_once_the_peak_is_steady(training):
-    report = training[0].report
-    assert 4 <= report["steps"] <= 6
-    assert "steady" in report["stopped"]
+    result, _ = training
+    assert result.report["steps"] >= 4
+    assert "steady" in result.report["stopped"]
+    assert f"for the first {result.report['steps']} optimizer steps only" in result.verdict
 
 
 def test_the_plot_is_drawn_although_the_script_was_stopped(training):
     result, folder = training
-    assert "4.1 GiB" in result.errors
+    assert f"written to {folder / 'memory.html'}" in result.errors
+    assert (folder / "memory.html").stat().st_size > 20_000
     assert sorted(path.name for path in folder.glob("*.html")) == ["memory.html"]
 
 

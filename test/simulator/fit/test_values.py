@@ -83,3 +83,70 @@ def test_a_model_that_is_built_on_the_host_is_pointed_out(fit):
     result = fit("nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(7))).cuda()")
     assert "script.py:4 builds a model on the host first" in result.errors
     assert "on the host first" in result.report["notes"][0]
+
+
+def test_guesses_pass_for_any_matrix_and_any_parameter(fit):
+    fit("""
+        from torch import distributions as D
+        for size in (8, 64, 1024):
+            features = torch.randn(2**15, size, device="cuda")
+            gram = features.T @ features
+            for solve in (torch.linalg.cholesky, torch.linalg.inv, torch.linalg.pinv):
+                assert solve(gram).shape == gram.shape
+            assert torch.linalg.cholesky_ex(gram).info == 0
+            torch.linalg.solve(gram, gram).logdet()
+            D.MultivariateNormal(gram[0], gram).rsample()
+            for choice in (D.Categorical(logits=gram), D.Categorical(gram.softmax(-1))):
+                choice.log_prob(choice.sample()).sum().item()
+            torch.normal(gram, gram - 1)
+    """)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["torch.linalg.cholesky(-torch.eye(3, device=0))", "torch.distributions.Normal(0, -one)"],
+)
+def test_real_values_that_are_wrong_still_fail(fit, call):
+    assert "Error" in fit(f"one = torch.ones(1, device=0); {call}", status=2).verdict
+
+
+def test_sparse_tensors_stay_sparse(fit):
+    result = fit("""
+        import resource
+        nodes, edges = 10**6, 2 * 10**7
+        graph = torch.sparse_coo_tensor(
+            torch.randint(nodes, (2, edges), device="cuda"), torch.ones(edges, device="cuda"),
+            (nodes, nodes),
+        )
+        features = torch.randn(nodes, 256, device="cuda", requires_grad=True)
+        for each in (graph.coalesce(), graph.to_sparse_csr(), graph.to_sparse_csr().to_sparse()):
+            assert each.layout != torch.strided and each._nnz() == edges
+            assert (each @ features.detach()).shape == features.shape
+        assert (graph + graph)._nnz() == 2 * edges
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20
+        torch.sparse.mm(graph, features).sum().backward()
+
+        table = nn.Embedding(nodes, 256, sparse=True, device="cuda")
+        table(torch.randint(nodes, (4096,), device="cuda")).sum().backward()
+        torch.optim.SparseAdam(table.parameters()).step()
+        small = torch.tensor([[0.0, 2], [0, 0]], device="cuda").to_sparse()
+        assert small._nnz() == 1 and (small @ small.t().to_dense())[0, 0] == 4
+    """)
+    assert result.report["peak_allocated"] < 12 * 2**30
+
+
+def test_weights_cost_the_host_nothing_when_converted_or_offloaded(fit):
+    fit("""
+        import copy, resource, safetensors.torch
+        with torch.device("cuda"):
+            model = nn.Sequential(*(nn.Linear(2048, 2048) for _ in range(128)))  # 2 GiB.
+        copy.deepcopy(model.cpu()).double().cuda()
+        safetensors.torch.save_file(model.bfloat16().state_dict(), "model.safetensors")
+        loaded = safetensors.torch.load_file("model.safetensors")
+        converted = [(each.float(), each.to("cuda", torch.float16)) for each in loaded.values()]
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20
+
+        data = torch.zeros(2**20)
+        data[-1] = 3
+        assert data.double().sum() == 3 and torch.ones(2**20).copy_(data * 0).sum() == 0
+    """)

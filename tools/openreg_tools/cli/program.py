@@ -43,11 +43,9 @@ def apply_settings(
         parser.error(str(error))
 
 
-def request_memory_report(parser: argparse.ArgumentParser, path: Path | None, process: int) -> None:
-    if path is None:
-        return
+def check_memory_report(parser: argparse.ArgumentParser, path: Path) -> None:
+    """Finds a bad path before the program runs."""
     try:
-        memory_report.write_plot(path)  # An empty one, so that a bad path is found now.
+        memory_report.write_plot(path)  # An empty one.
     except OSError as error:
         parser.error(f"cannot write the memory report: {error}")
-    os.environ[memory_report.REQUESTED] = f"{process}:{path}"

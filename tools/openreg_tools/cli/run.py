@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from openreg._integrations import fallback_report
-from openreg._simulator import cards, cuda_mode
+from openreg._simulator import cards, cuda_mode, memory_report
 from openreg_tools.cli import program, script
 
 
@@ -43,6 +43,8 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
     }
     program.apply_settings(parser, arguments, settings)
-    program.request_memory_report(parser, arguments.memory_report, os.getpid())
+    if arguments.memory_report:
+        program.check_memory_report(parser, arguments.memory_report)
+        os.environ[memory_report.REQUESTED] = f"{os.getpid()}:{arguments.memory_report}"
     # The program takes over this process, so its status and its signals need no passing on.
     os.execv(sys.executable, command)

@@ -3,20 +3,21 @@
 import argparse
 import functools
 import json
-import os
 import re
-import subprocess
+import signal
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from openreg import _C
-from openreg._simulator import cards, cuda_mode, fit
+import torch
+
+from openreg._simulator import cards
 from openreg_tools.cli import program, script
-from openreg_tools.fit import report
+from openreg_tools.fit import report, runs, supervisor, text
+from openreg_tools.fit.findings import Run
 from openreg_tools.fit.report import Report
+
+_STATUS = {report.FITS: 0, report.DOES_NOT_FIT: 1, report.FAILED: 2}
 
 
 class Search(NamedTuple):
@@ -45,7 +46,7 @@ def add_command(commands: Any) -> None:
         "fit",
         usage=script.USAGE.replace("[options]", "--gpu CARD [options]"),
         description="Runs a program without its large kernels, and says if it fits on a card. "
-        "The status is 0 if it does, 1 if not, and 2 if it failed or used no device.",
+        "The status is 0 if it does, 1 if not, and 2 if there is no verdict.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -54,28 +55,28 @@ def add_command(commands: Any) -> None:
     add("--world-size", metavar="N", type=_positive, help="run rank 0 of a job with this many")
     add("--search", metavar="NAME=LOW..HIGH", type=_search, help="the largest {NAME} that fits")
     add("--json", metavar="FILE", type=script.output_path, help="also write the report as JSON")
+    add("--no-sandbox", action="store_true", help="let the script change real files")
     program.add_arguments(parser)
     parser.set_defaults(devices="1", run=functools.partial(_fit, parser))
 
 
-def _dry_run(arguments: argparse.Namespace, command: list[str]) -> Report:
-    capacity = _C.device_properties(0)[3]
-    env = os.environ | {
-        cuda_mode.INHERITED: "1",
-        "OPENREG_MEMORY": str(min(fit.UNLIMITED, 8 * fit.UNLIMITED // _C.device_count())),
-        "OPENREG_EXECUTOR": "inline",
-        "OPENREG_SANITIZE": "0",
-    }
-    if size := arguments.world_size:
-        env |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(size)}
-        env |= {"LOCAL_WORLD_SIZE": str(_C.device_count())}
-        env = {"MASTER_ADDR": "localhost", "MASTER_PORT": "29500"} | env  # Nothing connects.
-    with tempfile.TemporaryDirectory() as folder:
-        room = max(0, capacity - report.CONTEXT)
-        env[fit.REQUESTED] = fit.Request(folder, capacity, room, arguments.steps).encode()
-        status = subprocess.run([sys.executable, *command], env=env, check=False).returncode
-        findings = [json.loads(path.read_bytes()) for path in sorted(Path(folder).glob("*.json"))]
-    return report.build(capacity, status, findings)
+def _report(run: Run) -> Report:
+    capacity = torch.get_device_module("openreg").get_device_properties(0).total_memory
+    return report.build(cards.chosen_key(), capacity, run)
+
+
+def _judge(command: list[str], options: runs.Options) -> Report:
+    """See Note [Running out in a dry run]."""
+    run = runs.run(command, options, raises=None)
+    raised = max((each.raised for each in run.processes), default=0)
+    has_recovered = all(each.has_recovered for each in run.processes)
+    if raised > 0 and (report.has_failed(run) or not has_recovered):
+        print(
+            "openreg fit: the script ran out of memory. It runs again, to learn how much it needs.",
+            file=sys.stderr,
+        )
+        run = runs.run(command, options, raises=raised - 1)
+    return _report(run)
 
 
 def _find_largest(search: Search, run: Callable[[int], Report]) -> Report:
@@ -84,10 +85,14 @@ def _find_largest(search: Search, run: Callable[[int], Report]) -> Report:
     while low <= high:
         value = (low + high) // 2
         trials[value] = latest = run(value)
-        print(f"openreg fit: {search.name}={value} {latest['verdict']}", file=sys.stderr)
-        if latest["verdict"] == report.FAILED:
+        outcome = "is doubtful" if latest.get("doubtful") else latest["verdict"]
+        print(f"openreg fit: {search.name}={value} {outcome}", file=sys.stderr)
+        if latest["verdict"] == report.FITS and not latest["doubtful"]:
+            low = value + 1
+        elif latest["verdict"] != report.FAILED or latest.get("ran_out"):
+            high = value - 1
+        else:
             return latest
-        low, high = (value + 1, high) if latest["verdict"] == report.FITS else (low, value - 1)
     largest = high if high >= search.low else None
     return trials[max(high, search.low)] | {"search": {"name": search.name, "largest": largest}}
 
@@ -104,20 +109,32 @@ def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         parser.error(f"--search needs {{{search.name}}} among the script's arguments")
     if search and arguments.memory_report:
         parser.error("--memory-report draws one run, so it does not go with --search")
-    program.request_memory_report(parser, arguments.memory_report, -os.getpid())
+    if arguments.memory_report:
+        program.check_memory_report(parser, arguments.memory_report)
+    options = runs.Options(
+        arguments.steps, arguments.world_size, arguments.memory_report, not arguments.no_sandbox
+    )
 
     def run_with(value: int) -> Report:
+        """A value with which the script runs out is too large, even if it could cope."""
         words = [word.replace(f"{{{search.name}}}", str(value)) for word in command]
-        return _dry_run(arguments, words)
+        return _report(runs.run(words, options, raises=0))
 
     try:
-        result = _find_largest(search, run_with) if search else _dry_run(arguments, command)
+        result = _find_largest(search, run_with) if search else _judge(command, options)
     except KeyboardInterrupt:
-        sys.exit(130)
-    print(report.render(result))
+        sys.exit(128 + signal.SIGINT)
+    except supervisor.Interrupted as interrupt:
+        sys.exit(128 + interrupt.number)
+    except runs.NoSandbox as error:
+        parser.error(
+            f"nothing here can keep the script from changing your files ({error}). "
+            "With --no-sandbox it runs all the same, and may replace them with invented values"
+        )
+    print(text.render(result))
     if arguments.json:
         try:
             arguments.json.write_text(json.dumps(result, indent=2) + "\n")
         except OSError as error:
             parser.error(f"cannot write the report: {error}")
-    sys.exit((report.FITS, report.DOES_NOT_FIT, report.FAILED).index(result["verdict"]))
+    sys.exit(_STATUS[result["verdict"]])

@@ -1,13 +1,10 @@
-"""Turns what the processes of a dry run found into a verdict, as JSON and as text."""
+"""Turns what the processes of a dry run found into a verdict. docs/fit.md has the fields."""
 
-import os
 import signal
-import sysconfig
 from typing import Any
 
-from openreg._C.cards import chosen
-from openreg._integrations.memory_history.summary import format_size
 from openreg._simulator.cards import CARDS
+from openreg_tools.fit.findings import Process, Run
 
 Report = dict[str, Any]
 
@@ -15,114 +12,138 @@ FORMAT_VERSION = 1
 FITS, DOES_NOT_FIT, FAILED = "fits", "does not fit", "failed"
 # What CUDA's context and its loaded kernels take outside the allocator. An estimate.
 CONTEXT = 512 << 20
-# An expandable segment is mapped in pages, of one size for small blocks and one for large.
-_PAGES = (2 + 20) << 20
-_SHOWN_LINES = 5
-_GUESSES = {
-    "read": "read a guess",
-    "shape": "took the largest size that it could have",
-    "computed": "has no meta kernel, and ran on blank memory",
-}
+# How far the context and the libraries' workspaces may be from their estimates.
+UNCERTAINTY = 1 << 30
+_NCCL_BUFFERS = 1 << 30
 
 
-def _failure(status: int, used_a_device: bool) -> str | None:
-    if status < 0:
-        return f"the script was killed by {signal.Signals(-status).name}"
-    if status > 0:
-        return f"the script ended with status {status}"
-    return None if used_a_device else "the script ended without using the GPU"
+def has_failed(run: Run) -> bool:
+    return _failure(run) is not None
 
 
-def build(capacity: int, status: int, processes: list[Report]) -> Report:
-    """The figures are those of the fullest device."""
-    key = str(chosen())
-    report: Report = {"format_version": FORMAT_VERSION, "card": key, "capacity": capacity}
-    devices = [(device, each) for each in processes for device in each["devices"]]
-    if failure := _failure(status, bool(devices)):
-        return report | {"verdict": FAILED, "reason": failure}
-    for device, process in devices:
-        if process["expandable_segments"]:
-            device["peak_reserved"] = device["peak_allocated"] + _PAGES
-    device, process = max(
-        devices, key=lambda each: (bool(each[0]["ran_out"]), each[0]["peak_reserved"])
+def _failure(run: Run) -> str | None:
+    # A process that used no device, such as a probe for a feature, may fail without harm.
+    failures = [
+        each.failure
+        for each in run.processes
+        if each.failure and (each.devices or each.id == run.script)
+    ]
+    if run.status is not None and run.status < 0:
+        return f"the script was killed by {signal.Signals(-run.status).name}"
+    if run.status:
+        return f"the script ended with status {run.status}" + "".join(
+            f", after {each}" for each in failures[:1]
+        )
+    return f"the run met {failures[0]}" if failures else None
+
+
+def _reason_for_no_verdict(run: Run, report: Report) -> str | None:
+    if failure := _failure(run):
+        return failure
+    if "needed" not in report:
+        return "the script ended without using the GPU"
+    for guess in report["guesses"]:
+        if guess["kind"] == "unbounded":
+            return (
+                f"at {guess['line']}, the size of {guess['operator']}'s result depends on values "
+                "that were not computed, and has no known bound"
+            )
+    lasting = sum(report["uses"][use] for use in ("parameters", "gradients", "optimizer_state"))
+    fusion_may_help = lasting + CONTEXT < report["capacity"]
+    if _is_too_large(report) and fusion_may_help and any(each.has_compiled for each in run.processes):
+        return "it does not fit with its compiled code run eagerly, and fused that needs less"
+    return None
+
+
+def _is_too_large(report: Report) -> bool:
+    return bool(report["headroom"] < 0 or report["ran_out"])
+
+
+def _reserved(process: Process, device: dict[str, Any]) -> int:
+    if process.expandable_slack is None:
+        return int(device["peak_reserved"])
+    return int(device["peak_allocated"] + process.expandable_slack)
+
+
+def _held_by_others(run: Run, process: Process, index: int) -> int:
+    """The most that other processes on the same device may have held meanwhile."""
+    start, end = process.lifetime
+    return sum(
+        _reserved(other, device) + CONTEXT
+        for other in run.processes
+        for device in other.devices
+        if other is not process
+        and (other.visible_devices, device["index"]) == (process.visible_devices, index)
+        and other.lifetime[0] < end
+        and start < other.lifetime[1]
     )
-    needed = device["peak_reserved"] + CONTEXT
-    large_enough = [name for name, card in CARDS.items() if card["total_memory"] >= needed]
-    notes = dict.fromkeys(note for each in processes for note in each["notes"])
-    if process["expandable_segments"]:
-        notes["With expandable segments, reserved memory is estimated as having no gaps."] = None
-    return report | {
-        "verdict": FITS if needed <= capacity and not device["ran_out"] else DOES_NOT_FIT,
+
+
+def _notes(run: Run, process: Process, others: int) -> list[str]:
+    notes = [note for each in run.processes for note in each.notes]
+    if any(each.has_compiled for each in run.processes):
+        notes.append(
+            "Compiled code ran eagerly, so its share is an estimate. Fused, it usually needs less."
+        )
+    if process.has_skipped_collectives:
+        notes.append(
+            "Collectives were skipped. NCCL's own buffers, often 0.5 to 1 GiB, are not counted."
+        )
+    if process.expandable_slack is not None:
+        notes.append("With expandable segments, reserved memory is estimated as having no gaps.")
+    if others:
+        notes.append("Other processes used the same device. Their peaks count as uncertainty.")
+    return list(dict.fromkeys(notes))
+
+
+def _figures(capacity: int, run: Run) -> Report:
+    """Of the fullest device."""
+    process, device = max(
+        ((process, device) for process in run.processes for device in process.devices),
+        key=lambda each: (each[0].ran_out is not None, _reserved(*each)),
+    )
+    needed = _reserved(process, device) + CONTEXT
+    others = _held_by_others(run, process, device["index"])
+    uncertainty = UNCERTAINTY + others + (_NCCL_BUFFERS if process.has_skipped_collectives else 0)
+    headroom = capacity - needed
+    cut_short = next((each for each in (process, *run.processes) if each.is_cut_short), None)
+    large_enough = [
+        name for name, card in CARDS.items() if card["total_memory"] >= needed + uncertainty
+    ]
+    return {
         "needed": needed,
-        "headroom": capacity - needed,
+        "headroom": headroom,
         "context": CONTEXT,
-        "device": device.pop("index"),
-        **device,
+        "uncertainty": uncertainty,
+        "doubtful": -UNCERTAINTY < headroom < uncertainty,
+        "device": device["index"],
+        "peak_allocated": device["peak_allocated"],
+        "peak_reserved": _reserved(process, device),
+        "uses": device["uses"],
+        "lines": device["lines"],
+        "ran_out": process.ran_out,
+        "caught": sum(each.raised for each in run.processes),
         "smallest_card": min(
             large_enough, key=lambda each: CARDS[each]["total_memory"], default=None
         ),
-        **{name: process[name] for name in ("stopped", "steps", "guesses")},
-        "notes": list(notes),
+        "stopped": (cut_short or process).stopped,
+        "complete": cut_short is None,
+        "steps": process.steps,
+        "unused_optimizers": process.unused_optimizers,
+        "guesses": [guess for each in run.processes for guess in each.guesses],
+        "notes": _notes(run, process, others),
     }
 
 
-def _short(text: str) -> str:
-    for folder in (sysconfig.get_path("purelib"), os.getcwd()):
-        text = text.replace(os.path.join(folder, ""), "") if folder != "/" else text
-    return text
-
-
-def _row(label: str, size: int, remark: str = "") -> str:
-    return f"  {label:<18}{format_size(size):>11}  {remark}".rstrip()
-
-
-def _headline(report: Report) -> str:
-    card = f"{report['card']} ({format_size(report['capacity'])})"
-    needs = f"It needs {format_size(report['needed'])}"
-    if report["verdict"] == FITS:
-        return f"Verdict: fits on {card}. {needs}, which leaves {format_size(report['headroom'])}."
-    if report["headroom"] >= 0:
-        return (
-            f"Verdict: does not fit in the share of {card} that the script allows itself. {needs}."
-        )
-    return f"Verdict: does not fit on {card}. {needs}, {format_size(-report['headroom'])} too much."
-
-
-def render(report: Report) -> str:
-    if report["verdict"] == FAILED:
-        return f"No verdict: {report['reason']}."
-    lines = []
-    if search := report.get("search"):
-        found = search["largest"] is not None
-        lines += [
-            f"The largest {search['name']} that fits is {search['largest']}."
-            if found
-            else f"No {search['name']} in the range fits. This is the report of the smallest."
-        ]
-    lines += [_headline(report)]
-    if ran_out := report["ran_out"]:
-        lines += [
-            f"It would run out at {ran_out['line']}, asking for {format_size(ran_out['bytes'])}."
-        ]
-    lines += [
-        f"Smallest listed card that would do: {report['smallest_card'] or 'none'}.",
-        "",
-        _row("Peak allocated", report["peak_allocated"]),
-        *(_row(f"  {use.replace('_', ' ')}", size) for use, size in report["uses"].items()),
-        _row("Peak reserved", report["peak_reserved"]),
-        _row("CUDA's context", report["context"], "an estimate"),
-        "",
-        "Lines that hold most at the peak:",
-        *(
-            _row(each["use"].replace("_", " "), each["bytes"], each["line"])
-            for each in report["lines"][:_SHOWN_LINES]
-        ),
-    ]
-    if report["guesses"]:
-        lines += ["", "Values that a dry run cannot know:"]
-        lines += [
-            f"  {each['line']}: {each['operator']} {_GUESSES[each['kind']]}"
-            for each in report["guesses"]
-        ]
-    lines += ["", f"The run stopped because {report['stopped']}.", *report["notes"]]
-    return _short("\n".join(lines))
+def build(card: str, capacity: int, run: Run) -> Report:
+    report: Report = {"format_version": FORMAT_VERSION, "card": card, "capacity": capacity}
+    if any(each.devices for each in run.processes):
+        report |= _figures(capacity, run)
+    reason = _reason_for_no_verdict(run, report)
+    if reason is None:
+        return report | {"verdict": DOES_NOT_FIT if _is_too_large(report) else FITS}
+    report |= {"verdict": FAILED, "reason": reason, "notes": report.get("notes", [])}
+    if has_failed(run):
+        report["last_guess"] = next(reversed(report.get("guesses", [])), None)
+        report["notes"] += filter(None, [run.sandbox_note])
+    return report
