@@ -1,6 +1,7 @@
 #include "runtime/Device.h"
 
 #include <c10/util/Exception.h>
+#include <c10/util/ScopeExit.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -17,14 +18,24 @@ namespace {
 enum class State : std::uint8_t { Cold, Ready, Forked };
 
 std::atomic<State> state{State::Cold};
+std::atomic<int> startingThreads{0};
 Settings settingsInForce;
 c10::DeviceIndex visibleCount = 0; ///< Final once the driver has started.
+
+/// Also while another thread is starting the driver, since the child would wait for it for ever.
+[[maybe_unused]] const int refusesChildren = pthread_atfork(nullptr, nullptr, [] {
+  if (isInitialized() || startingThreads > 0) {
+    markForked();
+  }
+});
 
 // LITERALINCLUDE START: driver-init.
 C10_NOINLINE void initialize() {
   if (inBadFork()) {
     throwDriverError(orErrorForked);
   }
+  ++startingThreads;
+  const auto done = c10::make_scope_exit([] { --startingThreads; });
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (isInitialized()) {
@@ -43,7 +54,6 @@ C10_NOINLINE void initialize() {
   orDeviceProp first{};
   check(orGetDeviceProperties(&first, 0));
   detail::windowOffset = first.kernelOffset;
-  pthread_atfork(nullptr, nullptr, markForked);
   notifyAll(&Handler::onStart);
   state = State::Ready;
 }

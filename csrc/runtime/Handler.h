@@ -106,6 +106,8 @@ class Handler {
   }
   /// A block of a large pool, scratch space included, has been `taken` or given back.
   virtual void onLargeBlock(const char* /*pointer*/, size_t /*size*/, bool /*taken*/) {}
+  /// A cache has taken `size` more bytes from the driver, or given them back if it is negative.
+  virtual void onReservedChange(ptrdiff_t /*size*/) {}
   /// A better way than copying for the fallback to reach device memory.
   virtual const Staging* staging() {
     return nullptr;

@@ -44,18 +44,6 @@ void runKernel(void* args) noexcept {
   }
 }
 
-/// PORT(copy): that kernel and all others start here. A device binary takes `orLaunchFunction`.
-void enqueue(Task& task) {
-  task.kernel->threads = followThreadCount();
-  Kernel* const owned = task.kernel.release(); // By `runKernel`, unless the launch fails.
-  const orError_t result = orLaunchKernel(
-      task.stream.handle(), runKernel, owned, task.isDeferred ? orLaunchDeferred : orLaunchDefault);
-  if (result != orSuccess) {
-    task.kernel.reset(owned);
-    throwDriverError(result);
-  }
-}
-
 void passDown(Task& task, c10::ArrayRef<Handler*> rest, c10::function_ref<void()> bottom) {
   if (!rest.empty()) {
     rest.front()->onLaunch(task, [&] { passDown(task, rest.slice(1), bottom); });
@@ -67,6 +55,18 @@ void passDown(Task& task, c10::ArrayRef<Handler*> rest, c10::function_ref<void()
 }
 
 } // namespace
+
+/// PORT(copy): that kernel and all others start here. A device binary takes `orLaunchFunction`.
+void enqueue(Task& task) {
+  task.kernel->threads = followThreadCount();
+  Kernel* const owned = task.kernel.release(); // By `runKernel`, unless the launch fails.
+  const orError_t result = orLaunchKernel(
+      task.stream.handle(), runKernel, owned, task.isDeferred ? orLaunchDeferred : orLaunchDefault);
+  if (result != orSuccess) {
+    task.kernel.reset(owned);
+    throwDriverError(result);
+  }
+}
 
 void submit(Task task) {
   const auto bottom = [&] {

@@ -70,7 +70,10 @@ struct Task {
 /// Sends a task that has a kernel or a copy down the stack, and then to its stream.
 void submit(Task task);
 
-/// The same for one that has neither: `work()` runs on this thread, when the stream is idle.
+/// Gives a task's kernel straight to its stream, as `submit` does once the handlers have seen it.
+void enqueue(Task& task);
+
+/// Like `submit`, for one that has neither: `work()` runs on this thread, when the stream is idle.
 void submitHostWork(Task& task, c10::function_ref<void()> work);
 
 /// Whether this thread is doing such work, whose own copies and waits are not reported.

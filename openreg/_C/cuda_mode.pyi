@@ -1,5 +1,19 @@
+from collections.abc import Callable
+from enum import Enum
+
 from torch import Tensor
 
+class Route: ...
+
+class Substitution(Enum):
+    compiled = 0
+    missing = 1
+    prebuilt = 2
+
+def route(
+    name: str, overload: str, cuda_key: str, device_key: str, can_run: Callable[[], bool], /
+) -> Route: ...
+def take_substitutions() -> dict[str, Substitution]: ...
 def override_dispatch() -> None: ...
 def restore_dispatch() -> None: ...
 def rewrite_arguments(target: object, rewrite: object | None, /) -> None: ...

@@ -343,3 +343,31 @@ def test_naming_it_does_not_displace_a_backend_that_is_installed(run, install_ba
         import openreg
         assert torch.ones(1, device="openreg").item() == 1
         """)
+
+
+@pytest.mark.parametrize("start", ["import torch", "import openreg, torch; openreg.sanitize"])
+def test_a_bare_folder_called_openreg_does_not_hide_the_package(run_python, tmp_path, start):
+    (tmp_path / "openreg").mkdir()
+    run_python(f"{start}; torch.ones(1, device='openreg')")
+
+
+def test_a_fork_waits_for_the_thread_that_is_loading_it(run_python):
+    run_python("""
+        import os, signal, sys, threading, torch
+
+        class Pause:
+            def find_spec(self, name, *rest):
+                if name == "openreg._backend":
+                    loading.set()
+                    forking.wait()
+
+        loading, forking = threading.Event(), threading.Event()
+        sys.meta_path.insert(0, Pause())
+        os.register_at_fork(before=forking.set)  # The latest runs first.
+        threading.Thread(target=lambda: torch.device("openreg")).start()
+        loading.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(int(torch.ones(1, device="openreg").item() != 1))
+        assert os.wait()[1] == 0
+    """)

@@ -23,6 +23,7 @@ def autoload() -> None:
     """Never raises, since that would break `import torch` for every program."""
     global outcome  # noqa: PLW0603
     try:
+        loader.look_past_bare_folders()
         if _is_left_to_the_program():
             if "openreg" not in sys.modules:  # Otherwise its import is what is importing torch.
                 dormant.begin(wake)

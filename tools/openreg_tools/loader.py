@@ -7,7 +7,10 @@ lies outside the `openreg` package because importing any part of that loads the 
 import contextlib
 import importlib
 import os
+import sys
 import warnings
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 # Native Linux, WSL, Jetson and ROCm.
 _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
@@ -16,10 +19,33 @@ _GPU_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/kfd")
 def autoload() -> None:
     """The `torch.backends` entry point of a backend for hardware. Never raises."""
     try:
+        look_past_bare_folders()
         if reason_to_stand_aside() is None:
             load()
     except Exception as error:
         warn_of(error)
+
+
+class _InstalledPackageFinder:
+    """Asks the finders that come after Python's own, such as an editable install's."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        if name != "openreg":
+            return None
+        finders: list[Any] = sys.meta_path
+        specs = (each.find_spec(name, None) for each in finders[finders.index(PathFinder) + 1 :])
+        return next(filter(None, specs), None)
+
+
+def look_past_bare_folders() -> None:
+    """Python takes any folder called openreg beside a script, such as the clone, for the package."""
+    spec = PathFinder.find_spec("openreg")
+    if spec is not None and spec.origin is None and _InstalledPackageFinder.find_spec("openreg"):
+        sys.meta_path.insert(0, _InstalledPackageFinder)
+        empty = sys.modules.get("openreg")
+        if empty is not None and empty.__file__ is None:
+            importlib.reload(empty)
 
 
 def load() -> None:

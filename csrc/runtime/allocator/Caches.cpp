@@ -20,11 +20,17 @@ template <typename Action>
 void Caches::releasing(c10::DeviceIndex device, Action action) {
   std::unique_lock lock(mutex_);
   BlockCache& cache = cacheOf(device);
-  const int64_t before = cache.stats().num_device_free;
+  const int64_t freesBefore = cache.stats().num_device_free;
+  const size_t reservedBefore = current(cache.stats().reserved_bytes);
   const auto announce = c10::make_scope_exit([&] {
-    if (cache.stats().num_device_free != before) {
-      lock.unlock();
+    const bool hasFreed = cache.stats().num_device_free != freesBefore;
+    const size_t reserved = current(cache.stats().reserved_bytes);
+    lock.unlock();
+    if (hasFreed) {
       notify(&Handler::onDeviceComplete, device);
+    }
+    if (reserved != reservedBefore) {
+      notifyAll(&Handler::onReservedChange, static_cast<ptrdiff_t>(reserved - reservedBefore));
     }
   });
   action(cache);

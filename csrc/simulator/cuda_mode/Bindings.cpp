@@ -1,5 +1,6 @@
 // What `openreg/_simulator/cuda_mode/` needs from C++.
 #include <pybind11/functional.h>
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <torch/csrc/utils/pybind.h>
@@ -10,6 +11,7 @@
 #include "simulator/cuda_mode/Attention.h"
 #include "simulator/cuda_mode/Builtins.h"
 #include "simulator/cuda_mode/CudaHandler.h"
+#include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/cuda_mode/Dispatch.h"
 
@@ -22,8 +24,30 @@ int machineDeviceCount() {
   return count;
 }
 
+void bindCudaKernels(py::module_& m) {
+  using namespace cuda_mode;
+  const py::class_<Route> route(m, "Route");
+  m.def(
+      "route",
+      [](const std::string& name, const std::string& overload, const std::string& cudaKey,
+         const std::string& deviceKey, std::function<bool()> canRun) {
+        // A kernel may be registered before its operator is defined.
+        const auto op = c10::Dispatcher::singleton().findOp({name, overload});
+        return std::make_unique<Route>(
+            op.value(), c10::parseDispatchKey(cudaKey), c10::parseDispatchKey(deviceKey),
+            std::move(canRun));
+      });
+  py::native_enum<Substitution>(m, "Substitution", "enum.Enum")
+      .value("compiled", Substitution::ForCompiled)
+      .value("missing", Substitution::ForMissing)
+      .value("prebuilt", Substitution::ForPrebuilt)
+      .finalize();
+  m.def("take_substitutions", takeSubstitutions);
+}
+
 void bindCudaMode(py::module_& m) {
   using namespace cuda_mode;
+  bindCudaKernels(m);
   // Never destroyed, since a process may exit in the mode after the dispatcher is gone.
   static auto& overrides = *new Registrations();
 

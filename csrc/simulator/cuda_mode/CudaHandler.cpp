@@ -6,6 +6,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 
 namespace openreg::cuda_mode {
@@ -61,6 +62,9 @@ class CudaHandler final : public Handler {
       if (!condition.empty() && holdsFor(condition, call)) {
         at::Context::alertNotDeterministic(name.substr(name.rfind(':') + 1) + "_cuda");
       }
+    }
+    if (!call.plan.isAten && call.op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+      noteCpuKernel(call.op);
     }
     const std::string_view texts = rule.fact("asserts");
     texts.empty() ? next() : deferAsserts(call, texts, next);

@@ -71,6 +71,13 @@ class DryCall {
           finishWith({allocateAtBound(*task_.op, arguments_)});
         }
         break;
+      case SparseCall::SparseProduct:
+        if (inputs_ != Contents::Real) { // With equal indices, computing it would take for ever.
+          noteGuess(plan_.op, Guess::Kind::UnboundedSize);
+          TORCH_CHECK(false, "A dry run cannot size a product of sparse tensors that it guessed.");
+        }
+        compute();
+        break;
       case SparseCall::Other:
         computeForWantOfShapes();
         if (inputs_ != Contents::Real && !keepsPattern(arguments_, results())) {

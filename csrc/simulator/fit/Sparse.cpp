@@ -129,6 +129,9 @@ SparseCall classifySparse(const c10::OperatorHandle& op, c10::ArrayRef<IValue> a
       (isSum && !isSparse(arguments[0].toTensor()))) {
     return SparseCall::DenseResult;
   }
+  if (isProduct || name == "_sparse_sparse_matmul") {
+    return SparseCall::SparseProduct;
+  }
   if (!schema.is_mutable() && boundedLayout(name, arguments)) {
     return SparseCall::BoundedResult;
   }

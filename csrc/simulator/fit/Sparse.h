@@ -17,6 +17,7 @@ enum class SparseCall : std::uint8_t {
   Validation, ///< It only checks the indices.
   DenseResult, ///< Its result is that of the same call on dense tensors.
   BoundedResult, ///< `allocateAtBound` knows the most that its result could hold.
+  SparseProduct, ///< Nothing bounds its result but the dense size.
   Other, ///< It has to be computed.
 };
 

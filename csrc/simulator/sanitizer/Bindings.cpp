@@ -16,6 +16,14 @@ py::object toException(const Finding& finding) {
       .attr("HazardError")(finding.message, finding.kind);
 }
 
+py::list toExceptions(const std::vector<Finding>& findings) {
+  py::list errors;
+  for (const Finding& finding : findings) {
+    errors.append(toException(finding));
+  }
+  return errors;
+}
+
 void raise(const Finding& finding) {
   const py::gil_scoped_acquire gil;
   const py::object error = toException(finding);
@@ -25,18 +33,14 @@ void raise(const Finding& finding) {
 
 void bindChecks(py::module_& m) {
   sanitizer::frontend = {.raise = raise};
-  m.def("start_sanitizer", sanitizer::start);
-  m.def("stop_sanitizer", [] {
-    const std::optional<Finding> finding = sanitizer::stop();
-    return finding ? toException(*finding) : py::none();
+  m.def("start_sanitizer", torch::wrap_pybind_function(sanitizer::start));
+  m.def("stop_sanitizer", [](int64_t id) {
+    const sanitizer::Scope scope = sanitizer::stop(id);
+    return py::make_tuple(toExceptions(scope.findings), scope.ignored);
   });
-  m.def("take_findings", [] {
-    py::list errors;
-    for (const Finding& finding : sanitizer::takeFindings()) {
-      errors.append(toException(finding));
-    }
-    return errors;
-  });
+  m.def("take_findings", [] { return toExceptions(sanitizer::takeFindings()); });
+  m.def("take_ignored", sanitizer::takeIgnored);
+  m.def("set_tracing", sanitizer::setTracing);
   m.def("inject_oom", sanitizer::injectOom);
   m.def("cancel_oom", sanitizer::cancelOom);
   m.def("start_tracking", sanitizer::startTracking);

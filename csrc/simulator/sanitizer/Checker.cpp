@@ -163,7 +163,7 @@ std::optional<Finding> Checker::checkOrder(
   const Clock& clock = clocks.of(stream);
   // Writes first, so that a report calls an update a write.
   for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) {
-    if (auto finding = shadow.checkOrder(*operand, clock)) {
+    if (auto finding = shadow.checkOrder(*operand, clock); finding && findings.stops(*finding)) {
       return finding;
     }
   }
@@ -184,7 +184,7 @@ std::optional<Finding> Checker::checkReads(
         shadow.written(operand).set(operand.access.region, true);
       }
     } else if (traits.use != Use::Moves || steers(operand, what, traits)) {
-      if (auto finding = shadow.checkWritten(operand)) {
+      if (auto finding = shadow.checkWritten(operand); finding && findings.stops(*finding)) {
         return finding;
       }
     }

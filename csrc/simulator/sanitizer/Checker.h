@@ -1,5 +1,6 @@
 #pragma once
 
+#include "simulator/sanitizer/Findings.h"
 #include "simulator/sanitizer/PinnedGuards.h"
 #include "simulator/sanitizer/Shadow.h"
 
@@ -14,10 +15,12 @@ struct Submission {
   std::optional<c10::ScalarType> poisoned; ///< The dtype of the data, if it was.
 };
 
-/// Follows launches through the shadow. Not thread-safe. Launches with a finding are not recorded,
-/// since they do not run.
+/// Follows launches through the shadow. Not thread-safe. It returns only a finding that stops its
+/// launch, which is then not recorded.
 class Checker {
  public:
+  explicit Checker(Findings& findings) : findings(findings) {}
+
   std::optional<Finding> begin(
       const Launch& what, const Stream& stream, std::string callSite, Submission& submission);
 
@@ -27,6 +30,7 @@ class Checker {
   std::optional<Finding> move(
       char* to, char* from, int64_t size, const Stream& stream, std::string callSite);
 
+  Findings& findings;
   Clocks clocks;
   Shadow shadow;
   PinnedGuards guards;

@@ -44,6 +44,12 @@ void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end,
   access.writes = writes;
 }
 
+void Inspection::report(const Finding& finding) {
+  if (checker_.findings.stops(finding)) {
+    throw Finding(finding); // NOLINT(bugprone-std-exception-baseclass): only `inspect` may catch it.
+  }
+}
+
 std::optional<Finding> Inspection::finish() {
   if (auto finding = checker_.checkOrder(touched_, stream_)) {
     return finding;

@@ -36,6 +36,9 @@ class Inspection {
   /// of zero is unknown.
   void touch(int64_t address, bool writes, int64_t begin, int64_t end, int64_t count);
 
+  /// Throws `finding` if it has to stop the launch. Otherwise the kernel goes on as on a GPU.
+  void report(const Finding& finding);
+
   /// Checks what was touched against the other streams, and records it.
   std::optional<Finding> finish();
 
@@ -51,7 +54,7 @@ class Inspection {
 };
 
 /// For the kernel of a launch that `isInspected`. Returns false, and does not call `body`, if the
-/// sanitizer is not waiting for it. `body` may throw a `Finding`, and must not call the runtime.
+/// sanitizer is not waiting for it. `body` must not call the runtime.
 bool inspect(c10::function_ref<void(Inspection&)> body);
 
 } // namespace openreg::sanitizer

@@ -53,21 +53,21 @@ std::string waitCall(const Access& earlier, const Access& now) {
 }
 
 template <typename... Parts>
-Finding finding(const char* kind, const Parts&... parts) {
-  return {kind, c10::str(kind, ": ", parts...)};
+Finding finding(const char* kind, const Access& offender, const Parts&... parts) {
+  return {kind, c10::str(kind, ": ", parts...), offender.work->op, {offender.work->callSite}};
 }
 
 } // namespace
 
 Finding streamRace(const Access& earlier, const Access& now) {
   return finding(
-      "stream-race", "two streams use " + tensorOf(now) + " in no order.", earlierLine(earlier),
+      "stream-race", now, "two streams use " + tensorOf(now) + " in no order.", earlierLine(earlier),
       nowLine(now), "\n  fix:     call " + waitCall(earlier, now) + " between the two");
 }
 
 Finding useAfterFree(const Access& earlier, const Access& now) {
   return finding(
-      "use-after-free",
+      "use-after-free", now,
       "the memory of " + tensorOf(earlier) + " was freed while in use, and went to " +
           tensorOf(now) + ".",
       earlierLine(earlier), nowLine(now),
@@ -79,7 +79,7 @@ Finding useAfterFree(const Access& earlier, const Access& now) {
 Finding uninitializedRead(
     const Access& now, const std::string& allocationSite, const std::string& remark) {
   return finding(
-      "uninitialized-read", tensorOf(now) + " has elements that nothing wrote.",
+      "uninitialized-read", now, tensorOf(now) + " has elements that nothing wrote.",
       "\n  earlier: its memory was allocated at " + allocationSite,
       remark.empty() ? "" : "\n  then:    " + remark, nowLine(now),
       "\n  fix:     call tensor.zero_() first, or use torch.zeros instead of torch.empty");
@@ -87,7 +87,7 @@ Finding uninitializedRead(
 
 Finding hostRace(const Access& copy, const std::string& hostSite) {
   return finding(
-      "host-race", "the host uses " + tensorOf(copy) + " while a non-blocking copy is pending.",
+      "host-race", copy, "the host uses " + tensorOf(copy) + " while a non-blocking copy is pending.",
       line("earlier: ", copy, copy.writes ? "began to write" : "began to read"),
       copy.writes ? "\n  now:     the host reads or writes it, at "
                   : "\n  now:     the host writes it, at ",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "simulator/sanitizer/Access.h"
 
@@ -10,6 +11,8 @@ namespace openreg::sanitizer {
 struct Finding {
   std::string kind;
   std::string message;
+  std::string op; ///< The operator or the kernel that makes the offending access.
+  std::vector<std::string> lines; ///< Where: in the kernel, if it has source, and then the call.
 };
 
 Finding streamRace(const Access& earlier, const Access& now);

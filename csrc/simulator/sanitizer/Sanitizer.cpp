@@ -2,12 +2,13 @@
 #include "simulator/sanitizer/Sanitizer.h"
 
 #include <c10/util/ScopeExit.h>
+#include <c10/util/env.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
-#include <deque>
+#include <iostream>
 #include <mutex>
 
 #include "runtime/Device.h"
@@ -18,8 +19,6 @@
 
 namespace openreg::sanitizer {
 namespace {
-
-constexpr size_t kMostFindings = 100;
 
 thread_local Submission submission;
 
@@ -38,40 +37,54 @@ class Sanitizer final : public Handler {
  public:
   Sanitizer() : Handler(Tier::Check) {}
 
-  void start() {
+  int64_t start(Scope scope) {
     const std::scoped_lock lock(mutex_);
-    if (depth_++ == 0) {
-      checker_ = std::make_unique<Checker>();
+    if (!findings_.hasScopes()) {
+      checker_ = std::make_unique<Checker>(findings_);
       attach(*this);
     }
+    return findings_.open(std::move(scope));
   }
 
-  std::optional<Finding> stop() {
+  Scope stop(int64_t id) {
     const std::scoped_lock lock(mutex_);
-    TORCH_CHECK(depth_ > 0, "The sanitizer is not running");
-    collect();
-    std::optional<Finding> finding = popUnraised();
-    if (--depth_ == 0) {
+    checkPinnedMemory();
+    Scope scope = findings_.close(id);
+    if (!findings_.hasScopes()) {
       detach(*this);
       checker_.reset();
-      unraised_.clear();
     }
-    return finding;
+    return scope;
   }
 
   std::vector<Finding> takeFindings() {
     const std::scoped_lock lock(mutex_);
-    return std::exchange(all_, {});
+    return findings_.takeRecent();
+  }
+
+  std::map<std::string, int64_t> takeIgnored() {
+    const std::scoped_lock lock(mutex_);
+    return findings_.takeIgnored();
   }
 
   /// Prints what nothing was left to raise, and returns whether there was any.
-  bool printUnraised() {
+  bool printSummary() {
     const std::scoped_lock lock(mutex_);
-    collect();
-    for (const Finding& finding : unraised_) {
-      std::fprintf(stderr, "openreg.HazardError: %s\n", finding.message.c_str());
+    if (inBadFork()) {
+      return false;
     }
-    return !unraised_.empty();
+    checkPinnedMemory();
+    const std::vector<Finding> unreported = findings_.unreported();
+    for (const Finding& finding : unreported) {
+      std::cerr << "openreg.HazardError: " << finding.message << '\n';
+    }
+    if (unreported.size() > 1) {
+      std::cerr << "openreg: the sanitizer has " << unreported.size() << " distinct findings\n";
+    }
+    for (const auto& [rule, count] : findings_.takeIgnored()) {
+      std::cerr << "openreg: the sanitizer ignored " << count << " by the rule " << rule << '\n';
+    }
+    return !unreported.empty();
   }
 
   /// A child has no device, and its copy of the pinned memory is its own, so it drops the guards.
@@ -81,7 +94,6 @@ class Sanitizer final : public Handler {
         [] { self.mutex_.lock(); }, [] { self.mutex_.unlock(); },
         [] {
           self.checker_.reset();
-          self.unraised_.clear();
           self.mutex_.unlock();
         });
   }
@@ -92,7 +104,7 @@ class Sanitizer final : public Handler {
     with([&](Checker& checker) { resolved = checker.guards.onFault(address, raced); });
     if (raced) {
       Finding finding = hostRace(*raced, callSite());
-      with([&](Checker& /*checker*/) { defer(std::move(finding)); });
+      with([&](Checker& /*checker*/) { findings_.defer(std::move(finding)); });
     }
     return resolved || liftStaleGuard(address);
   }
@@ -108,10 +120,10 @@ class Sanitizer final : public Handler {
       hasRun = true;
       try {
         body(inspection);
-        due->finding = remember(inspection.finish());
+        due->finding = inspection.finish();
       } catch (const Finding& finding) {
         inspection.assumeAllWritten();
-        due->finding = remember(finding);
+        due->finding = finding;
       } catch (...) {
         inspection.assumeAllWritten();
         throw;
@@ -159,7 +171,7 @@ class Sanitizer final : public Handler {
       installFaultHandler();
     }
     std::optional<Finding> finding;
-    with([&](Checker& checker) { finding = remember(checker.end(what, stream, finished)); });
+    with([&](Checker& checker) { finding = checker.end(what, stream, finished); });
     raise(finding);
   }
 
@@ -252,8 +264,11 @@ class Sanitizer final : public Handler {
   void check(const Action& action) {
     std::optional<Finding> finding;
     with([&](Checker& checker) {
-      collect();
-      finding = unraised_.empty() ? remember(action(checker)) : popUnraised();
+      checkPinnedMemory();
+      finding = findings_.popDeferred();
+      if (!finding) {
+        finding = action(checker);
+      }
     });
     raise(finding);
   }
@@ -264,46 +279,20 @@ class Sanitizer final : public Handler {
     }
   }
 
-  // The rest is called with the lock held.
-
-  void collect() {
+  /// With the lock held.
+  void checkPinnedMemory() {
     if (!checker_) {
       return;
     }
     checker_->guards.rearm();
     for (const Access& copy : checker_->guards.takeRaced()) {
-      defer(hostRace(copy, "some line since"));
+      findings_.defer(hostRace(copy, "some line since"));
     }
-  }
-
-  std::optional<Finding> remember(std::optional<Finding> finding) {
-    if (finding && all_.size() < kMostFindings) {
-      all_.push_back(*finding);
-    }
-    return finding;
-  }
-
-  void defer(Finding finding) {
-    remember(finding);
-    if (unraised_.size() < kMostFindings) {
-      unraised_.push_back(std::move(finding));
-    }
-  }
-
-  std::optional<Finding> popUnraised() {
-    if (unraised_.empty()) {
-      return std::nullopt;
-    }
-    Finding finding = std::move(unraised_.front());
-    unraised_.pop_front();
-    return finding;
   }
 
   std::mutex mutex_;
-  int depth_ = 0;
+  Findings findings_;
   std::unique_ptr<Checker> checker_;
-  std::deque<Finding> unraised_;
-  std::vector<Finding> all_;
 };
 
 Sanitizer& instance() {
@@ -317,40 +306,56 @@ bool resolveFault(const char* address) {
 
 /// After the interpreter has shut down, so that every `atexit` function has had its turn.
 void failIfFindingsRemain(int status, void* /*unused*/) {
-  if (instance().printUnraised() && status == 0) {
+  if (instance().printSummary() && status == 0) {
     std::fflush(nullptr);
     _exit(1);
   }
 }
 
+std::vector<IgnoreRule> rulesFromSetting() {
+  return parseIgnoreRules(c10::utils::get_env("OPENREG_SANITIZE_IGNORE").value_or(""));
+}
+
 struct Starter final : Handler {
+  enum class Setting : std::uint8_t { Off, On, Collect };
+
   Starter() : Handler(Tier::Service) {}
 
   void beforeStart() override {
-    isWanted = readChoice("OPENREG_SANITIZE", {"0", "1"}, "0 or 1") == 1;
+    setting = static_cast<Setting>(
+        readChoice("OPENREG_SANITIZE", {"0", "1", "collect"}, "0, 1 or collect"));
+    if (setting != Setting::Off) {
+      rulesFromSetting();
+    }
   }
 
   void onStart() override {
     Sanitizer::handleForks(instance());
     on_exit(failIfFindingsRemain, nullptr);
-    if (isWanted) {
-      start();
+    if (setting != Setting::Off) {
+      start(setting == Setting::Collect, "");
     }
   }
 
-  bool isWanted = false;
+  Setting setting = Setting::Off;
 };
 
 [[maybe_unused]] const bool followsSetting = attach(*new Starter());
 
 } // namespace
 
-void start() {
-  instance().start();
+int64_t start(bool collects, std::string_view ignore) {
+  Scope scope{collects, rulesFromSetting()};
+  std::ranges::move(parseIgnoreRules(ignore), std::back_inserter(scope.rules));
+  return instance().start(std::move(scope));
 }
 
-std::optional<Finding> stop() {
-  return instance().stop();
+Scope stop(int64_t id) {
+  return instance().stop(id);
+}
+
+std::map<std::string, int64_t> takeIgnored() {
+  return instance().takeIgnored();
 }
 
 std::vector<Finding> takeFindings() {

@@ -1,20 +1,21 @@
 /// The sanitizer: finds what CUDA gets silently wrong. docs/finding-bugs.md has the rules.
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "simulator/sanitizer/Report.h"
+#include "simulator/sanitizer/Findings.h"
 
 namespace openreg::sanitizer {
 
-/// For the whole process. Calls nest, and the last `stop` forgets all that was tracked.
-void start();
+/// For the whole process. Calls nest, and the last `stop` forgets all that was tracked. `ignore`
+/// adds to the rules in `OPENREG_SANITIZE_IGNORE`.
+int64_t start(bool collects, std::string_view ignore);
 
-/// Returns a finding that has not been raised, if there is one.
-std::optional<Finding> stop();
+/// The scope comes back with the findings that have not been raised.
+Scope stop(int64_t id);
 
 /// Every finding since the last call, raised or not, up to a limit.
 std::vector<Finding> takeFindings();
+
+/// How many each rule has ignored since the last call. What is left is printed at exit.
+std::map<std::string, int64_t> takeIgnored();
 
 } // namespace openreg::sanitizer

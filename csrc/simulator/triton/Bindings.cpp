@@ -4,6 +4,7 @@
 
 #include "python/Bindings.h"
 #include "simulator/triton/Launch.h"
+#include "simulator/triton/Watchdog.h"
 
 namespace openreg {
 namespace {
@@ -58,8 +59,15 @@ void launchTritonProgram(
         THPVariable_Check(value.ptr()) ? triton::Argument(THPVariable_Unpack(value.ptr()))
                                        : value.cast<int64_t>());
   }
-  const py::gil_scoped_release unlocked;
-  triton::launchProgram(program, grid, Stream(stream), arguments);
+  try {
+    const py::gil_scoped_release unlocked;
+    triton::launchProgram(program, grid, Stream(stream), arguments);
+  } catch (const triton::Interrupted&) {
+    if (PyErr_CheckSignals() != 0) { // What the signal's handler raises takes its place.
+      throw py::error_already_set();
+    }
+    throw;
+  }
 }
 
 void bindTriton(py::module_& m) {

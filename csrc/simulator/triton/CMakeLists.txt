@@ -1,5 +1,6 @@
-add_sources(aten Coverage.cpp Inspector.cpp Machine.cpp Memory.cpp Races.cpp Taints.cpp)
-add_sources(parts Bindings.cpp Grid.cpp Launch.cpp Libdevice.cpp Program.cpp)
+add_sources(aten Coverage.cpp Grid.cpp Inspector.cpp Machine.cpp Memory.cpp Races.cpp Taints.cpp
+  Watchdog.cpp)
+add_sources(parts Bindings.cpp Launch.cpp Libdevice.cpp Program.cpp)
 
 # See Note [Instruction sets].
 foreach(isa Default Avx2)

@@ -34,10 +34,11 @@ Inspector::Inspector(
 void Inspector::findGaps(const Buffer& buffer, Target& target) {
   std::vector<Axis> axes;
   for (size_t i = 0; i < buffer.sizes.size(); ++i) {
-    if (buffer.sizes[i] == 0) {
+    // A stride of zero often stands for an axis that the kernel indexes by itself, as in `gather`.
+    if (buffer.sizes[i] == 0 || buffer.strides[i] == 0) {
       return;
     }
-    if (buffer.sizes[i] > 1 && buffer.strides[i] > 0) {
+    if (buffer.sizes[i] > 1) {
       axes.emplace_back(buffer.strides[i] * buffer.itemSize, buffer.sizes[i]);
     }
   }
@@ -71,6 +72,7 @@ void Inspector::checkPointers(
   const auto* const pointers = registers.lanes<int64_t>(instruction.operands[0]);
   const auto* const mask = registers.lanes<int32_t>(instruction.operands[1]);
   const int64_t size = instruction.details[0];
+  current_ = &instruction;
   for (int64_t lane = 0; taints.isActive() && lane < instruction.count; ++lane) {
     if (const Taint& taint = taints.at(instruction.operands[1], lane); taint.isUnknown()) {
       reportUnwritten(taint, "it decides a mask, at " + instruction.line);
@@ -79,7 +81,7 @@ void Inspector::checkPointers(
     if (mask[lane] != 0 && taint.isUnknown()) {
       reportUnwritten(taint, "it decides an address, at " + instruction.line);
     }
-    if (mask[lane] != 0 && taint.kind == Taint::Kind::Wrapped) {
+    if (mask[lane] != 0 && taint.kind == Taint::Kind::Wrapped && isNew("offset-overflow")) {
       report(
           "offset-overflow",
           c10::str(
@@ -100,6 +102,9 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
   const int64_t address = addressOf(pointer);
   const int64_t size = instruction.details[0];
   const auto reportAt = [&](int64_t bad, const std::string& where, const char* fix) {
+    if (!isNew("out-of-bounds")) {
+      return;
+    }
     report(
         "out-of-bounds",
         c10::str(
@@ -107,6 +112,10 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
             access(instruction, pointer + ((bad - address) / size * size)), "\n  fix:     ", fix));
   };
   constexpr const char* kMask = "mask the lanes that are out of range";
+  if (arguments_.isWild(pointer)) {
+    reportAt(address, "beyond all addresses", kMask);
+    return;
+  }
   if (origin == 0) {
     const sanitizer::Allocation& allocation = allocationOf(pointer);
     if (allocation.written != nullptr && address + bytes > allocation.end()) {
@@ -143,6 +152,7 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
               "between the elements of `", name, "`, of shape ", c10::IntArrayRef(buffer.sizes),
               " and strides ", c10::IntArrayRef(buffer.strides)),
           "use its strides and mask its rows, or pass tensor.contiguous()");
+      return;
     }
     at += target.row - within;
   }
@@ -152,10 +162,15 @@ const sanitizer::Allocation& Inspector::allocationOf(int64_t pointer) {
   const size_t origin = arguments_.originOf(pointer);
   sanitizer::Allocation& allocation = targets_[origin].allocation;
   const int64_t address = addressOf(pointer);
-  if (origin == 0 && (address < allocation.begin || address >= allocation.end())) {
-    allocation = inspection_.allocationAt(address);
+  if (address >= allocation.begin && address < allocation.end()) {
+    return allocation;
   }
-  return allocation;
+  if (origin == 0) {
+    allocation = inspection_.allocationAt(address);
+    return allocation;
+  }
+  static constexpr sanitizer::Allocation kNotFollowed; // It is out of bounds, and was let pass.
+  return kNotFollowed;
 }
 
 void Inspector::checkData(
@@ -181,7 +196,9 @@ void Inspector::checkData(
     }
     Target& target = targets_[arguments_.originOf(pointer)];
     if (target.mayBeWritten || instruction.opcode == Opcode::Atomic) {
-      std::exchange(hasBegun, true) ? void() : races_.begin(instruction);
+      if (!std::exchange(hasBegun, true)) {
+        races_.begin(instruction);
+      }
       checkRaces(instruction, registers, pointer, run);
       // A plain store may release a lock too.
       const bool signals =
@@ -191,8 +208,9 @@ void Inspector::checkData(
       }
     }
     target.lastStore = isStore ? std::string_view(instruction.line) : target.lastStore;
-    if (instruction.opcode != Opcode::Atomic) {
-      const int64_t address = addressOf(pointer);
+    const int64_t address = addressOf(pointer);
+    const Buffer& buffer = arguments_.buffers[arguments_.originOf(pointer)];
+    if (instruction.opcode != Opcode::Atomic && buffer.holds(address, run.count * instruction.details[0])) {
       (writes ? target.writes : target.reads)
           .add(address, address + (run.count * instruction.details[0]));
     }
@@ -262,7 +280,7 @@ void Inspector::checkRaces(
     // Like a load, an atomic sum conflicts only with a store. One whose result is used is a signal.
     conflict = races_.read(address, run.count, size);
   }
-  if (conflict) {
+  if (conflict && isNew("program-race")) {
     const int64_t place = pointer + (conflict->address - address);
     const Races::Use& earlier = conflict->earlier;
     report(
@@ -276,7 +294,8 @@ void Inspector::checkRaces(
   }
 }
 
-void Inspector::checkBranch(const Instruction& instruction, Taints& taints) const {
+void Inspector::checkBranch(const Instruction& instruction, Taints& taints) {
+  current_ = &instruction;
   if (const Taint& taint = taints.at(instruction.operands[0], 0); taint.isUnknown()) {
     reportUnwritten(taint, "it decides a branch or a loop, at " + instruction.line);
   }
@@ -314,7 +333,10 @@ std::string Inspector::access(const Instruction& instruction, int64_t pointer) c
   return describeAccess(program_, arguments_, id_, instruction, pointer);
 }
 
-void Inspector::reportUnwritten(const Taint& taint, const std::string& now) const {
+void Inspector::reportUnwritten(const Taint& taint, const std::string& now) {
+  if (!isNew("uninitialized-read")) {
+    return;
+  }
   report(
       "uninitialized-read",
       c10::str(
@@ -323,10 +345,17 @@ void Inspector::reportUnwritten(const Taint& taint, const std::string& now) cons
           "\n  fix:     mask that lane, or use torch.zeros instead of torch.empty"));
 }
 
-void Inspector::report(const char* kind, const std::string& text) const {
-  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): only the sanitizer may catch it.
-  throw sanitizer::Finding{
-      kind, c10::str(kind, ": ", program_.name, text, "\n  launch:  ", inspection_.callSite())};
+bool Inspector::isNew(std::string_view kind) {
+  return reported_.emplace(kind, current_).second;
+}
+
+void Inspector::report(const char* kind, const std::string& text) {
+  const std::string& launch = inspection_.callSite();
+  inspection_.report(
+      {kind,
+       c10::str(kind, ": ", program_.name, text, "\n  launch:  ", launch),
+       program_.name,
+       {current_->line, launch}});
 }
 
 } // namespace openreg::triton

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "simulator/sanitizer/Inspection.h"
 #include "simulator/triton/Coverage.h"
 #include "simulator/triton/Memory.h"
@@ -10,7 +12,7 @@ namespace openreg::triton {
 
 /// The sanitizer's checks inside one launch. See Note [Inspected kernels].
 ///
-/// Each check comes before the access, and throws a `sanitizer::Finding`.
+/// Each check comes before the access. A finding that stops the launch is thrown.
 class Inspector {
  public:
   Inspector(const Program& program, const Arguments& arguments, sanitizer::Inspection& inspection);
@@ -31,7 +33,7 @@ class Inspector {
       Taints& taints,
       std::span<const Run> runs);
 
-  void checkBranch(const Instruction& instruction, Taints& taints) const;
+  void checkBranch(const Instruction& instruction, Taints& taints);
 
   /// Tells the sanitizer what the launch has touched.
   void finish();
@@ -64,8 +66,10 @@ class Inspector {
 
   std::string access(const Instruction& instruction, int64_t pointer) const;
   /// `now` says what the program does with the garbage.
-  [[noreturn]] void reportUnwritten(const Taint& taint, const std::string& now) const;
-  [[noreturn]] void report(const char* kind, const std::string& text) const;
+  void reportUnwritten(const Taint& taint, const std::string& now);
+  /// A launch that goes on reports each kind only once for each instruction.
+  bool isNew(std::string_view kind);
+  void report(const char* kind, const std::string& text);
 
   const Program& program_;
   const Arguments& arguments_;
@@ -73,6 +77,8 @@ class Inspector {
   std::vector<Target> targets_;
   Races races_;
   Coordinates id_{};
+  const Instruction* current_ = nullptr;
+  std::set<std::pair<std::string_view, const Instruction*>> reported_;
 };
 
 } // namespace openreg::triton

@@ -2,6 +2,7 @@
 
 #include <ATen/core/symbol.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 
 #include "runtime/Launch.h"
 #include "runtime/Pointers.h"
@@ -17,6 +18,7 @@ namespace {
 /// As on a GPU, an empty tensor may be anywhere, and one on the host must be pinned.
 Buffer bufferOf(const at::Tensor& tensor, const Parameter& parameter, c10::DeviceIndex device) {
   Buffer buffer{
+      .isTensor = true,
       .itemSize = tensor.element_size(),
       .sizes = c10::DimVector(tensor.sizes()),
       .strides = c10::DimVector(tensor.strides())};
@@ -42,20 +44,95 @@ Buffer bufferOf(const at::Tensor& tensor, const Parameter& parameter, c10::Devic
   return buffer;
 }
 
-void runLaunch(const Program& program, const Arguments& arguments, bool isCuda) {
-  try {
-    const bool isInspected = sanitizer::inspect([&](sanitizer::Inspection& inspection) {
-      Inspector inspector(program, arguments, inspection);
-      runGrid(program, arguments, &inspector);
-      inspector.finish();
-    });
-    if (!isInspected) {
-      runGrid(program, arguments, nullptr);
+/// What a kernel needs, for as long as any of its programs runs.
+struct LaunchData {
+  std::shared_ptr<const Program> program;
+  Arguments arguments;
+  bool isCuda;
+
+  /// In CUDA mode a fault kills the device. Otherwise it fails the stream.
+  void reportingFaults(c10::function_ref<void()> run) const {
+    try {
+      run();
+    } catch (const Fault& fault) {
+      TORCH_CHECK(isCuda, fault.summary, "\n", fault.what());
+      cuda_mode::failDevice(fault.code, fault.summary, fault.what());
     }
-  } catch (const Fault& fault) {
-    TORCH_CHECK(isCuda, fault.summary, "\n", fault.what());
-    cuda_mode::failDevice(fault.code, fault.summary, fault.what());
   }
+};
+
+/// What a kernel that runs on the launching thread leaves to `launchProgram`.
+struct Remainder {
+  std::shared_ptr<Programs> waiting; ///< See Note [Programs that wait].
+  bool wasInspected = false;
+  std::exception_ptr interruption; ///< See Note [Ending a launch early].
+};
+
+thread_local Remainder* launcherRemainder = nullptr;
+
+void runPrograms(const LaunchData& data, Remainder* left) {
+  const Program& program = *data.program;
+  const int64_t count = countPrograms(data.arguments.grid);
+  Watchdog watchdog;
+  std::shared_ptr<Programs> programs;
+  bool isDone = false;
+  const bool isInspected = sanitizer::inspect([&](sanitizer::Inspection& inspection) {
+    Inspector inspector(program, data.arguments, inspection);
+    programs = std::make_shared<Programs>(program, data.arguments, &inspector, 0, count);
+    isDone = true; // Unless `run` returns, a finding has stopped it for good.
+    isDone = programs->run(watchdog);
+    inspector.finish();
+    if (!isDone) {
+      programs->stopInspecting();
+      inspection.assumeAllWritten();
+    }
+  });
+  if (!isInspected && !program.isSerial) {
+    runInParallel(program, data.arguments, watchdog);
+    return;
+  }
+  if (!isInspected) {
+    programs = std::make_shared<Programs>(program, data.arguments, nullptr, 0, count);
+    isDone = programs->run(watchdog);
+  }
+  if (!isDone && left != nullptr) {
+    *left = {std::move(programs), isInspected};
+  } else if (!isDone) {
+    programs->finish(watchdog);
+  }
+}
+
+void runLaunch(const LaunchData& data) {
+  Remainder* const left = std::exchange(launcherRemainder, nullptr);
+  const auto leaveToLauncher = [&] {
+    if (left == nullptr) {
+      throw;
+    }
+    left->interruption = std::current_exception();
+  };
+  try {
+    data.reportingFaults([&] { runPrograms(data, left); });
+  } catch (const Interrupted&) {
+    leaveToLauncher();
+  } catch (const c10::OutOfMemoryError&) {
+    leaveToLauncher();
+  }
+}
+
+/// To the handlers it is still the same launch, so they are not told of it again.
+void finishOnWorker(
+    const Stream& stream, std::shared_ptr<const LaunchData> data, Remainder left) {
+  if (left.wasInspected) {
+    TORCH_WARN(
+        data->program->name, " waits for another stream or for the host. The sanitizer does not "
+        "check what it does after that wait.");
+  }
+  auto kernel = makeKernel([data = std::move(data), programs = std::move(left.waiting)] {
+    Watchdog watchdog;
+    data->reportingFaults([&] { programs->finish(watchdog); });
+  });
+  Task task{.stream = stream, .kernel = std::move(kernel), .isDeferred = true};
+  enqueue(task);
 }
 
 } // namespace
@@ -80,12 +157,16 @@ void launchProgram(
     }
     const Buffer& buffer = arguments.buffers[i + 1] =
         bufferOf(*tensor, parameter, stream.deviceIndex());
-    arguments.words.push_back(buffer.first | static_cast<int64_t>((i + 1) << kAddressBits));
+    arguments.words.push_back(tagged(buffer.first, i + 1));
     usesHost |= tensor->is_cpu() && buffer.first != 0;
     if (tensor->is_privateuseone()) {
       all.push_back(tensor);
-      parameter.mayBeRead ? reads.push_back(tensor) : void();
-      parameter.mayBeWritten ? writes.push_back(tensor) : void();
+      if (parameter.mayBeRead) {
+        reads.push_back(tensor);
+      }
+      if (parameter.mayBeWritten) {
+        writes.push_back(tensor);
+      }
     }
   }
 
@@ -94,12 +175,20 @@ void launchProgram(
       c10::Symbol::fromQualString("attr::" + program->name).toUnqualString();
   RECORD_FUNCTION(name.data(), c10::ArrayRef<const c10::IValue>());
   const bool isCuda = std::ranges::count(handlers(), &cuda_mode::cudaHandler()) > 0;
+  const auto data = std::make_shared<const LaunchData>(program, std::move(arguments), isCuda);
+  Remainder left;
+  launcherRemainder = &left;
+  const auto done = c10::make_scope_exit([] { launcherRemainder = nullptr; });
   // The sanitizer's guards on pinned pages cannot be lifted during an inspection.
   launch(
       {.op = name, .reads = reads, .writes = writes, .partial = all, .isInspected = !usesHost},
-      stream, [program, arguments = std::move(arguments), isCuda] {
-        runLaunch(*program, arguments, isCuda);
-      });
+      stream, [data] { runLaunch(*data); });
+  if (left.interruption) {
+    std::rethrow_exception(left.interruption);
+  }
+  if (left.waiting) {
+    finishOnWorker(stream, data, std::move(left));
+  }
   cuda_mode::reportIfBlocking();
 }
 

@@ -32,14 +32,17 @@ Machine::Machine(const Program& program, const Arguments& arguments, Inspector* 
 void Machine::start(const Coordinates& id) {
   id_ = id;
   next_ = 0;
+  lastPolled_ = {};
   std::ranges::copy(id, registers_.lanes<int64_t>({}));
   taints_.clear();
 }
 
 Machine::Outcome Machine::resume() {
   constexpr int kPollsInATurn = 16;
+  constexpr int kIterationsInATurn = 4096;
   int polls = 0;
-  bool hasWritten = false;
+  int iterations = 0;
+  std::pair polled(std::numeric_limits<int64_t>::max(), std::numeric_limits<int64_t>::min());
   if (inspector_ != nullptr) {
     inspector_->switchTo(id_);
   }
@@ -58,13 +61,15 @@ Machine::Outcome Machine::resume() {
       case Opcode::Store:
         OPENREG_KERNEL(storeRuns)(
             reach(instruction), instruction.details[0], registers_.lanes<char>(operands[2]));
-        hasWritten = true;
         break;
       case Opcode::Atomic:
-        if (updateAtomically(instruction, reach(instruction))) {
-          hasWritten = true;
-        } else if (instruction.result && ++polls == kPollsInATurn) {
-          return hasWritten ? Outcome::Paused : Outcome::Stalled;
+        if (!updateAtomically(instruction, reach(instruction)) && instruction.result) {
+          const int64_t pointer = registers_.integer(operands[0], 0);
+          polled = {std::min(polled.first, pointer), std::max(polled.second, pointer)};
+          if (++polls == kPollsInATurn) {
+            const bool isRepeat = std::exchange(lastPolled_, polled) == polled;
+            return isRepeat ? Outcome::Waiting : Outcome::Paused;
+          }
         }
         break;
       case Opcode::Jump:
@@ -72,7 +77,11 @@ Machine::Outcome Machine::resume() {
           inspector_->checkBranch(instruction, taints_);
         }
         if (operands.empty() || registers_.integer(operands[0], 0) == 0) {
+          const bool goesBack = std::cmp_less(instruction.details[0], next_);
           next_ = instruction.details[0];
+          if (goesBack && ++iterations == kIterationsInATurn) {
+            return Outcome::Paused;
+          }
         }
         break;
       case Opcode::Assert:
@@ -84,6 +93,11 @@ Machine::Outcome Machine::resume() {
     }
   }
   return Outcome::Finished;
+}
+
+void Machine::stopInspecting() {
+  inspector_ = nullptr;
+  taints_.clear();
 }
 
 std::string Machine::describePlace() const {

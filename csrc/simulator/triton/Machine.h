@@ -18,12 +18,14 @@ class Machine {
 
   enum class Outcome : std::uint8_t {
     Finished,
-    Paused, ///< It may be waiting for another program.
-    Stalled, ///< The same, and it has changed no memory since it was last resumed.
+    Paused, ///< It has had a long turn.
+    Waiting, ///< It has polled the same addresses as in its last turn, again and again.
   };
 
   /// Throws a `Fault`, or what the inspector throws.
   Outcome resume();
+
+  void stopInspecting();
 
   /// Where it has paused.
   std::string describePlace() const;
@@ -39,7 +41,7 @@ class Machine {
 
   const Program& program_;
   const Arguments& arguments_;
-  Inspector* const inspector_;
+  Inspector* inspector_;
   Memory memory_;
   Registers registers_;
   Taints taints_;
@@ -47,6 +49,7 @@ class Machine {
   std::array<std::vector<int64_t>, 2> scratch_;
   Coordinates id_{};
   size_t next_ = 0;
+  std::pair<int64_t, int64_t> lastPolled_; ///< The lowest and the highest pointer.
 };
 
 } // namespace openreg::triton

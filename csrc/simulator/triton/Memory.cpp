@@ -21,12 +21,22 @@ const Buffer* Memory::findSegment(int64_t address, int64_t size) {
 
 std::string describePointer(
     const Program& program, const Arguments& arguments, int64_t pointer, int64_t size) {
-  // A long way below an address that is small, the subtraction borrows from the origin.
-  constexpr int64_t kHalfOfAll = int64_t{1} << (kAddressBits - 1);
-  const bool borrows = addressOf(pointer) > kHalfOfAll + (kHalfOfAll / 2);
-  const size_t origin = arguments.originOf(borrows ? pointer + kHalfOfAll : pointer);
-  if (origin == 0) {
-    return c10::str("the address 0x", std::hex, addressOf(pointer));
+  size_t origin = arguments.originOf(pointer);
+  if (arguments.isWild(pointer)) { // It has most likely come from the nearest.
+    const auto distance = [&](size_t each) {
+      const auto difference = static_cast<uint64_t>(pointer) - tagged(0, each);
+      return std::min(difference, -difference);
+    };
+    origin = 0;
+    for (size_t each = 1; each < arguments.buffers.size(); ++each) {
+      if (!arguments.buffers[each].isTensor) {
+        continue;
+      }
+      origin = distance(each) < distance(origin) ? each : origin;
+    }
+  }
+  if (origin == 0 || !arguments.buffers[origin].isTensor) {
+    return c10::str("the address 0x", std::hex, pointer);
   }
   const int64_t offset = (pointer - arguments.words[origin - 1]) / size;
   return c10::str("`", program.parameters[origin - 1].name, "` at offset ", offset);

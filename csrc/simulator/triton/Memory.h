@@ -9,9 +9,17 @@
 
 namespace openreg::triton {
 
-/// Above an address, a pointer has one more than the index of the parameter that it came from. One
-/// that was made from an integer has zero.
+/// Above its address, a pointer has a tag for its origin, which is one more than the index of the
+/// parameter that it came from, or zero if it was made from an integer. The tags lie far apart, so
+/// an offset that is large enough to reach them gives one of no origin.
 constexpr int kAddressBits = 48;
+constexpr uint16_t kTagStep = 40503; ///< 2^16 over the golden ratio.
+constexpr uint16_t kInverseOfTagStep = 30599;
+static_assert(static_cast<uint16_t>(uint32_t{kTagStep} * kInverseOfTagStep) == 1);
+
+constexpr int64_t tagged(int64_t address, size_t origin) {
+  return address | static_cast<int64_t>(origin * kTagStep << kAddressBits);
+}
 
 constexpr int64_t addressOf(int64_t pointer) {
   return pointer & ((int64_t{1} << kAddressBits) - 1);
@@ -19,6 +27,7 @@ constexpr int64_t addressOf(int64_t pointer) {
 
 /// A tensor that was passed to a kernel. Addresses are the device's.
 struct Buffer {
+  bool isTensor = false;
   int64_t begin = 0; ///< Of its storage.
   int64_t end = 0;
   int64_t first = 0; ///< Of its first element.
@@ -36,12 +45,17 @@ struct Buffer {
 struct Arguments {
   Coordinates grid;
   std::vector<int64_t> words; ///< The bits of each parameter.
-  std::vector<Buffer> buffers; ///< By the top of a pointer. Empty for all but tensors.
+  std::vector<Buffer> buffers; ///< By origin. Empty for all but tensors.
 
-  /// Zero if it is not known.
   size_t originOf(int64_t pointer) const {
-    const size_t origin = static_cast<uint64_t>(pointer) >> kAddressBits;
-    return origin < buffers.size() ? origin : 0;
+    return static_cast<uint16_t>(
+        (static_cast<uint64_t>(pointer) >> kAddressBits) * kInverseOfTagStep);
+  }
+
+  /// Whether it lies beyond all addresses, so that `originOf` means nothing.
+  bool isWild(int64_t pointer) const {
+    const size_t origin = originOf(pointer);
+    return origin != 0 && (origin >= buffers.size() || !buffers[origin].isTensor);
   }
 };
 
@@ -61,6 +75,9 @@ class Memory {
   /// Where the host finds the bytes, or null if they are not all mapped. As on a GPU, they need not
   /// belong to the tensor that the pointer came from.
   char* find(int64_t pointer, int64_t size) {
+    if (arguments_.isWild(pointer)) {
+      return nullptr;
+    }
     const Buffer* buffer = &arguments_.buffers[arguments_.originOf(pointer)];
     const int64_t address = addressOf(pointer);
     if (!buffer->holds(address, size)) {

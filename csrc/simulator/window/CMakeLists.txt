@@ -1,5 +1,5 @@
 add_sources(aten Redirect.cpp WindowHandler.cpp)
-add_sources(parts Bindings.cpp Faults.cpp IdlePages.cpp)
+add_sources(parts Bindings.cpp Faults.cpp HostMemory.cpp IdlePages.cpp)
 if(NOT OPENREG_DRIVER STREQUAL "openreg")
   message(FATAL_ERROR "Only the simulated driver has a window. Add -DOPENREG_WITH_WINDOW=OFF.")
 endif()

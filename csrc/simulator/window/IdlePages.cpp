@@ -16,21 +16,6 @@ size_t bytesIntoPage(const char* pointer) {
   return reinterpret_cast<uintptr_t>(pointer) % getpagesize();
 }
 
-/// Of all devices. Only pages that have been touched count.
-size_t residentBytes() {
-  struct stat status{};
-  return fstat(window.file, &status) == 0 ? status.st_blocks * size_t{S_BLKSIZE} : 0;
-}
-
-/// Judges a block by the page in its middle.
-bool isResident(const char* block, size_t size) {
-  const char* const middle = toWindow(block + (size / 2));
-  unsigned char state = 0;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it only asks about the address.
-  mincore(const_cast<char*>(middle - bytesIntoPage(middle)), 1, &state);
-  return (state & 1U) != 0;
-}
-
 /// Returns the block's whole pages to the host, now. They read as zeros afterwards.
 void discardPages(const Block& block) {
   char* const first = toWindow(block.pointer) + getpagesize() - 1;
@@ -42,8 +27,22 @@ void discardPages(const Block& block) {
   }
 }
 
-/// Spares the free blocks that something may still read: those of a stream that has work pending,
-/// and those of a private pool.
+} // namespace
+
+size_t residentBytes() {
+  struct stat status{};
+  return fstat(window.file, &status) == 0 ? status.st_blocks * size_t{S_BLKSIZE} : 0;
+}
+
+size_t missingBytes(const void* pointer, size_t size) {
+  const char* const first = toWindow(static_cast<const char*>(pointer));
+  const size_t page = getpagesize();
+  std::vector<unsigned char> states((bytesIntoPage(first) + size + page - 1) / page);
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it only asks about the addresses.
+  mincore(const_cast<char*>(first - bytesIntoPage(first)), states.size() * page, states.data());
+  return page * std::ranges::count_if(states, [](unsigned char each) { return (each & 1U) == 0; });
+}
+
 void discardIdleBlocks() {
   std::map<const BlockPool*, bool> isIdle;
   caches().forEachBlock([&](const Block& block) {
@@ -64,8 +63,6 @@ void discardIdleBlocks() {
   });
 }
 
-} // namespace
-
 void limitIdlePages(const char* block, size_t size, bool taken) {
   static std::mutex mutex;
   static size_t inUse = 0;
@@ -74,8 +71,8 @@ void limitIdlePages(const char* block, size_t size, bool taken) {
   const std::scoped_lock lock(mutex);
   inUse = taken ? inUse + size : inUse - size;
   peak = std::max(peak, inUse);
-  // Reusing pages is what the cache is for, and adds nothing.
-  if (!taken || isResident(block, size)) {
+  // Reusing pages is what the cache is for, and adds nothing. The middle one stands for all.
+  if (!taken || missingBytes(block + (size / 2), 1) == 0) {
     return;
   }
   // With less room, the gaps between an ordinary training step's blocks would be given back and

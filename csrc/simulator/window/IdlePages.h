@@ -10,6 +10,16 @@
 
 namespace openreg {
 
+/// Of all devices. Only pages that have been touched count.
+size_t residentBytes();
+
+/// How much of some device memory has not been touched, in whole pages.
+size_t missingBytes(const void* pointer, size_t size);
+
+/// Gives the pages of free blocks back to the host. It spares those that something may still read:
+/// the blocks of a stream that has work pending, and those of a private pool.
+void discardIdleBlocks();
+
 /// Tells it that a block of a large pool, on any device, has been `taken` or given back.
 void limitIdlePages(const char* block, size_t size, bool taken);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/allocator/Caches.h"
+#include "simulator/window/HostMemory.h"
 #include "simulator/window/Mapping.h"
 
 namespace openreg {
@@ -24,6 +25,7 @@ struct RedirectingAllocator final : c10::Allocator {
     }
     void* pointer = toWindow(caches().allocate(size, *target, /*counted=*/false));
     c10::DataPtr data(pointer, pointer, freeRedirected, c10::kCPU);
+    requireHostMemoryFor(fromWindow(pointer), size);
     // The CPU kernel writes at once, not in stream order, and since it began another thread may
     // have queued work on this block and freed it.
     target->synchronize();

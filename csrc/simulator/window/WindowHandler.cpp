@@ -7,6 +7,7 @@
 #include "runtime/Handler.h"
 #include "runtime/allocator/Allocator.h"
 #include "simulator/window/Faults.h"
+#include "simulator/window/HostMemory.h"
 #include "simulator/window/IdlePages.h"
 #include "simulator/window/Mapping.h"
 #include "simulator/window/Redirect.h"
@@ -72,6 +73,10 @@ struct WindowHandler final : Handler {
 
   void onLargeBlock(const char* pointer, size_t size, bool taken) override {
     limitIdlePages(pointer, size, taken);
+  }
+
+  void onReservedChange(ptrdiff_t size) override {
+    noteReserved(size);
   }
 
   const Staging* staging() override {

@@ -9,7 +9,7 @@ from torch._inductor.codegen.common import register_backend_for_device, register
 from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
 
 from openreg import _device_module
-from openreg._integrations.inductor import flex_attention, lowering
+from openreg._integrations.inductor import cpu_scalars, flex_attention, lowering
 from openreg._integrations.inductor.cpp_wrapper import CppWrapper, Overrides, build_options
 from openreg._integrations.inductor.scheduling import Scheduling
 from openreg._integrations.inductor.wrapper import Wrapper
@@ -45,6 +45,7 @@ class _GraphPass(CustomGraphModulePass):
 
     def __call__(self, gm: torch.fx.GraphModule) -> None:
         flex_attention.expand(gm)
+        cpu_scalars.move_leading(gm)
 
     def uuid(self) -> bytes:
         sources = get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))

@@ -1,16 +1,52 @@
 """Compiled FlexAttention, as ordinary operators.
 
 Inductor has only Triton templates for it, and a C++ one without a backward pass. So the device
-compiles torch's dense formula, which holds the whole matrix of scores.
+compiles torch's dense formula, which holds the whole matrix of scores. That formula asks only
+`mask_mod`, whereas the kernels also skip the blocks that a `BlockMask` does not list.
 """
 
+import inspect
 from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 from torch._inductor.pattern_matcher import fwd_only
 from torch._inductor.virtualized import V
 from torch.fx.experimental.proxy_tensor import make_fx
+
+
+def _listed_blocks(counts: Tensor, indices: Tensor, width: int) -> Tensor:
+    """For each batch, head and row of blocks, which of the `width` blocks are listed."""
+    is_used = torch.arange(indices.shape[-1], device=indices.device) < counts[..., None]
+    columns = torch.arange(width, device=indices.device)
+    return ((indices[..., None] == columns) & is_used[..., None]).any(-2)
+
+
+def _following_blocks(formula: Any) -> Any:
+    """The same formula, with a `mask_mod` that looks up each block in the mask's lists."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(formula).bind(*args, **kwargs)
+        given.apply_defaults()
+        key, block_mask = given.arguments["key"], given.arguments["block_mask"]
+        _, _, counts, indices, full_counts, full_indices, *_, height, width, mask_mod = block_mask
+        blocks_in_row = (key.shape[-2] + width - 1) // width
+        partial = _listed_blocks(counts, indices, blocks_in_row)
+        full = torch.zeros_like(partial)
+        if full_counts is not None:
+            full = _listed_blocks(full_counts, full_indices, blocks_in_row)
+
+        def mask_by_blocks(b: Tensor, h: Tensor, row: Tensor, column: Tensor, *held: Any) -> Any:
+            *buffers, partial, full = held
+            at = b % partial.shape[0], h % partial.shape[1], row // height, column // width
+            return full[at] | (partial[at] & mask_mod(b, h, row, column, *buffers))
+
+        given.arguments["block_mask"] = (*block_mask[:-1], mask_by_blocks)
+        buffers = given.arguments["mask_mod_other_buffers"]
+        given.arguments["mask_mod_other_buffers"] = (*buffers, partial, full)
+        return formula(*given.args, **given.kwargs)
+
+    return call
 
 
 def _trace(gm: fx.GraphModule, node: fx.Node, formula: Any, inputs: list[fx.Node]) -> Any:
@@ -52,7 +88,7 @@ def expand(gm: fx.GraphModule) -> None:
         ]
         inputs = [each for each in node.all_input_nodes if each not in subgraphs]
         formula = node.target.py_kernels[torch.DispatchKey.CompositeExplicitAutograd]
-        traced = _trace(gm, node, formula, inputs)
+        traced = _trace(gm, node, _following_blocks(formula), inputs)
         for constant in traced.graph.find_nodes(op="get_attr"):
             setattr(gm, name := f"{node.name}{constant.target}", getattr(traced, constant.target))
             constant.target = name

@@ -23,7 +23,7 @@ _MODULES = (
     *("devices", "tensors", "namespace", "properties", "processes", "streams"),
     *("memory", "pools", "addresses", "driver"),
     *("backends", "autocast", "monitoring", "profiling"),
-    *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign"),
+    *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign", "kernels"),
     *(["compiled_graphs"] if "graph" in PARTS else []),
 )
 

@@ -1,6 +1,7 @@
 """Changes to other people's modules that can be undone."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -28,6 +29,14 @@ class Patches(contextlib.ExitStack):
         else:
             self.callback(delattr, owner, name)
         setattr(owner, name, value)
+
+    def set_variable(self, name: str, value: str) -> None:
+        """In the environment."""
+        if name in os.environ:
+            self.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            self.callback(os.environ.pop, name, None)
+        os.environ[name] = value
 
     def rewrite_arguments(self, target: object, rewrite: Rewrite) -> None:
         """See Note [Changing torch's builtins in place]."""

@@ -1,4 +1,4 @@
-"""What CUDA's driver does to a process: a fork after it has counted the devices cannot use them."""
+"""Child processes. One that is spawned inherits the mode, and one forked too late has no device."""
 
 import os
 
@@ -6,6 +6,7 @@ import torch
 
 from openreg import _C
 from openreg._C import cuda_mode
+from openreg._simulator.cuda_mode import INHERITED
 from openreg._simulator.cuda_mode.patches import Patches
 
 # Set once a process has entered the mode, so that its children know that they did not start it.
@@ -36,9 +37,11 @@ def is_available() -> bool:
 def install(patches: Patches) -> None:
     patches.set(torch.cuda, "is_available", is_available)
     patches.callback(_poison_forks, False)
+    patches.set_variable(INHERITED, "1")
+    patches.set_variable("_OPENREG_REQUIRED", "1")  # So that `import torch` loads openreg.
     # A GPU's owner empties the variable to hide the real device. A program that empties it later,
     # for itself or for a child, means to have none.
     if _STARTED not in os.environ:
-        os.environ[_STARTED] = "empty" if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else "set"
-        patches.callback(os.environ.pop, _STARTED, None)
+        is_empty = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+        patches.set_variable(_STARTED, "empty" if is_empty else "set")
     cuda_mode.ignore_empty_visibility(os.environ[_STARTED] == "empty")

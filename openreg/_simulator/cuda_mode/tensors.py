@@ -67,15 +67,33 @@ def _new(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     return _Base.new(self, *args, **kwargs)
 
 
+def _construct(cls: type, *args: Any, **kwargs: Any) -> Any:
+    """`torch.Tensor(...)`, which follows the default type and not the default device."""
+    if len(args) == 1 and isinstance(args[0], torch.Tensor):  # An alias, wherever that is.
+        return _Base.__new__(cls, *args, **kwargs)
+    tensor = torch.empty(0, device="cuda").new(*args, **kwargs)
+    return tensor if cls is torch.Tensor else tensor.as_subclass(cls)
+
+
+def _forget_default_type() -> None:
+    global _default_type_is_cuda  # noqa: PLW0603
+    if _default_type_is_cuda:
+        del torch.Tensor.__new__
+        torch.set_default_device(None)
+    _default_type_is_cuda = False
+
+
 def _set_default_type(kind: Any) -> None:
     """A CUDA type stands for a default dtype and a default device."""
     global _default_type_is_cuda  # noqa: PLW0603
     name = _name_of(kind) if isinstance(kind, type) else kind
     is_cuda = isinstance(name, str) and name.startswith("torch.cuda.")
     _set_cpu_type(name.replace("torch.cuda.", "torch.") if is_cuda else kind)
-    if is_cuda or _default_type_is_cuda:  # A device that the program chose itself is left alone.
-        torch.set_default_device("cuda" if is_cuda else None)
-    _default_type_is_cuda = is_cuda
+    _forget_default_type()  # A device that the program chose itself is left alone.
+    if is_cuda:
+        torch.set_default_device("cuda")
+        torch.Tensor.__new__ = staticmethod(_construct)  # type: ignore[method-assign]
+        _default_type_is_cuda = True
 
 
 def install(patches: Patches) -> None:
@@ -84,5 +102,6 @@ def install(patches: Patches) -> None:
     patches.set(torch.Tensor, "cuda", _cuda)
     patches.set(torch.Tensor, "new", _new)
     patches.set(torch, "set_default_tensor_type", _set_default_type)
+    patches.callback(_forget_default_type)
     for name in _TYPE_NAMES:
         patches.set(torch.cuda, f"{name}Tensor", _tensor_type(f"{name}Tensor"))

@@ -1,6 +1,7 @@
 """The sanitizer, which reports what CUDA gets silently wrong."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from openreg._C import sanitizer
@@ -9,7 +10,9 @@ from openreg._C import sanitizer
 class HazardError(RuntimeError):
     """A finding of the sanitizer.
 
-    `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read".
+    `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read", or in a Triton
+    kernel also "out-of-bounds", "program-race" or "offset-overflow". An error for several findings
+    has the kind of the first.
     """
 
     __module__ = "openreg"
@@ -22,27 +25,58 @@ class HazardError(RuntimeError):
         return type(self), (str(self), self.kind)
 
 
+@dataclasses.dataclass
+class Summary:
+    """What `sanitize` gives. It is filled in as the block ends."""
+
+    findings: list[HazardError] = dataclasses.field(default_factory=list)  # Those raised then.
+    ignored: dict[str, int] = dataclasses.field(default_factory=dict)  # Counts by rule.
+
+
+def as_one_error(findings: Sequence[HazardError]) -> HazardError:
+    if len(findings) == 1:
+        return findings[0]
+    texts = "\n".join(map(str, findings))
+    return HazardError(f"{len(findings)} distinct findings.\n{texts}", findings[0].kind)
+
+
 @contextmanager
-def sanitize() -> Iterator[None]:
+def sanitize(*, collect: bool = False, ignore: str | Iterable[str] = ()) -> Iterator[Summary]:
     """Checks every thread's use of the devices until the block ends. Blocks may nest.
 
     A hazard raises `HazardError` at the offending call where possible, and otherwise at the next
     device call or on leaving the block. Tensors made earlier count as written and at rest.
+
+    With `collect`, the program goes on, and one error at the end has every distinct finding. Each
+    rule in `ignore` is `KIND` or `KIND:WHERE`, as in `"out-of-bounds:some_package"`.
     """
-    sanitizer.start_sanitizer()
+    scope = sanitizer.start_sanitizer(
+        collect, ignore if isinstance(ignore, str) else "\n".join(ignore)
+    )
+    summary = Summary()
+
+    def stop() -> None:
+        summary.findings, summary.ignored = sanitizer.stop_sanitizer(scope)
+
     try:
-        yield
-    except Exception as error:
-        if (finding := sanitizer.stop_sanitizer()) is not None:
-            raise finding from error
+        yield summary
+    except BaseException as error:
+        stop()
+        # An interrupt is not to be replaced, and nor is an exit that has failed already.
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        if summary.findings and (isinstance(error, Exception) or is_clean_exit):
+            raise as_one_error(summary.findings) from error
         raise
-    except BaseException:  # An interrupt or an exit is not to be replaced.
-        sanitizer.stop_sanitizer()
-        raise
-    if (finding := sanitizer.stop_sanitizer()) is not None:
-        raise finding
+    stop()
+    if summary.findings:
+        raise as_one_error(summary.findings)
 
 
 def take_findings() -> list[HazardError]:
     """The findings since the last call, raised or not. At most the first 100."""
     return sanitizer.take_findings()
+
+
+def take_ignored() -> dict[str, int]:
+    """How many findings each rule has ignored since the last call."""
+    return sanitizer.take_ignored()

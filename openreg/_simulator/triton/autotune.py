@@ -7,6 +7,7 @@ it on the real arguments, so a kernel that lacks `reset_to_zero` or `restore_val
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from openreg._simulator.triton import driver
 
 _SETTING = "OPENREG_AUTOTUNE"
 _PASSED, _FAILED = [0.0] * 3, [math.inf] * 3
+_replacing_the_clock = threading.RLock()  # Threads share a kernel's tuner.
 
 
 def _tries_all() -> bool:
@@ -36,11 +38,12 @@ def untimed(bench: Any) -> Any:
         # The tuner makes a new `nargs` for each launch.
         if not _tries_all() and vars(tuner).get("_settled_for") is tuner.nargs:
             return _FAILED
-        tuner.do_bench = _run_once
-        try:
-            outcome = bench(tuner, *args, **kwargs)
-        finally:
-            del tuner.do_bench
+        with _replacing_the_clock:
+            tuner.do_bench = _run_once
+            try:
+                outcome = bench(tuner, *args, **kwargs)
+            finally:
+                del tuner.do_bench
         if outcome is _PASSED:
             tuner._settled_for = tuner.nargs
         return outcome

@@ -10,6 +10,7 @@ from openreg_tools.check.comparison import (
     Harness,
     Tolerance,
     assert_agrees,
+    with_backward,
 )
 from openreg_tools.check.results import Inapplicable
 
@@ -112,3 +113,41 @@ def test_copies_keep_strides_offsets_and_shared_storage():
     rows.zero_()
     assert column.tolist() == [1, 0, 0]
     assert base[2, 1] == 9
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("factor", "is_wrong"), [(0, True), (1.5, True), (1 + 1e-6, False)])
+def test_a_small_gradient_is_held_to_the_standard_of_a_large_one(dtype, factor, is_wrong):
+    def mean(x):
+        if not x.is_cpu:
+            x.register_hook(lambda grad: grad * factor)
+        return x.mean()
+
+    argument = torch.ones(100, 100, dtype=dtype, requires_grad=True)
+    call = Call("mean", with_backward(mean), (argument,), requires_grad=True)
+    assert bool(PORTABLE.compare(call, 1).differences) == is_wrong
+
+
+def test_another_order_of_a_sum_that_cancels_is_allowed():
+    half = torch.randn(2000, generator=torch.Generator().manual_seed(0)) * 1000
+    terms, order = torch.cat([half, -half, torch.ones(1)]), torch.arange(4001) * 7 % 4001
+    assert abs(terms[order].sum() - terms.sum()) > 1e-3
+    call = Call("sum", lambda x: (x if x.is_cpu else x[order]).sum(), (terms,))
+    assert not PORTABLE.compare(call, 1).differences
+
+
+@pytest.mark.parametrize(
+    ("values", "change", "is_wrong"),
+    [
+        ([1.0, 1.0], lambda found: (found[0], found[1].flip(0)), False),
+        ([1.0, 2.0], lambda found: (found[0], found[1].flip(0)), True),
+        ([1.0, 1.0], lambda found: (found[0] * 0, found[1]), True),
+    ],
+    ids=["ties", "no ties", "wrong values"],
+)
+def test_only_the_indices_of_ties_are_free(values, change, is_wrong):
+    def sort(x):
+        return tuple(x.sort()) if x.is_cpu else change(x.sort())
+
+    found = PORTABLE.compare(Call("sort", sort, (torch.tensor(values),)), 1)
+    assert bool(found.differences) == is_wrong

@@ -86,5 +86,5 @@ def test_the_cpu_still_ignores_the_strides_of_out(name):
 
 
 def test_the_exceptions_name_operators_that_exist():
-    named = expectations.UNINITIALIZED | expectations.RANDOM | expectations.NOT_UNIQUE
+    named = expectations.UNINITIALIZED | expectations.RANDOM
     assert named - {op.full_name for op in OPERATORS} == set()

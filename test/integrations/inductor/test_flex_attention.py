@@ -1,12 +1,17 @@
 import pytest
 import torch
 from torch.nn import functional
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
-pytestmark = [
-    pytest.mark.full,
-    pytest.mark.skipif(torch.__version__ < "2.16.0a0", reason="It had a fixed list of devices"),
-]
+pytestmark = pytest.mark.skipif(
+    torch.__version__ < "2.16.0a0", reason="It had a fixed list of devices"
+)
+
+
+def run(function, inputs, device):
+    leaves = [each.to(device, copy=True).requires_grad_() for each in inputs]
+    out = function(*leaves)
+    return [each.cpu() for each in (out, *torch.autograd.grad(out.square().mean(), leaves))]
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -32,9 +37,28 @@ def test_compiled_flex_attention_trains(dynamic):
         bias = (slopes[:, None, None] * distances).masked_fill(hidden, -torch.inf)
         return functional.scaled_dot_product_attention(query, key, value, bias, enable_gqa=True)
 
-    def run(function, device):
-        leaves = [each.to(device, copy=True).requires_grad_() for each in inputs]
-        out = function(*leaves)
-        return [each.cpu() for each in (out, *torch.autograd.grad(out.square().mean(), leaves))]
+    torch.testing.assert_close(run(on_device, inputs, "openreg"), run(on_cpu, inputs, "cpu"))
 
-    torch.testing.assert_close(run(on_device, "openreg"), run(on_cpu, "cpu"))
+
+def test_it_visits_the_listed_blocks_and_masks_only_the_partial_ones():
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, 2, 12, 16) for _ in range(3)]
+
+    def listed(*rows):
+        """What follows a row's count is never read."""
+        padded = [[*row, 2, 2, 2][:3] for row in rows]
+        lists = [len(row) for row in rows], padded
+        return (torch.tensor([[each]], dtype=torch.int32, device="openreg") for each in lists)
+
+    def on_device(*tensors):
+        mask = BlockMask.from_kv_blocks(
+            *listed([0], [1], [2, 0]), *listed([1], [], []), 4, lambda b, h, i, j: i >= j
+        )
+        return torch.compile(flex_attention, fullgraph=True)(*tensors, block_mask=mask)
+
+    def on_cpu(*tensors):
+        seen = torch.block_diag(*torch.ones(3, 4, 4)).tril().bool()
+        seen[:4, 4:8] = seen[8:, :4] = True
+        return functional.scaled_dot_product_attention(*tensors, seen)
+
+    torch.testing.assert_close(run(on_device, inputs, "openreg"), run(on_cpu, inputs, "cpu"))

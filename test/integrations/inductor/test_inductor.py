@@ -329,3 +329,20 @@ def test_attention_of_any_length_has_the_gradient_of_its_own_draw(dropout):
             result = attend(q, k, v.requires_grad_())
             (gradient,) = torch.autograd.grad(result.sum(), v)
             torch.testing.assert_close((gradient * v).sum(), result.sum())  # It is linear in `v`.
+
+
+def test_a_cpu_scalar_may_come_first():
+    def function(s, x, y):
+        results = [s * x, (1 - s) / x, s**x, s.maximum(x), (s > x).float(), s.atan2(x)]
+        results += [torch.where(s > 0, x, y), torch.where(x > y, s, y), torch.lerp(x, y, s)]
+        return torch.stack(results), s + s, x.mul_(1 - s * s)
+
+    def run(function, device):
+        s, y = torch.tensor(0.25, requires_grad=True), torch.ones(8, device=device)
+        stacked, on_host, x = function(s, torch.arange(1.0, 9, device=device), y)
+        assert (stacked.device.type, on_host.device.type) == (device, "cpu")
+        return stacked.cpu(), on_host, x.cpu()
+
+    with torch.no_grad():
+        actual = run(torch.compile(function, fullgraph=True), "openreg")
+        torch.testing.assert_close(actual, run(function, "cpu"))

@@ -82,8 +82,11 @@ def test_a_cuda_type_can_be_the_default(run_as_cuda):
         with pytest.warns(UserWarning, match="deprecated"):
             torch.set_default_tensor_type("torch.cuda.DoubleTensor")
         assert torch.ones(1).type() == "torch.cuda.DoubleTensor"
+        for made in (torch.Tensor(), torch.Tensor(2, 3), torch.Tensor([1, 2])):
+            assert made.type() == "torch.cuda.DoubleTensor"
+        assert torch.nn.Parameter(torch.Tensor(2)).is_cuda
         torch.set_default_tensor_type(torch.FloatTensor)
-        assert torch.ones(1).type() == "torch.FloatTensor"
+        assert torch.ones(1).type() == torch.Tensor(2).type() == "torch.FloatTensor"
         torch.set_default_device("cuda")
         torch.set_default_tensor_type(torch.DoubleTensor)
         assert torch.ones(1).type() == "torch.cuda.DoubleTensor"

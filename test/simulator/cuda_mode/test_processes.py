@@ -107,3 +107,14 @@ RANKS = """
 @pytest.mark.full
 def test_each_nccl_rank_needs_a_device_of_its_own(run_as_cuda):
     run_as_cuda(RANKS)
+
+
+def test_a_child_that_is_spawned_inside_the_mode_is_in_it(run_python):
+    run_python("""
+        import subprocess, sys, openreg
+        ask = [sys.executable, "-c", "import torch; print(torch.accelerator.is_available())"]
+        with openreg.as_cuda():
+            use = "import torch; assert torch.ones(1, device='cuda').is_cuda"
+            subprocess.run([sys.executable, "-c", use], check=True)
+        assert subprocess.check_output(ask) == b"False\\n"
+    """)

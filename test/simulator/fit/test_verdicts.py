@@ -52,7 +52,7 @@ def test_a_failure_after_a_guess_names_it(fit):
 
 
 CUSTOM_OPERATOR = """
-    @torch.library.custom_op("mine::positives", mutates_args=())
+    @torch.library.custom_op("mine::positives", mutates_args=(), device_types="cpu")
     def positives(x: torch.Tensor) -> torch.Tensor:
         return x[x > 0]
 

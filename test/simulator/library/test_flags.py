@@ -9,6 +9,7 @@ from torch._inductor import config as inductor_config
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 from openreg.library import checkpoint_policy, custom_op
+from openreg.library._cache_keys import digest_of
 
 
 @pytest.fixture(autouse=True)
@@ -133,13 +134,16 @@ def test_a_model_with_constants_buffers_and_views_is_cut():
 
 @pytest.mark.needs("inductor")
 @pytest.mark.full
-def test_the_compile_cache_notices_a_changed_definition(run_python, tmp_path):
+def test_the_compile_cache_notices_a_change_to_what_backward_calls(run_python, tmp_path):
     program = """
         import torch, openreg.library
 
-        @openreg.library.custom_op("cached::same", backward=lambda ctx, grad: grad * FACTOR)
+        @openreg.library.custom_op("cached::same", backward=lambda ctx, grad: scaled(grad))
         def same(x: torch.Tensor) -> torch.Tensor:
             return x.clone()
+
+        def scaled(grad):
+            return grad * FACTOR
 
         x = torch.ones(1, device="openreg", requires_grad=True)
         torch.compile(lambda x: same(x))(x).backward()
@@ -148,6 +152,41 @@ def test_the_compile_cache_notices_a_changed_definition(run_python, tmp_path):
     env = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
     outputs = [run_python(program.replace("FACTOR", each), env).stdout for each in "233"]
     assert outputs == ["2.0 0\n", "3.0 0\n", "3.0 1\n"]
+
+
+DEFINITION = """
+import functools, torch
+SHIFT = 1
+class Base:
+    def scale(self, x):
+        return x * 2
+class Helper(Base):
+    def __init__(self):
+        self.options = {"power": 3}
+def outer(x, bias=4):
+    return [inner(each) for each in x]
+inner = functools.partial(lambda factor, x: torch.sin(x) * factor, 5)
+helper = Helper()
+def backward(ctx, grad):
+    return helper.scale(outer(grad)) + SHIFT
+def unused():
+    return 6
+"""
+
+
+def digest(source):
+    exec(source, names := {"__name__": "__main__"})
+    return digest_of(names["backward"])
+
+
+@pytest.mark.parametrize("part", ["1", "2", "3", "4", "5", "sin"])
+def test_a_digest_follows_all_that_a_function_can_reach(part):
+    changed = DEFINITION.replace(part, "9" if part.isdigit() else "cos")
+    assert digest(changed) != digest(DEFINITION)
+
+
+def test_but_not_its_place_in_the_file_or_what_it_never_uses():
+    assert digest("\n\n" + DEFINITION.replace("6", "7")) == digest(DEFINITION)
 
 
 def test_every_operator_enters_the_cache_key_whenever_it_is_defined(run_python):
@@ -162,7 +201,8 @@ def test_every_operator_enters_the_cache_key_whenever_it_is_defined(run_python):
             openreg.library.custom_op(name)(same)
         added = len(sys.meta_path) - finders
         import torch._inductor.config as config
-        openreg.library.custom_op("keys::c")(same)
+        last = openreg.library.custom_op("keys::c")(same)
+        torch.compile(lambda x: last(x))(torch.ones(1, device="openreg"))
         assert {"keys::a", "keys::b", "keys::c"} <= set(config.unsafe_marked_cacheable_functions)
         assert added == 0  # Every later import would pass them.
         """)

@@ -251,3 +251,44 @@ def test_every_configuration_is_checked_on_request(monkeypatch):
     monkeypatch.setenv("OPENREG_AUTOTUNE", "1")
     with pytest.raises(RuntimeError, match=re.escape("OPENREG_AUTOTUNE must be first or all")):
         tuned()[(2,)](ones(8), empty(8), 8)
+
+
+@triton.jit
+def put(x, other, offset):
+    tl.store(x + offset, 1)
+
+
+@pytest.mark.parametrize("offset", [2**46 + 2, 2**47, -(2**46), 2**55 + 1])
+def test_an_offset_beyond_all_addresses_does_not_wrap_into_a_tensor(offset):
+    x = torch.zeros(4, dtype=torch.int32, device="openreg")
+    with finds("out-of-bounds"):
+        put[(1,)](x, x, offset)
+    with openreg.sanitize(ignore="out-of-bounds"), pytest.raises(RuntimeError, match="illegal"):
+        put[(1,)](x, x, offset)
+        torch.openreg.synchronize()
+    assert x.tolist() == [0] * 4
+
+
+def test_a_kernel_may_index_an_axis_whose_stride_is_zero():
+    x = torch.zeros(4, 8, dtype=torch.int32, device="openreg")
+    put[(1,)](x.as_strided((4, 2), (8, 0)), x, 11)
+    assert x[1, 3] == 1
+    with finds("out-of-bounds"):
+        put[(1,)](x[:, :2], x, 11)
+
+
+def test_a_launch_goes_on_past_findings_that_are_collected_or_ignored():
+    @triton.jit
+    def sloppy(x, total):
+        lanes = tl.program_id(0) * 4 + tl.arange(0, 4)
+        tl.store(x + lanes, 1)
+        tl.store(total, tl.load(total) + 1)
+
+    x, total = (torch.zeros(count, device="openreg") for count in (6, 1))
+    with pytest.raises(openreg.HazardError), openreg.sanitize(collect=True) as summary:
+        sloppy[(3,)](x, total)
+    assert [each.kind for each in summary.findings] == ["out-of-bounds", "program-race"]
+    with openreg.sanitize(ignore=["out-of-bounds:sloppy", "*:test_findings.py"]) as summary:
+        sloppy[(3,)](x, total)
+    assert summary.ignored == {"out-of-bounds:sloppy": 1, "*:test_findings.py": 2}
+    assert (x.tolist(), total.item()) == ([1] * 6, 6)

@@ -95,7 +95,9 @@ def test_in_cuda_mode_a_failure_is_deferred_and_sticks(run_python, body, text):
     assert "kernel's program (0, 0, 0)" in result.stdout and "script.py:6" in result.stdout
 
 
-def test_waiting_for_ever_times_out():
+def test_waiting_for_ever_times_out(monkeypatch):
+    monkeypatch.setenv("OPENREG_KERNEL_TIMEOUT", "0.2")
+
     @triton.jit
     def wait(flag):
         while tl.atomic_cas(flag, 0, 1) != 0:

@@ -77,3 +77,65 @@ def test_a_bad_option_is_refused(tmp_path, arguments, message):
     (tmp_path / "train.py").write_text(SCRIPT)
     result = run(tmp_path, *COMMAND, *arguments)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+WORK = """
+import _thread, concurrent.futures, multiprocessing, subprocess, sys, threading, torch
+
+def work(done=None):
+    x = torch.rand(3, 3).to("openreg")
+    x @ x.T
+    if done:
+        done.set()
+
+class Tagged(torch.nn.Parameter):
+    pass
+
+class Opaque(torch.Tensor):
+    @classmethod
+    def __torch_dispatch__(cls, *arguments):
+        return super().__torch_dispatch__(*arguments)
+
+def in_child(method, target):
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        pool.apply(target)
+
+if __name__ == "__main__":
+    {}
+    torch.ones(2, device="openreg").sin()
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "threading.Timer(0, work).start()",
+        "concurrent.futures.ThreadPoolExecutor().submit(work)",
+        "_thread.start_new_thread(work, (done := threading.Event(),)); done.wait()",
+        "torch.nn.LazyLinear(3, bias=False).to('openreg')(torch.ones(3, 3, device='openreg'))",
+        "x = Tagged(torch.rand(3, 3).to('openreg')); x @ x.data.T",
+    ],
+)
+def test_it_sees_threads_lazy_modules_and_subclasses(tmp_path, start):
+    (tmp_path / "train.py").write_text(WORK.format(start))
+    result = run(tmp_path, *COMMAND, "--import", "wrong_kernels", "train.py", wrong="mm")
+    assert (result.returncode, "aten.mm.default differs" in result.stderr) == (1, True), result.stderr
+    assert "failed" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("start", "unseen"),
+    [
+        ("in_child('fork', work)", "a child process"),
+        ("in_child('spawn', work)", "a child process"),
+        ("subprocess.run([sys.executable, '-c', 'import openreg, train; train.work()'])", "a child"),
+        ("torch.ones(2, device='openreg').as_subclass(Opaque).cos()", "aten.cos"),
+        ("torch.quantize_per_tensor(torch.ones(2, device='openreg'), 1, 0, torch.qint8)", "quantize"),
+        ("in_child('spawn', torch.get_num_threads)", None),
+    ],
+)
+def test_work_that_it_could_not_see_leaves_no_verdict(tmp_path, start, unseen):
+    (tmp_path / "train.py").write_text(WORK.format(start).replace("torch\n", "torch, openreg\n", 1))
+    result = run(tmp_path, *COMMAND, "train.py")
+    assert result.returncode == (2 if unseen else 0), result.stderr
+    assert (unseen or "calls agree with the CPU") in result.stderr

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -10,8 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from openreg_tools.check.arguments import CPU, copy_to, is_plain, leaves, tensors_in, whole_storage
+from openreg_tools.check.arguments import (CPU, copy_to, is_plain, leaves, map_leaves, map_tensors, tensors_in, whole_storage)
+from openreg_tools.check.excuses import ConvertingResults, freedom_in
 from openreg_tools.check.results import Inapplicable, is_not_implemented
+from openreg_tools.reference import tolerance as rounding
+from openreg_tools.reference.operators import Freedom
 
 
 @dataclass
@@ -30,10 +34,10 @@ class Tolerance:
     # Floating-point values may be off by this many epsilons, times the tensor's largest value.
     epsilons: int = 0
     uninitialized: bool = False  # The values of the results mean nothing.
-    # Allows what any accelerator may do in its own way: the lower half of the digits, the strides
-    # of new tensors, random numbers, and the response to a call that the CPU refuses.
+    # Allows what any accelerator may do in its own way: rounding, the strides of new tensors,
+    # random numbers, and the response to a call that the CPU refuses.
     portable: bool = False
-    arbitrary: bool = False  # If `portable`, the values are random, or one of several right ones.
+    random: bool = False  # The call draws numbers, though it leaves the generators as they were.
 
 
 EXACT = Tolerance()
@@ -85,10 +89,15 @@ def gradients(outputs: Any, inputs: Any) -> tuple[torch.Tensor | None, ...]:
         return ()
     outputs = [tensor if is_plain(tensor) else tensor.to_dense() for tensor in outputs]
     generator = torch.Generator().manual_seed(2)
-    weights = [
-        torch.randn(tensor.shape, dtype=tensor.dtype, generator=generator).to(tensor.device)
-        for tensor in outputs
-    ]
+
+    def weights_for(output: torch.Tensor) -> torch.Tensor:
+        """They have few digits, so that they are the same in every dtype."""
+        drawn = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
+        real, imaginary = drawn.bfloat16().float()
+        weights = torch.complex(real, imaginary) if output.is_complex() else real
+        return weights.to(output.dtype).to(output.device)
+
+    weights = [weights_for(tensor) for tensor in outputs]
     return tuple(torch.autograd.grad(outputs, inputs, weights, allow_unused=True))
 
 
@@ -171,34 +180,77 @@ def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return flat.clone(memory_format=torch.contiguous_format).view(torch.uint8)
 
 
-def _rtol_and_atol(expected: torch.Tensor, tolerance: Tolerance) -> tuple[float, float]:
-    """The relative one and the absolute one."""
-    is_inexact = expected.is_floating_point() or expected.is_complex()
-    if not is_inexact or not (tolerance.portable or tolerance.epsilons):
-        return 0, 0
-    epsilon = torch.finfo(expected.dtype).eps
-    sizes = expected.abs().nan_to_num(posinf=0)
-    if tolerance.portable:  # A sum that cancels is as inexact as a typical element.
-        return epsilon**0.5, epsilon**0.5 * max(1.0, sizes.median().item())
-    return 0, tolerance.epsilons * epsilon * sizes.max().item()
-
-
-def _compare_values(
-    actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance
-) -> str | None:
+def _compare_exactly(actual: torch.Tensor, expected: torch.Tensor, epsilons: int) -> str | None:
     """What differs, or `None`."""
     if actual.shape == expected.shape and torch.equal(_bits(actual), _bits(expected)):
         return None
-    rtol, atol = _rtol_and_atol(expected, tolerance)
+    atol = 0.0
+    if epsilons and rounding.is_inexact(expected):
+        largest = expected.abs().nan_to_num(posinf=0).max().item()
+        atol = epsilons * torch.finfo(expected.dtype).eps * largest
     try:
-        torch.testing.assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
+        torch.testing.assert_close(actual, expected, rtol=0, atol=atol, equal_nan=True)
     except AssertionError as error:
         return " ".join(str(error).split())
-    if tolerance.portable or tolerance.epsilons:
-        return None
-    if torch.equal(_bits(actual.nan_to_num()), _bits(expected.nan_to_num())):
+    if epsilons or torch.equal(_bits(actual.nan_to_num()), _bits(expected.nan_to_num())):
         return None
     return "zeros of different signs"
+
+
+def _converted(call: Call, convert: Callable[[Any], Any]) -> Call:
+    """With `convert` applied to the whole storage of each argument, so that views stay views."""
+    storages: dict[object, torch.Tensor] = {}
+
+    def convert_tensor(tensor: torch.Tensor) -> torch.Tensor:
+        if not rounding.is_inexact(tensor) or tensor.is_meta:
+            return tensor
+        if is_plain(tensor) and not tensor.is_conj() and not tensor.is_neg():
+            key = tensor.untyped_storage(), tensor.dtype
+            if key not in storages:
+                storages[key] = convert(whole_storage(tensor, tensor.dtype))
+            copy = storages[key].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        else:
+            copy = convert(tensor.detach())
+        return copy.detach().requires_grad_(tensor.requires_grad)
+
+    args, kwargs = map_leaves(
+        lambda leaf: convert(leaf) if isinstance(leaf, torch.dtype) else leaf,
+        map_tensors(convert_tensor, (call.args, call.kwargs)),
+    )
+    return dataclasses.replace(call, args=args, kwargs=kwargs)
+
+
+def _compare_portably(
+    call: Call, actual: Outcome, expected: Outcome, tolerance: Tolerance
+) -> str | None:
+    """To the tolerance of `openreg compare`, with the same second opinions."""
+
+    def run_converted(convert: Callable[[Any], Any]) -> Outcome:
+        def function(*args: Any, **kwargs: Any) -> Any:
+            with ConvertingResults(convert):
+                return call.function(*args, **kwargs)
+
+        converted = dataclasses.replace(_converted(call, convert), function=function)
+        return observe(converted, CPU, tolerance)
+
+    opinions = functools.cache(functools.partial(rounding.second_opinions, run_converted, True))
+    freedom = functools.cache(lambda: freedom_in(lambda: observe(call, CPU, tolerance)))
+    for path, wanted in expected.values.items():
+        found = actual.values[path]
+        if rounding.are_identical(found, wanted):
+            continue
+        if (mismatch := rounding.compare(found, wanted, None)) is None:
+            continue
+        follows_ties = wanted.dtype == torch.int64 or "gradients" in path
+        if freedom() == Freedom.ALL or (freedom() == Freedom.TIES and follows_ties):
+            continue
+        if not rounding.is_inexact(wanted):
+            return f"{path} {mismatch.text}"
+        others = [each.values.get(path) for each in opinions(wanted.dtype)]
+        usable = [each for each in others if each is not None and each.shape == wanted.shape]
+        if mismatch := rounding.compare(found, wanted, None, usable):
+            return f"{path} {mismatch.text}"
+    return None
 
 
 def _without_names(error: str | None, device: torch.device) -> str | None:
@@ -211,7 +263,7 @@ def _without_names(error: str | None, device: torch.device) -> str | None:
 
 
 def _first_difference(
-    actual: Outcome, expected: Outcome, device: torch.device, tolerance: Tolerance
+    call: Call, actual: Outcome, expected: Outcome, device: torch.device, tolerance: Tolerance
 ) -> str | None:
     if _without_names(actual.error, device) != _without_names(expected.error, device):
         if expected.error is None:
@@ -227,10 +279,11 @@ def _first_difference(
                     dict(wanted.items() - found.items()),
                 )
             return f"{path} has {found}, but the CPU's has {wanted}"
-    if tolerance.portable and (tolerance.arbitrary or expected.used_rng):
-        return None
+    if tolerance.portable:
+        is_random = tolerance.random or expected.used_rng
+        return None if is_random else _compare_portably(call, actual, expected, tolerance)
     for path, wanted in expected.values.items():
-        if difference := _compare_values(actual.values[path], wanted, tolerance):
+        if difference := _compare_exactly(actual.values[path], wanted, tolerance.epsilons):
             return f"{path}: {difference}"
     return None
 
@@ -269,7 +322,7 @@ class Harness:
         for name, mode in self.modes.items():
             with mode():
                 actual = observe(call, device, tolerance)
-            if what := _first_difference(actual, expected, device, tolerance):
+            if what := _first_difference(call, actual, expected, device, tolerance):
                 where = f"{call.label} on {device} {name}".rstrip()
                 is_missing = actual.not_implemented and not expected.error
                 found.append(Difference(f"{where}: {what}", is_missing))

@@ -9,6 +9,7 @@ import importlib
 import signal
 import sys
 
+from openreg_tools import loader
 from openreg_tools.cli import info
 
 # By name, the summary and the module. Its `add_command(commands)` adds a parser that sets `run`.
@@ -25,6 +26,7 @@ _COMMANDS = {
 
 
 def main() -> None:
+    loader.look_past_bare_folders()
     parser = argparse.ArgumentParser(
         prog="openreg", description="A PyTorch accelerator that needs no hardware."
     )

@@ -39,7 +39,7 @@ def apply_settings(
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:
         _C.init()
-    except RuntimeError as error:
+    except (RuntimeError, ValueError) as error:
         parser.error(str(error))
 
 

@@ -26,6 +26,17 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--gpu", metavar="CARD", help="be this card, such as a100, in CUDA mode")
     parser.add_argument("--sanitize", action="store_true", help="raise on races and bad reads")
     parser.add_argument(
+        "--sanitize-collect",
+        action="store_true",
+        help="sanitize, go on after a finding, and fail at the end with all of them",
+    )
+    parser.add_argument(
+        "--sanitize-ignore",
+        action="append",
+        metavar="KIND[:WHERE]",
+        help="sanitize, but ignore this kind of finding in a kernel, file or package",
+    )
+    parser.add_argument(
         "--fallback-report",
         action="store_true",
         help="at exit, rank the operators that have no native kernel",
@@ -34,12 +45,24 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=functools.partial(_run, parser))
 
 
+def _sanitizer_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    settings = {}
+    if arguments.sanitize_collect:
+        settings["OPENREG_SANITIZE"] = "collect"
+    elif arguments.sanitize or arguments.sanitize_ignore:
+        settings["OPENREG_SANITIZE"] = "1"
+    if arguments.sanitize_ignore:
+        rules = [os.environ.get("OPENREG_SANITIZE_IGNORE", ""), *arguments.sanitize_ignore]
+        settings["OPENREG_SANITIZE_IGNORE"] = ",".join(rules)
+    return settings
+
+
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     command = [sys.executable, *script.python_arguments(parser, arguments)]
     settings = {
         cuda_mode.INHERITED: "1" if arguments.as_cuda or arguments.gpu is not None else None,
         cards.SETTING: arguments.gpu,
-        "OPENREG_SANITIZE": "1" if arguments.sanitize else None,
+        **_sanitizer_settings(arguments),
         fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
     }
     program.apply_settings(parser, arguments, settings)

@@ -6,12 +6,14 @@ import json
 import math
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from openreg_tools import autoload
+from openreg_tools import autoload, startup
 from openreg_tools.check import target
 from openreg_tools.cli import script
+from openreg_tools.compare import at_start
 
 # The working directory goes last, as it may hold the unbuilt sources of an installed backend.
 _START = """
@@ -33,7 +35,7 @@ def add_command(commands: Any) -> None:
         "compare",
         usage=script.USAGE.replace("[options]", "--device NAME [options]"),
         description="Runs a Python program, and repeats each operator on the CPU. The status is 1 "
-        "if one differs, and otherwise 2 if the program failed or never used the device.",
+        "if one differs, and otherwise 2 if the program failed or some work was not compared.",
         allow_abbrev=False,
     )
     target.add_arguments(parser)
@@ -65,5 +67,9 @@ def _compare(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> 
         os.environ | target.Target(arguments.device).environment | {"TORCHDYNAMO_DISABLE": "1"}
     )
     environment.pop(autoload.REQUIRED, None)
+    environment |= startup.environment(at_start.__file__)
+    descriptor, notes = tempfile.mkstemp(prefix="openreg-compare-")
+    os.close(descriptor)
+    environment[at_start.VARIABLE] = json.dumps([arguments.device, os.getpid(), notes])
     encoded = json.dumps(options, default=str)
     os.execve(sys.executable, [sys.executable, "-c", _START, encoded, kind, *program], environment)

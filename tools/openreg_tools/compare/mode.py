@@ -1,7 +1,6 @@
 """Sees each operator that reaches the device, and repeats it on the CPU."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,15 +8,13 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from openreg_tools.compare import operators, tolerance
-from openreg_tools.compare.calls import Arguments, Snapshot, copy_to_cpu, signature_of, tensors_of
-from openreg_tools.compare.operators import Outputs
+from openreg_tools.reference import operators, tolerance
+from openreg_tools.reference.calls import Snapshot, copy_to_cpu, signature_of, tensors_of
+from openreg_tools.reference.operators import Outputs
 from openreg_tools.compare.places import Places
 from openreg_tools.compare.report import Difference, Report
-from openreg_tools.compare.tolerance import Mismatch
+from openreg_tools.reference.tolerance import Mismatch
 
-_PLAIN = (Tensor, torch.nn.Parameter)
-_JITTERED_RUNS = 2
 
 
 def _on_cpu(snapshot: Snapshot, *convert: Callable[[Any], Any]) -> Outputs | None:
@@ -36,16 +33,10 @@ def _on_cpu(snapshot: Snapshot, *convert: Callable[[Any], Any]) -> Outputs | Non
 
 
 def _second_opinions(snapshot: Snapshot) -> list[Outputs]:
-    """How far rounding alone can move the results."""
-    jitter = functools.partial(
-        tolerance.jittered,
-        generator=torch.Generator().manual_seed(0),
+    runs = tolerance.second_opinions(
+        functools.partial(_on_cpu, snapshot),
         rounds_inside=operators.is_fused_attention(snapshot.signature.name),
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        runs = [_on_cpu(snapshot, tolerance.widened)]
-        runs += [_on_cpu(snapshot, jitter) for _ in range(_JITTERED_RUNS)]
     return [each for each in runs if each is not None] if runs[0] else []
 
 
@@ -83,6 +74,10 @@ def _overwritten_inputs(snapshot: Snapshot, outputs: Outputs) -> Iterator[Differ
                 )
 
 
+def _has_own_dispatch(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 class CompareMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
@@ -90,6 +85,7 @@ class CompareMode(TorchDispatchMode):
         super().__init__()
         self._device_type, self._rtol, self._report = device_type, rtol, report
         self._places = Places()
+        self._calls = 0
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -99,33 +95,59 @@ class CompareMode(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if any(each not in _PLAIN for each in types):
-            return NotImplemented  # A subclass such as DTensor comes back with its plain tensors.
-        self._places.note()
         kwargs = kwargs or {}
-        if not operators.has_values(func):
-            return func(*args, **kwargs)
-        signature = signature_of(func)
-        arguments = signature.bind(args, kwargs)
-        if not self._is_comparable(arguments) or not operators.has_one_answer(signature, arguments):
-            return func(*args, **kwargs)
-        snapshot = Snapshot(signature, arguments)
+        self._calls += 1
+        if subclasses := [each for each in types if _has_own_dispatch(each)]:
+            return self._through_subclass(subclasses[0], func, types, args, kwargs)
+        self._places.note()
+        with torch._C.DisableTorchFunctionSubclass():  # A lazy parameter refuses to be looked at.
+            snapshot = self._snapshot(func, args, kwargs)
         result = func(*args, **kwargs)
-        self._compare(snapshot, operators.outputs_of(signature, arguments, result))
+        if snapshot is not None:
+            with torch._C.DisableTorchFunctionSubclass():
+                signature = snapshot.signature
+                arguments = signature.bind(args, kwargs)
+                self._compare(snapshot, operators.outputs_of(signature, arguments, result))
         return result
 
-    def _is_comparable(self, arguments: Arguments) -> bool:
-        tensors = list(tensors_of([*arguments.values()]))
-        kinds = {each.device.type for each in tensors}
-        if isinstance(device := arguments.get("device"), torch.device):
-            kinds.add(device.type)
-        return (
-            kinds - {"cpu"} == {self._device_type}
-            and not any(
-                each.is_nested or each.is_quantized or each._is_zerotensor() for each in tensors
-            )
-            and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None
-        )
+    def _through_subclass(
+        self, subclass: Any, func: Any, types: Any, args: tuple[Any, ...], kwargs: Any
+    ) -> Any:
+        """A subclass comes back with its plain tensors, unless it turns all dispatch off."""
+        if hasattr(subclass, "__tensor_flatten__"):  # Such as DTensor.
+            return NotImplemented
+        before = self._calls
+        with self:
+            result = subclass.__torch_dispatch__(func, types, args, kwargs)
+        is_unseen = self._calls == before and result is not NotImplemented
+        if is_unseen and operators.has_values(func) and self._is_on_device([*args, *kwargs.values()]):
+            self._report.note_unchecked(str(func))
+        return result
+
+    def _snapshot(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Snapshot | None:
+        """`None` if the call is not to be compared."""
+        if isinstance(func, torch._ops.HigherOrderOperator) and self._is_on_device([*args, *kwargs.values()]):
+            self._report.note_unchecked(str(func))  # The operators inside it are hidden.
+        if not operators.has_values(func):
+            return None
+        signature = signature_of(func)
+        arguments = signature.bind(args, kwargs)
+        values = [*arguments.values()]
+        if not self._is_on_device(values) or not operators.has_one_answer(signature, arguments):
+            return None
+        tensors = list(tensors_of(values))
+        if any(each._is_zerotensor() for each in tensors):
+            return None
+        if any(each.is_nested or each.is_quantized for each in tensors):
+            self._report.note_unchecked(str(func))
+            return None
+        return Snapshot(signature, arguments)
+
+    def _is_on_device(self, values: Any) -> bool:
+        kinds = {each.device.type for each in tensors_of(values)}
+        kinds.update(each.type for each in values if isinstance(each, torch.device))
+        is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        return kinds - {"cpu"} == {self._device_type} and not is_fake
 
     def _compare(self, snapshot: Snapshot, outputs: Outputs) -> None:
         op = snapshot.signature.op
@@ -138,9 +160,9 @@ class CompareMode(TorchDispatchMode):
         if expected is None or any(
             each.is_nested or each.is_quantized for each in tensors_of([*outputs.values()])
         ):
-            self._report.unchecked[str(op)] += 1
+            self._report.note_unchecked(str(op))
             return
-        self._report.compared += 1
+        self._report.note_compared()
         difference = next(self._differences(snapshot, outputs, expected, is_widened), overwritten)
         if difference and not operators.writes_an_element_twice(
             snapshot.signature, snapshot.arguments

@@ -3,7 +3,9 @@
 import collections
 import dataclasses
 import json
+import os
 import sys
+import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +14,10 @@ from torch import Tensor
 
 from openreg_tools.check.results import printable
 from openreg_tools.check.target import Target
-from openreg_tools.compare import reproduction
-from openreg_tools.compare.calls import Snapshot, map_arguments
+from openreg_tools.compare import at_start, reproduction
+from openreg_tools.reference.calls import Snapshot, map_arguments
 from openreg_tools.compare.places import Place
-from openreg_tools.compare.tolerance import Mismatch
+from openreg_tools.reference.tolerance import Mismatch
 
 FORMAT_VERSION = 1  # It rises when a field is removed or changes its meaning.
 _LONGEST_ARGUMENT = 300
@@ -65,6 +67,10 @@ def _describe(value: Any) -> str:
     )
 
 
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_ARGUMENT else f"{text[:_LONGEST_ARGUMENT]}..."
+
+
 def _say(text: str) -> None:
     print(printable(f"openreg compare: {text}"), file=sys.__stderr__, flush=True)
 
@@ -75,8 +81,25 @@ class Report:
         self.findings: dict[object, Finding] = {}
         self.compared = 0
         self.unchecked: collections.Counter[str] = collections.Counter()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+
+    def note_compared(self) -> None:
+        if os.getpid() != self._process:  # A forked child, whose report nobody will read.
+            self._process = os.getpid()
+            at_start.note_unseen("a child process")
+        with self._lock:
+            self.compared += 1
+
+    def note_unchecked(self, name: str) -> None:
+        with self._lock:
+            self.unchecked[name] += 1
 
     def add(self, snapshot: Snapshot, difference: Difference, place: Place) -> None:
+        with self._lock:
+            self._add(snapshot, difference, place)
+
+    def _add(self, snapshot: Snapshot, difference: Difference, place: Place) -> None:
         op = snapshot.signature.op
         if known := self.findings.get(key := (op, getattr(difference.expected, "dtype", None))):
             known.calls += 1
@@ -103,25 +126,27 @@ class Report:
         self.findings[key] = finding = Finding(
             str(op),
             *place,
-            {
-                name: text[:_LONGEST_ARGUMENT] + "..." * (len(text) > _LONGEST_ARGUMENT)
-                for name, text in texts.items()
-            },
+            {name: _shortened(text) for name, text in texts.items()},
             f"`{difference.output}` {difference.mismatch.text}",
             script,
         )
         _say(finding.render(number))
 
-    def finish(self, succeeded: bool, json_path: Path | None) -> None:
+    def finish(self, succeeded: bool, unseen: list[str], json_path: Path | None) -> int:
+        """Gives the command's status."""
         findings = list(self.findings.values())
         sys.stdout.flush()
         if self.unchecked:
             _say(f"the CPU cannot repeat {', '.join(sorted(self.unchecked))}.")
+        if unseen:
+            _say(f"it could not see the work of {', '.join(unseen)}.")
         if not succeeded:
             _say("the program failed.")
         if findings:
             listed = ", ".join(f"{each.operator} ({each.calls:,})" for each in findings)
             _say(f"of {self.compared:,} calls, these differ, the earliest first: {listed}.")
+        elif self.compared and (self.unchecked or unseen):
+            _say(f"no verdict: {self.compared:,} calls agree, and the rest were not compared.")
         elif self.compared:
             _say(f"all {self.compared:,} calls agree with the CPU.")
         else:
@@ -133,6 +158,10 @@ class Report:
                 "program_succeeded": succeeded,
                 "compared": self.compared,
                 "unchecked": self.unchecked,
+                "unseen": unseen,
                 "findings": [dataclasses.asdict(each) for each in findings],
             }
             json_path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        if findings:
+            return 1
+        return 0 if succeeded and self.compared and not self.unchecked and not unseen else 2

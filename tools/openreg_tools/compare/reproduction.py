@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from openreg_tools.check.target import Target
-from openreg_tools.compare.calls import Snapshot, map_arguments
-from openreg_tools.compare.tolerance import Mismatch
+from openreg_tools.reference.calls import Snapshot, map_arguments
+from openreg_tools.reference.tolerance import Mismatch
 
 _SCRIPT = '''\
 import os

@@ -1,6 +1,8 @@
 """The process that runs the script."""
 
+import functools
 import json
+import multiprocessing
 import os
 import runpy
 import signal
@@ -9,6 +11,7 @@ import traceback
 from pathlib import Path
 
 from openreg_tools.check.target import Target
+from openreg_tools.compare import at_start, threads
 from openreg_tools.compare.mode import CompareMode
 from openreg_tools.compare.report import Report
 
@@ -43,7 +46,18 @@ def main() -> None:
         print(f"openreg compare: cannot load {target.device_type}: {error}", file=sys.stderr)
         sys.exit(2)
     report = Report(target, Path(options["out"]))
-    with CompareMode(target.device_type, options["rtol"], report):
+    make_mode = functools.partial(CompareMode, target.device_type, options["rtol"], report)
+    threads.run_each_within(make_mode)
+    process = os.getpid()
+    with make_mode():
         succeeded = _run(kind)
-    report.finish(succeeded, options["json"] and Path(options["json"]))
-    sys.exit(1 if report.findings else 0 if succeeded and report.compared else 2)
+        threads.wait_for_all()
+    if os.getpid() != process:  # A forked child has run to the script's end.
+        sys.exit(0 if succeeded else 1)
+    for child in multiprocessing.active_children():
+        if not child.daemon:
+            child.join()
+    notes = Path(json.loads(os.environ[at_start.VARIABLE])[2])
+    unseen = sorted(set(notes.read_text().splitlines()))
+    notes.unlink()
+    sys.exit(report.finish(succeeded, unseen, options["json"] and Path(options["json"])))

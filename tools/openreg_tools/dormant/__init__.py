@@ -7,6 +7,7 @@ backend. Each way to name the device gets a placeholder that loads it and then r
 import contextlib
 import functools
 import importlib.util
+import os
 import re
 import sys
 import threading
@@ -40,6 +41,7 @@ def begin(wake: Wake) -> None:
         _watch_checkpoints(torch, wake)
         _watch_arguments(torch, wake)
         _add_placeholders(torch, wake)
+        os.register_at_fork(before=functools.partial(_finish_loading, wake))
     except BaseException:
         abandon()
         raise
@@ -69,6 +71,14 @@ def ending() -> Iterator[None]:
     if _unseeded not in (None, seed := torch.initial_seed()):
         torch.get_device_module("openreg").manual_seed_all(seed)
     abandon()
+
+
+def _finish_loading(wake: Wake) -> None:
+    """A child would wait for ever for the import that another thread of its parent has begun."""
+    spec = getattr(sys.modules.get("openreg"), "__spec__", None)
+    if getattr(spec, "_initializing", False):
+        with contextlib.suppress(RuntimeError):  # That thread reports it.
+            wake()
 
 
 def _watch_device_strings(wake: Wake) -> None:

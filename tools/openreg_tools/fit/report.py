@@ -38,16 +38,16 @@ def _failure(run: Run) -> str | None:
 
 
 def _reason_for_no_verdict(run: Run, report: Report) -> str | None:
-    if failure := _failure(run):
-        return failure
-    if "needed" not in report:
-        return "the script ended without using the GPU"
-    for guess in report["guesses"]:
+    for guess in report.get("guesses", []):
         if guess["kind"] == "unbounded":
             return (
                 f"at {guess['line']}, the size of {guess['operator']}'s result depends on values "
                 "that were not computed, and has no known bound"
             )
+    if failure := _failure(run):
+        return failure
+    if "needed" not in report:
+        return "the script ended without using the GPU"
     lasting = sum(report["uses"][use] for use in ("parameters", "gradients", "optimizer_state"))
     fusion_may_help = lasting + CONTEXT < report["capacity"]
     if _is_too_large(report) and fusion_may_help and any(each.has_compiled for each in run.processes):

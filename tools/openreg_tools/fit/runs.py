@@ -9,11 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import openreg
-from openreg._compat import imports
 from openreg._simulator import cuda_mode, fit
+from openreg_tools import startup
 from openreg_tools.fit import findings, report, supervisor
 from openreg_tools.fit.findings import Run
-from openreg_tools.fit.sandbox import downloads, landlock, overlay, publishing, scratch
+from openreg_tools.fit.sandbox import at_start, downloads, landlock, overlay, publishing, scratch
 from openreg_tools.fit.sandbox.scratch import Scratch
 
 _LANDLOCK_NOTE = (
@@ -88,19 +88,15 @@ def _prepare(enter: Callable[[Scratch], None], folders: Scratch, env: dict[str, 
 
 
 def _environment(folders: Scratch, options: Options) -> dict[str, str]:
-    def prepended(name: str, path: Path) -> str:
-        return os.pathsep.join(filter(None, (str(path), os.environ.get(name))))
-
     holes = folders.findings / "holes.so"  # LD_PRELOAD has no way to escape a space in a path.
     holes.symlink_to(Path(openreg.__file__).with_name("lib") / "libopenreg_holes.so")
     env = publishing.environment(str(folders.findings)) | {
         cuda_mode.INHERITED: "1",
         "OPENREG_EXECUTOR": "inline",
         "OPENREG_SANITIZE": "0",
-        "LD_PRELOAD": prepended("LD_PRELOAD", holes),
-        "PYTHONPATH": prepended("PYTHONPATH", Path(overlay.__file__).with_name("startup")),
-        "_OPENREG_IMPORT_WATCHER": imports.__file__,
+        "LD_PRELOAD": os.pathsep.join(filter(None, (str(holes), os.environ.get("LD_PRELOAD")))),
     }
+    env |= startup.environment(at_start.__file__)
     if options.world_size:
         env |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(options.world_size)}
         env["LOCAL_WORLD_SIZE"] = os.environ["OPENREG_DEVICE_COUNT"]

@@ -26,18 +26,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for flag, description in _FLAGS.items():
         group.addoption(f"--openreg-{flag}", action="store_true", help=description)
     group.addoption("--openreg-gpu", metavar="CARD", help="be this card, such as a100, as CUDA")
+    group.addoption(
+        "--openreg-sanitize-collect",
+        action="store_true",
+        help="sanitize, let each test run to its end, and fail it with all of its findings",
+    )
+    group.addoption(
+        "--openreg-sanitize-ignore",
+        action="append",
+        default=[],
+        metavar="KIND[:WHERE]",
+        help="sanitize, but ignore this kind of finding in a kernel, file or package",
+    )
 
 
 def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     flags = {flag for flag in _FLAGS if getattr(options, f"openreg_{flag.replace('-', '_')}")}
     if options.openreg_gpu is not None:
         flags.add("as-cuda")
+    if options.openreg_sanitize_collect or options.openreg_sanitize_ignore:
+        flags.add("sanitize")
     if flags and not config.pluginmanager.has_plugin(_CHECKS_PLUGIN):
         try:
             from openreg_tools.pytest_plugin.checks import Checks
         except ImportError as error:
             raise pytest.UsageError(f"openreg cannot be loaded. {error}") from error
-        checks = Checks(config, flags, set(_FLAGS), options.openreg_gpu)
+        checks = Checks(config, flags, set(_FLAGS), options)
         config.pluginmanager.register(checks, _CHECKS_PLUGIN)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations  # pytest exports some of these types only since 8.4.
 
+import argparse
 import collections
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import pytest
 
@@ -15,8 +18,9 @@ import openreg
 from openreg import _C
 from openreg._C.cuda_mode import revive
 from openreg._simulator import cards, cuda_mode
-from openreg._simulator.sanitizer.sanitizer import take_findings
-from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
+from openreg._simulator.cuda_mode.kernels import take_substitutions
+from openreg._simulator.sanitizer.sanitizer import as_one_error, take_findings, take_ignored
+from openreg_tools.autoload import LIBRARY_SETTINGS
 
 
 @dataclass
@@ -32,29 +36,21 @@ _TEST = pytest.StashKey[_Test]()
 
 
 @contextlib.contextmanager
-def _cuda_mode_for_children(enabled: bool) -> Iterator[None]:
-    with pytest.MonkeyPatch.context() as environment:
-        environment.setenv(cuda_mode.INHERITED, str(int(enabled)))
-        environment.setenv(REQUIRED, "1" if enabled else os.environ.get(REQUIRED, "0"))
-        yield
-
-
-@contextlib.contextmanager
-def _failing_on_hazards(test: _Test) -> Iterator[None]:
+def _failing_on_hazards(test: _Test, sanitize: Callable[[], Any]) -> Iterator[None]:
     """Fails one phase of a test on its findings, even those that it caught or skipped past."""
     if "sanitize" not in test.flags:
         yield
         return
     error = None
     try:
-        with openreg.sanitize():
+        with sanitize():
             yield
     except (Exception, pytest.fail.Exception, pytest.skip.Exception) as caught:
         error = caught
     findings = take_findings()
     test.findings += [(finding.kind, str(finding)) for finding in findings]
     if findings and not isinstance(error, openreg.HazardError):
-        raise findings[0] from error
+        raise as_one_error(findings) from error
     if error is not None:
         raise error
 
@@ -95,21 +91,33 @@ def _choose_card(name: str, environment: pytest.MonkeyPatch) -> None:
 
 class Checks:
     def __init__(
-        self, config: pytest.Config, flags: set[str], known_flags: set[str], card: str | None
+        self, config: pytest.Config, flags: set[str], known_flags: set[str], options: argparse.Namespace
     ) -> None:
         self._flags = flags
         self._known_flags = known_flags
         self._tests_by_kind: dict[str, list[str]] = collections.defaultdict(list)
+        self._ignored: collections.Counter[str] = collections.Counter()
+        self._substitutions: dict[str, str] = {}
+        self._sanitize = functools.partial(
+            openreg.sanitize,
+            collect=options.openreg_sanitize_collect,
+            ignore=options.openreg_sanitize_ignore,
+        )
+        if "sanitize" in flags:
+            try:
+                with self._sanitize():  # Finds a bad rule now, and not in every test.
+                    pass
+            except ValueError as error:
+                raise pytest.UsageError(str(error)) from None
         session = contextlib.ExitStack()
         config.add_cleanup(session.close)
         environment = session.enter_context(pytest.MonkeyPatch.context())
         for name, value in LIBRARY_SETTINGS.items():
             environment.setenv(name, os.environ.get(name, value))
-        if card is not None:
-            _choose_card(card, environment)
+        if options.openreg_gpu is not None:
+            _choose_card(options.openreg_gpu, environment)
         if "as-cuda" in flags:
             session.enter_context(openreg.as_cuda())
-            session.enter_context(_cuda_mode_for_children(True))
         elif "OPENREG_AUTOLOAD" not in os.environ:  # So that children find the same accelerator.
             environment.setenv("OPENREG_AUTOLOAD", "1")
 
@@ -132,12 +140,13 @@ class Checks:
             raise
         if "as-cuda" in self._flags - test.flags:
             test.scope.enter_context(cuda_mode.suspended())
-            test.scope.enter_context(_cuda_mode_for_children(False))
+            # This process may have inherited the mode itself, as a worker of xdist does.
+            test.scope.enter_context(pytest.MonkeyPatch.context()).setenv(cuda_mode.INHERITED, "0")
         if "sanitize" in test.flags:
             take_findings()  # Those of an earlier test that opted out and used `sanitize` itself.
             # What a fixture started is still tracked in the test, and forgotten before the next.
-            test.scope.enter_context(openreg.sanitize())
-        with _failing_on_hazards(test), _reviving_the_device():
+            test.scope.enter_context(self._sanitize())
+        with _failing_on_hazards(test, self._sanitize), _reviving_the_device():
             yield
 
     @pytest.fixture(autouse=True)
@@ -172,13 +181,13 @@ class Checks:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        with _failing_on_hazards(item.stash[_TEST]), _reviving_the_device():
+        with _failing_on_hazards(item.stash[_TEST], self._sanitize), _reviving_the_device():
             yield
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         test = item.stash[_TEST]
-        with test.scope, _failing_on_hazards(test), _reviving_the_device():
+        with test.scope, _failing_on_hazards(test, self._sanitize), _reviving_the_device():
             yield
 
     # Around pytest's own, which turn an error into a skip or an expected failure.
@@ -196,13 +205,21 @@ class Checks:
             test.failed, test.skipped = test.failed or report.failed, report.skipped
             # xdist sends a report's attributes to the process that prints the summary.
             vars(report)["openreg_findings"] = [kind for kind, _ in findings]
+            vars(report)["openreg_ignored"] = take_ignored()
+            vars(report)["openreg_substitutions"] = take_substitutions()
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for kind in getattr(report, "openreg_findings", ()):
             self._tests_by_kind[kind].append(report.nodeid)
+        self._ignored.update(getattr(report, "openreg_ignored", {}))
+        self._substitutions.update(getattr(report, "openreg_substitutions", {}))
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._substitutions:
+            terminalreporter.section("openreg: CUDA kernels that were not tested")
+            for name, reason in sorted(self._substitutions.items()):
+                terminalreporter.line(f"{name}: {reason}", yellow=True)
         if self._flags == {"as-cuda"}:
             return
         terminalreporter.section("openreg findings")
@@ -212,3 +229,5 @@ class Checks:
                 terminalreporter.line(f"  {test}")
         if not self._tests_by_kind:
             terminalreporter.line("none", green=True)
+        for rule, count in sorted(self._ignored.items()):
+            terminalreporter.line(f"ignored {count} by the rule {rule}", yellow=True)

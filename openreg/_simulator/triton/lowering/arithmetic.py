@@ -97,11 +97,7 @@ def to_bits(code: Code, value: Value) -> Value:
 def from_bits(code: Code, bits: Value, dtype: str) -> Value:
     if dtype in NARROW_FLOATS:
         return code.map(f"to.value.{dtype}", dtype, bits)
-    return (
-        to_bits(code, bits.typed(dtype)).typed(dtype)
-        if is_pointer(dtype)
-        else narrow(code, bits, dtype)
-    )
+    return bits.typed(dtype) if is_pointer(dtype) else narrow(code, bits, dtype)
 
 
 def mathematical(code: Code, name: str, dtype: str, *operands: Value) -> Value:

@@ -66,14 +66,6 @@ RANDOM = _names(
     nn.functional.scaled_dot_product_attention"""
 )
 
-# These have several right answers: for ties, for repeated indices, or in a basis or its pivots.
-NOT_UNIQUE = _names(
-    """argsort kthvalue median mode nanmedian sort topk masked.median
-    index_copy index_put put scatter nn.functional.max_unpool1d nn.functional.max_unpool2d
-    nn.functional.max_unpool3d geqrf svd linalg.eig linalg.eigh linalg.eigvals linalg.qr
-    linalg.svd linalg.ldl_factor linalg.ldl_factor_ex linalg.lstsq"""
-)
-
 # The CPU's kernels write `out` as if it had no gaps, so that form has no reference.
 IGNORE_STRIDES_OF_OUT = ("narrow_copy", "nn.functional.avg_pool3d", "nn.functional.gelu")
 
@@ -83,7 +75,7 @@ def tolerance_for(name: str, dtype: torch.dtype) -> Tolerance:
     return Tolerance(
         epsilons=rounding.epsilons if rounding and dtype in rounding.dtypes else 0,
         uninitialized=name in UNINITIALIZED,
-        arbitrary=name in RANDOM or name in NOT_UNIQUE,
+        random=name in RANDOM,
     )
 
 

@@ -15,8 +15,8 @@ from openreg_tools.check.databases.sources import generate, pick
 def _runner(module: torch.nn.Module, *, backward: bool) -> Callable[..., Any]:
     """A function that moves a copy of `module` to a device and runs it there."""
 
-    def run(device: torch.device, args: Any, kwargs: Any) -> Any:
-        moved = copy.deepcopy(module).to(device)
+    def run(device: torch.device, dtype: torch.dtype, args: Any, kwargs: Any) -> Any:
+        moved = copy.deepcopy(module).to(dtype).to(device)  # A second opinion asks for float64.
         seed(device)
         with torch.set_grad_enabled(backward):
             output = moved(*args, **kwargs)
@@ -46,7 +46,7 @@ def _calls(
         module = info.module_cls(*each.constructor_input.args, **options)
         module.to(dtype).train(training)
         label = f"input {index} ({each.desc}), training={training}"
-        arguments = CPU, each.forward_input.args, each.forward_input.kwargs
+        arguments = CPU, dtype, each.forward_input.args, each.forward_input.kwargs
         for form, run, given in (
             ("backward", _runner(module, backward=True), arguments),
             ("with gaps", _runner(module, backward=True), map_tensors(with_gaps, arguments)),

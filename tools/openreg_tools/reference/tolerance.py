@@ -1,13 +1,15 @@
 """When two values differ by more than rounding explains."""
 
 import ctypes
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from openreg_tools.compare.calls import span_of
+from openreg_tools.reference.calls import span_of
 
 # Relative to the element plus the tensor's typical element, since a sum that cancels is as inexact
 # as its neighbours. A fixed absolute tolerance would pass any gradient that is small.
@@ -17,6 +19,9 @@ _BITS = {each.itemsize: each for each in (torch.int8, torch.int16, torch.int32, 
 _SAMPLE = 4096
 # How many roundings of its inputs a kernel's own roundings may be worth.
 _ROUNDINGS = 32
+_JITTERED_RUNS = 2
+
+Result = TypeVar("Result")
 
 _memcmp = ctypes.CDLL(None).memcmp  # Several times as fast as `torch.equal`.
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
@@ -41,10 +46,13 @@ def widened(value: Any) -> Any:
     return value.to(wide) if isinstance(value, Tensor) else wide
 
 
-def jittered(value: Any, generator: torch.Generator, rounds_inside: bool) -> Any:
+def jittered(
+    value: Any, generator: torch.Generator, rounds_inside: bool, dtype: torch.dtype | None
+) -> Any:
     """Widened, and moved as by one rounding in float32, in which devices accumulate.
 
-    A kernel that `rounds_inside` keeps some intermediate results in its inputs' precision.
+    A kernel that `rounds_inside` keeps some intermediate results in its inputs' precision. That
+    is `dtype`'s, if one is given for values that have been widened already.
     """
     if not is_inexact(value) or value.layout != torch.strided:
         return widened(value)
@@ -52,9 +60,23 @@ def jittered(value: Any, generator: torch.Generator, rounds_inside: bool) -> Any
         torch.randint(2, value.shape, generator=generator, dtype=torch.float64, device="cpu") * 2
         - 1
     )
-    own = torch.finfo(value.dtype).eps
+    own = torch.finfo(dtype or value.dtype).eps
     epsilon = max(min(own, _SINGLE.eps), 2 * own / _ROUNDINGS if rounds_inside else 0)
     return widened(value) * (1 + epsilon * signs)
+
+
+def second_opinions(
+    run: Callable[[Callable[[Any], Any]], Result], rounds_inside: bool, dtype: torch.dtype | None = None
+) -> list[Result]:
+    """How far rounding alone can move a result. `run` converts each input, and computes on the CPU.
+
+    The first is the result in double precision, and the others are from jittered inputs.
+    """
+    generator = torch.Generator().manual_seed(0)
+    jitter = functools.partial(jittered, generator=generator, rounds_inside=rounds_inside, dtype=dtype)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [run(widened), *(run(jitter) for _ in range(_JITTERED_RUNS))]
 
 
 def _typical(sizes: Tensor) -> float:
@@ -69,6 +91,8 @@ def _typical(sizes: Tensor) -> float:
 def are_identical(a: Tensor, b: Tensor) -> bool:
     """Whether two CPU tensors have the same bits, as far as that is quick to tell."""
     if a.dtype != b.dtype or a.shape != b.shape or not a.layout == b.layout == torch.strided:
+        return False
+    if a._is_zerotensor() or b._is_zerotensor():  # They have no memory.
         return False
     a, b = a.resolve_conj().resolve_neg(), b.resolve_conj().resolve_neg()
     if a.is_contiguous() and b.is_contiguous():
@@ -108,7 +132,7 @@ def _describe(actual: Tensor, expected: Tensor, wrong: Tensor) -> str:
 def compare(
     actual: Tensor, expected: Tensor, rtol: float | None, opinions: Sequence[Tensor] = ()
 ) -> Mismatch | None:
-    """`opinions` are the result in double precision, and then results from jittered inputs."""
+    """`opinions` are those of `second_opinions`."""
     if actual.shape != expected.shape:
         return Mismatch(
             f"has the shape {list(actual.shape)}, but the CPU's has {list(expected.shape)}"

@@ -1,12 +1,13 @@
 """What of an operator's results has one right answer, and how the CPU computes that."""
 
+import enum
 import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from openreg_tools.compare.calls import Arguments, Signature, tensors_of
+from openreg_tools.reference.calls import Arguments, Signature, tensors_of
 
 # An output goes by its path: `result[1]`, or the name of an argument that is written.
 Outputs = dict[str, Any]
@@ -24,11 +25,12 @@ _NO_VALUES = _names(
     _pin_memory pin_memory is_set_to _has_compatible_shallow_copy_type _fused_sdp_choice
     _unsafe_view lift_fresh _efficientzerotensor"""
 )
-# The result depends on a choice of basis, pivots or order.
+# The result depends on a choice of basis, pivots or order. So do some of those in `_HAS_BASIS`.
 _NOT_UNIQUE = _names(
     """linalg_eig linalg_eigvals _linalg_eigvals linalg_qr geqrf linalg_lstsq linalg_lu
     linalg_lu_factor_ex linalg_ldl_factor_ex max_unpool2d max_unpool3d _unique _unique2"""
 )
+_HAS_BASIS = _names("_linalg_eigh _linalg_svd")
 # The only results that mean the same on every device. The rest are for the backward kernel.
 _MEANINGFUL = {
     **dict.fromkeys(
@@ -66,14 +68,47 @@ def has_values(op: Any) -> bool:
     return bool(schema.returns or schema.is_mutable) and not is_view and name not in _NO_VALUES
 
 
+def _is_a_choice(signature: Signature, arguments: Arguments) -> bool:
+    is_unsorted = signature.name == "topk" and not signature.get(arguments, "sorted")
+    return signature.name in _NOT_UNIQUE or is_unsorted
+
+
 def has_one_answer(signature: Signature, arguments: Arguments) -> bool:
     get = functools.partial(signature.get, arguments)
-    if signature.name in _NOT_UNIQUE or (signature.name == "topk" and not get("sorted")):
+    if _is_a_choice(signature, arguments):
         return False
     if "dropout_p" in signature.parameters:
         return not get("dropout_p")
     is_random = torch.Tag.nondeterministic_seeded in signature.op.tags
     return not is_random or get("train") is False or get("training") is False
+
+
+class Freedom(enum.IntEnum):
+    """What of a call's results a device may choose, from least to most."""
+
+    NONE = 0
+    TIES = 1  # Which of several equal values an index picks, and so where a gradient goes.
+    ALL = 2
+
+
+def _has_ties(signature: Signature, arguments: Arguments) -> bool:
+    source, dim = arguments.get("self"), signature.get(arguments, "dim")
+    selects = signature.name in _SELECTING or signature.name == "argsort"
+    if not selects or dim is None or signature.get(arguments, "stable") or source.dim() == 0:
+        return False
+    ordered = source.double().nan_to_num(torch.inf).sort(dim).values.movedim(dim, 0)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def freedom_of(signature: Signature, arguments: Arguments) -> Freedom:
+    """For a caller that sees only what becomes of the results. Randomness is not its concern."""
+    get = functools.partial(signature.get, arguments)
+    has_basis = signature.name in _HAS_BASIS and bool(get("compute_uv") or get("compute_v"))
+    if has_basis or _is_a_choice(signature, arguments):
+        return Freedom.ALL
+    if writes_an_element_twice(signature, arguments):
+        return Freedom.ALL
+    return Freedom.TIES if _has_ties(signature, arguments) else Freedom.NONE
 
 
 def writes_an_element_twice(signature: Signature, arguments: Arguments) -> bool:

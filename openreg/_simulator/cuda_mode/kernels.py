@@ -1,0 +1,116 @@
+"""Runs the kernels that libraries register for CUDA. See Note [Other libraries' CUDA kernels]."""
+
+import atexit
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.library import Library
+
+from openreg._C import cuda_mode
+from openreg._simulator.cuda_mode import prebuilt
+from openreg._simulator.cuda_mode.patches import Patches
+
+_SUBSTITUTIONS = {
+    cuda_mode.Substitution.compiled: "its CUDA kernel is compiled, so its CPU kernel ran",
+    cuda_mode.Substitution.missing: "it has no CUDA kernel here, so its CPU kernel ran",
+    cuda_mode.Substitution.prebuilt: "its CUDA kernel calls a prebuilt library, so another ran",
+}
+
+
+def _device_key(key: str) -> str | None:
+    """As `AutogradPrivateUse1` for `AutogradCUDA`. Autocast's rules have their own module."""
+    if key.endswith("CUDA") and key != "AutocastCUDA":
+        return key.removesuffix("CUDA") + "PrivateUse1"
+    return None
+
+
+def _torchs_shortcuts() -> list[Library]:
+    """torch puts faster kernels in front of some of its compiled ones, and falls back on those."""
+    registry = sys.modules.get("torch._native.registry")
+    tables = [each for each in vars(registry).values() if isinstance(each, dict)] if registry else []
+    return [each for table in tables for each in table.values() if isinstance(each, Library)]
+
+
+class _Handle:
+    """Among a library's own handles, so that the route goes when the kernel does."""
+
+    def __init__(self, routes: "dict[_Handle, cuda_mode.Route]") -> None:
+        self._routes = routes
+
+    def destroy(self) -> None:
+        self._routes.pop(self, None)
+
+
+class _Routes:
+    def __init__(self) -> None:
+        self._all: dict[_Handle, cuda_mode.Route] = {}
+
+    def add(self, library: Library, entry: str, can_run: Callable[[], bool]) -> None:
+        """`entry` is torch's name for the kernel: `namespace/operator.overload/key`."""
+        namespace, operator, key = entry.split("/")
+        if (device_key := _device_key(key)) and library not in _torchs_shortcuts():
+            name, _, overload = operator.partition(".")
+            handle = _Handle(self._all)
+            self._all[handle] = cuda_mode.route(
+                f"{namespace}::{name}", overload, key, device_key, can_run
+            )
+            library._registration_handles.append(handle)  # type: ignore[arg-type]
+
+    def add_existing(self) -> None:
+        """Their functions are out of reach, so they are taken to be able to run."""
+        entries = {each for each in torch.library._impls if _device_key(each.split("/")[-1])}
+        if entries <= {entry for each in _torchs_shortcuts() for entry in each._op_impls}:
+            return  # Looking for the libraries takes a while.
+        for library in gc.get_objects():
+            if issubclass(type(library), Library) and library.m is not None:
+                for entry in sorted(entries & library._op_impls):
+                    self.add(library, entry, lambda: True)
+
+    def clear(self) -> None:
+        while self._all:
+            self._all.popitem()
+
+
+def take_substitutions() -> dict[str, str]:
+    """The operators whose CUDA kernel has not run since the last call, each with the reason."""
+    return {name: _SUBSTITUTIONS[kind] for name, kind in cuda_mode.take_substitutions().items()}
+
+
+@atexit.register
+def _print_substitutions() -> None:
+    for name, reason in take_substitutions().items():
+        print(f"openreg: {name} was not tested on CUDA: {reason}", file=sys.stderr)
+
+
+def install(patches: Patches) -> None:
+    routes = _Routes()
+    patches.callback(routes.clear)
+    routes.add_existing()
+    register = Library.impl
+
+    @functools.wraps(register)
+    def register_and_route(
+        library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any
+    ) -> None:
+        register(library, op_name, fn, dispatch_key, **options)
+        if isinstance(op_name, str):
+            name = op_name
+        else:
+            name = ".".join(filter(None, (op_name._schema.name, op_name._schema.overload_name)))
+        entry = f"{library.ns}/{name.rpartition('::')[2]}/{dispatch_key or library.dispatch_key}"
+        routes.add(library, entry, lambda: not prebuilt.is_called_by(fn))
+
+    patches.set(Library, "impl", register_and_route)
+
+    if get_kernel := getattr(torch._C, "_dispatch_get_computed_kernel_for_dispatch_key", None):
+
+        def get_devices_kernel(op: str, key: Any) -> Any:
+            """An override keeps the kernel that it replaces, to fall back on."""
+            device_key = _device_key(key.name)
+            return get_kernel(op, getattr(torch.DispatchKey, device_key) if device_key else key)
+
+        patches.set(torch._C, get_kernel.__name__, get_devices_kernel)

@@ -1,0 +1,100 @@
+"""A kernel that a library registers for CUDA runs, or the run says that it did not."""
+
+import ctypes
+
+import pytest
+import torch
+from torch.library import Library
+
+import openreg
+from openreg._simulator.cuda_mode.kernels import take_substitutions
+
+
+@pytest.fixture
+def library():
+    take_substitutions()
+    with torch.library._scoped_library("routed", "FRAGMENT") as library:
+        library.define("f(Tensor x) -> Tensor")
+        yield library
+
+
+def call(device="cuda"):
+    return torch.ops.routed.f(torch.zeros(1, device=device)).item()
+
+
+@pytest.mark.parametrize("other", ["CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd"])
+def test_it_is_preferred_to_any_other_kernel_but_only_in_the_mode(library, other):
+    library.impl("f", lambda x: x + 1, other)
+    with openreg.as_cuda():
+        library.impl("f", lambda x: x + 2, "CUDA")
+        assert (call(), call("cpu")) == (2, 1)
+    assert call("openreg") == 1
+    with openreg.as_cuda():  # It was registered before this one began.
+        assert call() == 2
+    assert take_substitutions() == {}
+
+
+def test_a_custom_operators_cuda_kernel_is_differentiated(cuda_mode):
+    @torch.library.custom_op("routed::double", mutates_args=(), device_types="cuda")
+    def double(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return x * 2
+
+    double.register_autograd(lambda ctx, grad: double(grad))
+    x = torch.ones(1, device="cuda", requires_grad=True)
+    assert torch.autograd.grad(double(x), x)[0].item() == 2
+
+
+def test_a_kernel_for_autograd_on_cuda_runs(cuda_mode, library):
+    library.impl("f", lambda x: x * 2, "CUDA")
+    library.impl("f", lambda x: x * 3, "AutogradCUDA")
+    x = torch.ones(1, device="cuda", requires_grad=True)
+    assert torch.autograd.grad(torch.ops.routed.f(x), x)[0].item() == 3
+
+
+@pytest.mark.filterwarnings("ignore:Warning only once")
+def test_an_override_of_aten_lasts_as_long_as_its_library_and_may_call_the_original(cuda_mode):
+    x = torch.zeros(1, device="cuda")
+    original = torch.library.get_kernel("aten::cos", "CUDA")
+    override = Library("aten", "IMPL", "CUDA")
+    override.impl(
+        torch.ops.aten.cos.default, lambda keys, x: original.call_boxed(keys, x) + 41, with_keyset=True
+    )
+    assert x.cos().item() == 42
+    del override
+    assert x.cos().item() == 1
+
+
+def test_an_override_that_comes_before_the_devices_start_stays_in_front(run_as_cuda):
+    code = """
+        library = torch.library.Library("aten", "IMPL")
+        library.impl("native_dropout", lambda x, p, train: (x + 41, x > 0), "CUDA")
+        assert torch.native_dropout(torch.ones(1, device="cuda"), 0.5, True)[0].item() == 42
+    """
+    run_as_cuda(code, env={"OPENREG_GPU": "a100"})
+
+
+def address_of(x):
+    return ctypes.c_void_p(x.data_ptr())
+
+
+def test_one_that_calls_a_prebuilt_library_gives_way_and_is_listed(cuda_mode, library):
+    library.impl("f", lambda x: x + 1, "CompositeExplicitAutograd")
+    torch.library.register_kernel("routed::f", "cuda", lambda x: [address_of(x)][1], lib=library)
+    assert call() == 1
+    assert "prebuilt library" in take_substitutions()["routed::f"]
+
+
+def test_a_cpu_kernel_that_stands_in_is_named_at_exit_and_by_pytest(python, tmp_path):
+    (tmp_path / "test_boxes.py").write_text(
+        "import torch, torchvision\n"
+        "def test_boxes():\n"
+        "    torchvision.ops.nms(torch.ones(2, 4).cuda(), torch.ones(2).cuda(), 0.5)\n"
+        "if __name__ == '__main__':\n"
+        "    test_boxes()\n"
+    )
+    script = python("-m", "openreg", "run", "--as-cuda", "test_boxes.py", cwd=tmp_path)
+    assert "torchvision::nms was not tested on CUDA" in script.stderr
+    tests = python("-m", "pytest", "--openreg-as-cuda", "-n1", cwd=tmp_path)
+    assert "CUDA kernels that were not tested" in tests.stdout
+    assert "torchvision::nms: " in tests.stdout
