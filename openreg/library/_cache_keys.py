@@ -85,7 +85,9 @@ def _parts_of(value: Any) -> list[object]:
             return [value.fget]
         case functools.partial():
             return [value.func, value.args, value.keywords]
-        case types.BuiltinFunctionType() | torch._ops.OperatorBase() | torch._ops.OpOverloadPacket():
+        case (
+            types.BuiltinFunctionType() | torch._ops.OperatorBase() | torch._ops.OpOverloadPacket()
+        ):
             return [value.__name__]
         case CustomOpDef():
             return [value._qualname, value._abstract_fn, value._backward_fn]

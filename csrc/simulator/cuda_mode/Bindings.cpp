@@ -30,11 +30,13 @@ void bindCudaKernels(py::module_& m) {
   m.def(
       "route",
       [](const std::string& name, const std::string& overload, const std::string& cudaKey,
-         const std::string& deviceKey, std::function<bool()> canRun) {
-        // A kernel may be registered before its operator is defined.
-        const auto op = c10::Dispatcher::singleton().findOp({name, overload});
+         const std::string& deviceKey, std::function<bool()> canRun) -> std::unique_ptr<Route> {
+        const auto op = c10::Dispatcher::singleton().findSchema({name, overload});
+        if (!op) {
+          return nullptr;
+        }
         return std::make_unique<Route>(
-            op.value(), c10::parseDispatchKey(cudaKey), c10::parseDispatchKey(deviceKey),
+            *op, c10::parseDispatchKey(cudaKey), c10::parseDispatchKey(deviceKey),
             std::move(canRun));
       });
   py::native_enum<Substitution>(m, "Substitution", "enum.Enum")

@@ -91,9 +91,10 @@ void Route::renew() {
   registration_.reset();
   c10::KernelFunction kernel = c10::KernelFunction::makeFallthrough();
   if (!op_.isKernelFallthroughKernel(cudaKey_)) {
-    kernel = c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<RoutedKernel>(
-        op_.getComputedKernelForDispatchKey(cudaKey_),
-        op_.getComputedKernelForDispatchKey(deviceKey_), canRun_));
+    kernel = c10::KernelFunction::makeFromBoxedFunctor(
+        std::make_unique<RoutedKernel>(
+            op_.getComputedKernelForDispatchKey(cudaKey_),
+            op_.getComputedKernelForDispatchKey(deviceKey_), canRun_));
   }
   const QuietWarnings quiet; // Overriding a kernel is the purpose here.
   registration_ = c10::Dispatcher::singleton().registerImpl(

@@ -65,8 +65,8 @@ bool canSkipCopy(const at::Tensor& self, const at::Tensor& source) {
     noteGuess("aten::copy_", Guess::Kind::Read);
     return true;
   }
-  const bool keepsZero = self.dtype() == source.dtype() ||
-      (areFloats && self.itemsize() > 1 && source.itemsize() > 1);
+  const bool keepsZero =
+      self.dtype() == source.dtype() || (areFloats && self.itemsize() > 1 && source.itemsize() > 1);
   return keepsZero && source.is_non_overlapping_and_dense() &&
       isAllZeros(source.const_data_ptr(), source.nbytes());
 }

@@ -71,6 +71,11 @@ class ShapeFinder {
     return std::move(shapes_);
   }
 
+  /// Whether another call with the same shapes could have other results.
+  bool hasLookedAtValues() const {
+    return hasLookedAtValues_;
+  }
+
   int64_t chooseDynamicSize(std::optional<int64_t> most) {
     // It keeps some of its boxes, though its meta kernel does not say so.
     if (!most && op_.schema().name() == "torchvision::nms") {
@@ -92,9 +97,14 @@ class ShapeFinder {
         at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type()));
   }
 
+  Contents lookAt(const Tensor& tensor) {
+    hasLookedAtValues_ = true;
+    return contentsOf(tensor);
+  }
+
   /// How many elements are not zero.
   int64_t count(const Tensor& mask) {
-    if (contentsOf(mask) != Contents::Real) {
+    if (lookAt(mask) != Contents::Real) {
       shapes_.sizes = Sizes::UpperBound;
       return mask.numel();
     }
@@ -145,7 +155,7 @@ class ShapeFinder {
     }
     if (op == "aten::repeat_interleave.Tensor" && given_[1].isNone()) {
       int64_t length = self.numel();
-      if (contentsOf(self) == Contents::Real) {
+      if (lookAt(self) == Contents::Real) {
         length = native::overWindow(self).sum().item<int64_t>();
       } else {
         shapes_.sizes = Sizes::Unbounded;
@@ -154,7 +164,11 @@ class ShapeFinder {
       return true;
     }
     if (op == "aten::bincount") { // It has no bound, but a caller who knows one gives it.
-      const int64_t least = given_[2].toSymInt().expect_int();
+      int64_t least = given_[2].toSymInt().expect_int();
+      // A few values, such as a detector's classes, are counted as they were guessed.
+      if (least == 0 && lookAt(self) == Contents::Guessed) {
+        least = std::max<int64_t>(0, native::overWindow(self).max().item<int64_t>()) + 1;
+      }
       const auto dtype = given_[1].isNone() ? at::kLong : at::kFloat;
       stack_ = {metaTensor({std::max<int64_t>(least, 1)}, dtype)};
       shapes_.sizes = least > 0 ? Sizes::UpperBound : Sizes::Unbounded;
@@ -182,6 +196,7 @@ class ShapeFinder {
   c10::ArrayRef<IValue> given_;
   c10::Stack stack_;
   Shapes shapes_;
+  bool hasLookedAtValues_ = false;
 };
 
 thread_local ShapeFinder* runningFinder = nullptr;
@@ -248,7 +263,7 @@ std::shared_ptr<const Shapes> findShapes(
     ShapeFinder* const outer = std::exchange(runningFinder, &finder);
     const auto done = c10::make_scope_exit([&] { runningFinder = outer; });
     auto shapes = std::make_shared<const Shapes>(finder.run());
-    if (!op.hasTag(at::Tag::dynamic_output_shape)) {
+    if (!finder.hasLookedAtValues()) {
       lock.lock();
       remembered.emplace(key.str(), shapes);
     }

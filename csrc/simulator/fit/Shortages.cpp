@@ -80,7 +80,8 @@ class DeviceLimits final : public Handler {
     if (!request) {
       return false;
     }
-    // With expandable segments, only the gaps of the fixed ones that stand in for them are at fault.
+    // With expandable segments, only the gaps of the fixed ones that stand in for them are at
+    // fault.
     const bool grants = expandableSlack() || (!isOptionalRequest() && overdraws(request->size));
     return grants && makeRoomFor(*request);
   }

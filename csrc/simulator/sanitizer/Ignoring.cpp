@@ -36,7 +36,8 @@ IgnoreRule parseRule(std::string_view text) {
       c10::Join(", ", kKinds), ".");
   if (colon != std::string_view::npos) {
     rule.where = stripped(text.substr(colon + 1));
-    TORCH_CHECK_VALUE(!rule.where.empty(), "Cannot ignore '", text, "'. Nothing follows the colon.");
+    TORCH_CHECK_VALUE(
+        !rule.where.empty(), "Cannot ignore '", text, "'. Nothing follows the colon.");
   }
   return rule;
 }

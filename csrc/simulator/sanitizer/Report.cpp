@@ -61,8 +61,9 @@ Finding finding(const char* kind, const Access& offender, const Parts&... parts)
 
 Finding streamRace(const Access& earlier, const Access& now) {
   return finding(
-      "stream-race", now, "two streams use " + tensorOf(now) + " in no order.", earlierLine(earlier),
-      nowLine(now), "\n  fix:     call " + waitCall(earlier, now) + " between the two");
+      "stream-race", now, "two streams use " + tensorOf(now) + " in no order.",
+      earlierLine(earlier), nowLine(now),
+      "\n  fix:     call " + waitCall(earlier, now) + " between the two");
 }
 
 Finding useAfterFree(const Access& earlier, const Access& now) {
@@ -87,7 +88,8 @@ Finding uninitializedRead(
 
 Finding hostRace(const Access& copy, const std::string& hostSite) {
   return finding(
-      "host-race", copy, "the host uses " + tensorOf(copy) + " while a non-blocking copy is pending.",
+      "host-race", copy,
+      "the host uses " + tensorOf(copy) + " while a non-blocking copy is pending.",
       line("earlier: ", copy, copy.writes ? "began to write" : "began to read"),
       copy.writes ? "\n  now:     the host reads or writes it, at "
                   : "\n  now:     the host writes it, at ",

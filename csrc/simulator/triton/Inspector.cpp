@@ -210,7 +210,8 @@ void Inspector::checkData(
     target.lastStore = isStore ? std::string_view(instruction.line) : target.lastStore;
     const int64_t address = addressOf(pointer);
     const Buffer& buffer = arguments_.buffers[arguments_.originOf(pointer)];
-    if (instruction.opcode != Opcode::Atomic && buffer.holds(address, run.count * instruction.details[0])) {
+    if (instruction.opcode != Opcode::Atomic &&
+        buffer.holds(address, run.count * instruction.details[0])) {
       (writes ? target.writes : target.reads)
           .add(address, address + (run.count * instruction.details[0]));
     }

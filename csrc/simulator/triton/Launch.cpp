@@ -120,11 +120,11 @@ void runLaunch(const LaunchData& data) {
 }
 
 /// To the handlers it is still the same launch, so they are not told of it again.
-void finishOnWorker(
-    const Stream& stream, std::shared_ptr<const LaunchData> data, Remainder left) {
+void finishOnWorker(const Stream& stream, std::shared_ptr<const LaunchData> data, Remainder left) {
   if (left.wasInspected) {
     TORCH_WARN(
-        data->program->name, " waits for another stream or for the host. The sanitizer does not "
+        data->program->name,
+        " waits for another stream or for the host. The sanitizer does not "
         "check what it does after that wait.");
   }
   auto kernel = makeKernel([data = std::move(data), programs = std::move(left.waiting)] {

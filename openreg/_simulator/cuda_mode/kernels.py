@@ -1,9 +1,11 @@
 """Runs the kernels that libraries register for CUDA. See Note [Other libraries' CUDA kernels]."""
 
 import atexit
+import dataclasses
 import functools
 import gc
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -31,34 +33,50 @@ def _device_key(key: str) -> str | None:
 def _torchs_shortcuts() -> list[Library]:
     """torch puts faster kernels in front of some of its compiled ones, and falls back on those."""
     registry = sys.modules.get("torch._native.registry")
-    tables = [each for each in vars(registry).values() if isinstance(each, dict)] if registry else []
+    tables = (
+        [each for each in vars(registry).values() if isinstance(each, dict)] if registry else []
+    )
     return [each for table in tables for each in table.values() if isinstance(each, Library)]
 
 
-class _Handle:
-    """Among a library's own handles, so that the route goes when the kernel does."""
+@dataclasses.dataclass(eq=False)
+class _Kernel:
+    """It is among its library's handles, so that the route goes when the kernel does."""
 
-    def __init__(self, routes: "dict[_Handle, cuda_mode.Route]") -> None:
-        self._routes = routes
+    name: str
+    overload: str
+    key: str
+    can_run: Callable[[], bool]
+    route: cuda_mode.Route | None = None
+    is_gone: bool = False
+
+    def start_route(self) -> None:
+        """A kernel may be registered before its operator is defined."""
+        if self.route is None and not self.is_gone:
+            keys = self.key, str(_device_key(self.key))
+            self.route = cuda_mode.route(self.name, self.overload, *keys, self.can_run)
 
     def destroy(self) -> None:
-        self._routes.pop(self, None)
+        self.route, self.is_gone = None, True
 
 
 class _Routes:
     def __init__(self) -> None:
-        self._all: dict[_Handle, cuda_mode.Route] = {}
+        self._kernels: weakref.WeakKeyDictionary[_Kernel, None] = weakref.WeakKeyDictionary()
 
     def add(self, library: Library, entry: str, can_run: Callable[[], bool]) -> None:
         """`entry` is torch's name for the kernel: `namespace/operator.overload/key`."""
         namespace, operator, key = entry.split("/")
-        if (device_key := _device_key(key)) and library not in _torchs_shortcuts():
+        if _device_key(key) and library not in _torchs_shortcuts():
             name, _, overload = operator.partition(".")
-            handle = _Handle(self._all)
-            self._all[handle] = cuda_mode.route(
-                f"{namespace}::{name}", overload, key, device_key, can_run
-            )
-            library._registration_handles.append(handle)  # type: ignore[arg-type]
+            kernel = _Kernel(f"{namespace}::{name}", overload, key, can_run)
+            kernel.start_route()
+            library._registration_handles.append(kernel)  # type: ignore[arg-type]
+            self._kernels[kernel] = None
+
+    def start_waiting(self) -> None:
+        for kernel in list(self._kernels):
+            kernel.start_route()
 
     def add_existing(self) -> None:
         """Their functions are out of reach, so they are taken to be able to run."""
@@ -71,8 +89,8 @@ class _Routes:
                     self.add(library, entry, lambda: True)
 
     def clear(self) -> None:
-        while self._all:
-            self._all.popitem()
+        for kernel in reversed(list(self._kernels)):
+            kernel.destroy()
 
 
 def take_substitutions() -> dict[str, str]:
@@ -90,7 +108,13 @@ def install(patches: Patches) -> None:
     routes = _Routes()
     patches.callback(routes.clear)
     routes.add_existing()
-    register = Library.impl
+    register, define = Library.impl, Library.define
+
+    @functools.wraps(define)
+    def define_and_route(*args: Any, **kwargs: Any) -> Any:
+        name = define(*args, **kwargs)
+        routes.start_waiting()
+        return name
 
     @functools.wraps(register)
     def register_and_route(
@@ -104,6 +128,7 @@ def install(patches: Patches) -> None:
         entry = f"{library.ns}/{name.rpartition('::')[2]}/{dispatch_key or library.dispatch_key}"
         routes.add(library, entry, lambda: not prebuilt.is_called_by(fn))
 
+    patches.set(Library, "define", define_and_route)
     patches.set(Library, "impl", register_and_route)
 
     if get_kernel := getattr(torch._C, "_dispatch_get_computed_kernel_for_dispatch_key", None):

@@ -43,6 +43,13 @@ def _is_supported(value: Any) -> bool:
     return _module_name(value).partition(".")[0] in _SUPPORTED
 
 
+def _is_gateway(value: Any) -> bool:
+    name = _module_name(value)
+    return name.partition(".")[0] in _GATEWAYS or (
+        not _is_supported(value) and _has_cuda_code(name)
+    )
+
+
 def _used_by(function: types.FunctionType) -> Iterator[Any]:
     """Of torch's wrappers, only what they wrap."""
     cells = (each for each in function.__closure__ or () if each != types.CellType())
@@ -65,6 +72,9 @@ def _next_to(value: Any) -> Iterator[Any]:
         yield value.__func__
     elif isinstance(value, CustomOpDef):
         yield value._backend_fns.get("cuda")
+    elif not isinstance(value, types.ModuleType | type) and not _is_supported(value):
+        # An object that wraps a library. What else it holds would lead everywhere.
+        yield from filter(_is_gateway, getattr(value, "__dict__", {}).values())
 
 
 def is_called_by(kernel: Any) -> bool:
@@ -74,8 +84,7 @@ def is_called_by(kernel: Any) -> bool:
         if id(value) in seen:
             continue
         seen[id(value)] = value
-        name = _module_name(value)
-        if name.partition(".")[0] in _GATEWAYS or (not _is_supported(value) and _has_cuda_code(name)):
+        if _is_gateway(value):
             return True
         pending += _next_to(value)
     return False

@@ -13,7 +13,6 @@ from torch.nn.parallel import DistributedDataParallel
 from openreg._simulator.cuda_mode import nccl
 from openreg._simulator.cuda_mode.patches import Patches
 
-
 has_skipped_collectives = False
 
 

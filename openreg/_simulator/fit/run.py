@@ -17,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from openreg import _C
 from openreg._C import fit
 from openreg._simulator import memory_report
+from openreg._simulator.cuda_mode.kernels import take_substitutions
 from openreg._simulator.cuda_mode.patches import Patches
 from openreg._simulator.fit import Request, compiled, endings, labels, ranks, saving, sizes
 from openreg._simulator.fit.progress import Progress
@@ -101,6 +102,7 @@ class DryRun:
         return Path(self._request.folder, f"{os.getpid()}{suffix}")
 
     def _write(self, reason: str, is_cut_short: bool = False) -> None:
+        take_substitutions()  # A dry run tests no kernel, so these would tell nothing.
         if _C.in_bad_fork() or not (_C.is_initialized() or self._failure):
             return
         for stream in (sys.stdout, sys.stderr):

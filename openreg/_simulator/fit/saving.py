@@ -79,7 +79,9 @@ def install(patches: Patches) -> None:
     save = torch.save
 
     @functools.wraps(save)
-    def save_blanks(obj: Any, f: Any, pickle_module: Any = pickle, *args: Any, **kwargs: Any) -> Any:
+    def save_blanks(
+        obj: Any, f: Any, pickle_module: Any = pickle, *args: Any, **kwargs: Any
+    ) -> Any:
         if isinstance(f, str | os.PathLike):  # torch opens it in C++, unseen by the sandbox's hook.
             sys.audit("open", os.fspath(f), "w", os.O_WRONLY | os.O_TRUNC)
         return save(obj, f, _with_blanks(pickle_module), *args, **kwargs)

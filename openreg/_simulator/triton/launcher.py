@@ -56,6 +56,10 @@ class Launcher:
         self, x: int, y: int, z: int, stream: int, function: dict[str, Any], *rest: Any
     ) -> None:
         _, launch_metadata, on_entry, on_exit, *given = rest
+        if len(given) != len(self._signature):
+            raise TypeError(
+                f"{self._name} takes {len(self._signature)} arguments ({len(given)} given)"
+            )
         grid = (operator.index(x), operator.index(y), operator.index(z))
         found = [
             (str(name), position, each)

@@ -58,7 +58,9 @@ def test_an_override_of_aten_lasts_as_long_as_its_library_and_may_call_the_origi
     original = torch.library.get_kernel("aten::cos", "CUDA")
     override = Library("aten", "IMPL", "CUDA")
     override.impl(
-        torch.ops.aten.cos.default, lambda keys, x: original.call_boxed(keys, x) + 41, with_keyset=True
+        torch.ops.aten.cos.default,
+        lambda keys, x: original.call_boxed(keys, x) + 41,
+        with_keyset=True,
     )
     assert x.cos().item() == 42
     del override
@@ -78,9 +80,18 @@ def address_of(x):
     return ctypes.c_void_p(x.data_ptr())
 
 
-def test_one_that_calls_a_prebuilt_library_gives_way_and_is_listed(cuda_mode, library):
+class Wrapper:
+    def __init__(self):
+        self.library = ctypes.CDLL(None)
+
+
+WRAPPER = Wrapper()
+
+
+@pytest.mark.parametrize("kernel", [lambda x: [address_of(x)][1], lambda x: WRAPPER.launch(x)])  # noqa: PLW0108
+def test_one_that_calls_a_prebuilt_library_gives_way_and_is_listed(cuda_mode, library, kernel):
     library.impl("f", lambda x: x + 1, "CompositeExplicitAutograd")
-    torch.library.register_kernel("routed::f", "cuda", lambda x: [address_of(x)][1], lib=library)
+    torch.library.register_kernel("routed::f", "cuda", kernel, lib=library)
     assert call() == 1
     assert "prebuilt library" in take_substitutions()["routed::f"]
 
@@ -98,3 +109,9 @@ def test_a_cpu_kernel_that_stands_in_is_named_at_exit_and_by_pytest(python, tmp_
     tests = python("-m", "pytest", "--openreg-as-cuda", "-n1", cwd=tmp_path)
     assert "CUDA kernels that were not tested" in tests.stdout
     assert "torchvision::nms: " in tests.stdout
+
+
+def test_a_kernel_may_come_before_its_operator(cuda_mode, library):
+    library.impl("later", lambda x: x + 2, "CUDA")
+    library.define("later(Tensor x) -> Tensor")
+    assert torch.ops.routed.later(torch.zeros(1, device="cuda")).item() == 2

@@ -97,7 +97,9 @@ for number, operation in enumerate(operations):
     if number == len(operations) // 2:  # Half of them come before the device is used.
         torch.ones(1, device="cuda" if torch.cuda.is_available() else "cpu")
     apply(operation, Path("tree"), number)
-seen = [(str(each), each.is_file() and each.read_bytes()) for each in sorted(Path("tree").rglob("*"))]
+seen = [
+    (str(each), each.is_file() and each.read_bytes()) for each in sorted(Path("tree").rglob("*"))
+]
 print("digest", hashlib.sha256(repr(seen).encode()).hexdigest())
 
 for folder in sys.argv[2:]:

@@ -18,7 +18,9 @@ HOSTS = ["this", "unprivileged", "container"]
 def plant(tree, seed):
     rng = random.Random(seed)
     for number in range(60):
-        folder = tree.joinpath(*(rng.choice(["a", "b c", "d,e:f"]) + str(n) for n in range(number % 4)))
+        folder = tree.joinpath(
+            *(rng.choice(["a", "b c", "d,e:f"]) + str(n) for n in range(number % 4))
+        )
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"file{number}").write_bytes(b"a" + rng.randbytes(rng.randrange(5000)))
 
@@ -206,10 +208,15 @@ def test_a_download_is_kept_but_not_what_is_saved_beside_it(fit, hub, tmp_path, 
     fit(code + "    open(path, 'w').write('invented')", env=hub.env, host=host)
     (kept,) = tmp_path.glob("hf/hub/models--me--model/snapshots/*/*")
     assert json.loads(kept.read_text()) == {}
-    assert [each for each in hub.downloads if "resolve" in each] == ["/me/model/resolve/main/config.json"]
+    assert [each for each in hub.downloads if "resolve" in each] == [
+        "/me/model/resolve/main/config.json"
+    ]
 
 
 def test_the_interpreters_own_startup_still_runs(fit, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("import sys; sys.is_customized = True")
-    fit("torch.ones(1, device='cuda'); sys.is_customized", env={"PYTHONPATH": str(tmp_path / "site")})
+    fit(
+        "torch.ones(1, device='cuda'); sys.is_customized",
+        env={"PYTHONPATH": str(tmp_path / "site")},
+    )

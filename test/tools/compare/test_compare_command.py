@@ -119,7 +119,9 @@ if __name__ == "__main__":
 def test_it_sees_threads_lazy_modules_and_subclasses(tmp_path, start):
     (tmp_path / "train.py").write_text(WORK.format(start))
     result = run(tmp_path, *COMMAND, "--import", "wrong_kernels", "train.py", wrong="mm")
-    assert (result.returncode, "aten.mm.default differs" in result.stderr) == (1, True), result.stderr
+    assert (result.returncode, "aten.mm.default differs" in result.stderr) == (1, True), (
+        result.stderr
+    )
     assert "failed" not in result.stderr
 
 
@@ -128,9 +130,15 @@ def test_it_sees_threads_lazy_modules_and_subclasses(tmp_path, start):
     [
         ("in_child('fork', work)", "a child process"),
         ("in_child('spawn', work)", "a child process"),
-        ("subprocess.run([sys.executable, '-c', 'import openreg, train; train.work()'])", "a child"),
+        (
+            "subprocess.run([sys.executable, '-c', 'import openreg, train; train.work()'])",
+            "a child",
+        ),
         ("torch.ones(2, device='openreg').as_subclass(Opaque).cos()", "aten.cos"),
-        ("torch.quantize_per_tensor(torch.ones(2, device='openreg'), 1, 0, torch.qint8)", "quantize"),
+        (
+            "torch.quantize_per_tensor(torch.ones(2, device='openreg'), 1, 0, torch.qint8)",
+            "quantize",
+        ),
         ("in_child('spawn', torch.get_num_threads)", None),
     ],
 )

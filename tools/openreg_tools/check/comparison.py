@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from openreg_tools.check.arguments import (CPU, copy_to, is_plain, leaves, map_leaves, map_tensors, tensors_in, whole_storage)
+from openreg_tools.check.arguments import (
+    CPU,
+    copy_to,
+    is_plain,
+    leaves,
+    map_leaves,
+    map_tensors,
+    tensors_in,
+    whole_storage,
+)
 from openreg_tools.check.excuses import ConvertingResults, freedom_in
 from openreg_tools.check.results import Inapplicable, is_not_implemented
 from openreg_tools.reference import tolerance as rounding

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from openreg_tools.compare.places import Places
+from openreg_tools.compare.report import Difference, Report
 from openreg_tools.reference import operators, tolerance
 from openreg_tools.reference.calls import Snapshot, copy_to_cpu, signature_of, tensors_of
 from openreg_tools.reference.operators import Outputs
-from openreg_tools.compare.places import Places
-from openreg_tools.compare.report import Difference, Report
 from openreg_tools.reference.tolerance import Mismatch
-
 
 
 def _on_cpu(snapshot: Snapshot, *convert: Callable[[Any], Any]) -> Outputs | None:
@@ -120,13 +119,19 @@ class CompareMode(TorchDispatchMode):
         with self:
             result = subclass.__torch_dispatch__(func, types, args, kwargs)
         is_unseen = self._calls == before and result is not NotImplemented
-        if is_unseen and operators.has_values(func) and self._is_on_device([*args, *kwargs.values()]):
+        if (
+            is_unseen
+            and operators.has_values(func)
+            and self._is_on_device([*args, *kwargs.values()])
+        ):
             self._report.note_unchecked(str(func))
         return result
 
     def _snapshot(self, func: Any, args: tuple[Any, ...], kwargs: Any) -> Snapshot | None:
         """`None` if the call is not to be compared."""
-        if isinstance(func, torch._ops.HigherOrderOperator) and self._is_on_device([*args, *kwargs.values()]):
+        if isinstance(func, torch._ops.HigherOrderOperator) and self._is_on_device(
+            [*args, *kwargs.values()]
+        ):
             self._report.note_unchecked(str(func))  # The operators inside it are hidden.
         if not operators.has_values(func):
             return None

@@ -15,8 +15,8 @@ from torch import Tensor
 from openreg_tools.check.results import printable
 from openreg_tools.check.target import Target
 from openreg_tools.compare import at_start, reproduction
-from openreg_tools.reference.calls import Snapshot, map_arguments
 from openreg_tools.compare.places import Place
+from openreg_tools.reference.calls import Snapshot, map_arguments
 from openreg_tools.reference.tolerance import Mismatch
 
 FORMAT_VERSION = 1  # It rises when a field is removed or changes its meaning.

@@ -50,7 +50,11 @@ def _reason_for_no_verdict(run: Run, report: Report) -> str | None:
         return "the script ended without using the GPU"
     lasting = sum(report["uses"][use] for use in ("parameters", "gradients", "optimizer_state"))
     fusion_may_help = lasting + CONTEXT < report["capacity"]
-    if _is_too_large(report) and fusion_may_help and any(each.has_compiled for each in run.processes):
+    if (
+        _is_too_large(report)
+        and fusion_may_help
+        and any(each.has_compiled for each in run.processes)
+    ):
         return "it does not fit with its compiled code run eagerly, and fused that needs less"
     return None
 

@@ -1,12 +1,13 @@
 """The report as the command prints it."""
 
 import os
-import sysconfig
+import re
 
 from openreg._integrations.memory_history.summary import format_size
 from openreg_tools.fit.report import FAILED, FITS, Report
 
 _SHOWN_LINES = 5
+_SHOWN_GUESSES = 8
 _GUESSES = {
     "read": "read a guess",
     "shape": "took the largest size that it could have",
@@ -16,10 +17,8 @@ _GUESSES = {
 
 
 def _short(text: str) -> str:
-    for folder in (sysconfig.get_path("purelib"), os.getcwd()):
-        if folder != "/":
-            text = text.replace(os.path.join(folder, ""), "")
-    return text
+    text = re.sub(r"/\S*/(site|dist)-packages/", "", text)
+    return text if os.getcwd() == "/" else text.replace(os.path.join(os.getcwd(), ""), "")
 
 
 def _count(number: int, noun: str) -> str:
@@ -49,7 +48,9 @@ def _verdict(report: Report) -> str:
     if report["verdict"] == FAILED:
         return f"No verdict: {report['reason']}."
     card = f"{report['card']} ({format_size(report['capacity'])})"
-    needs, headroom = f"It needs {format_size(report['needed'])}", report["headroom"]
+    is_bound = any(each["kind"] == "shape" for each in report["guesses"])
+    needs = f"It needs {'up to ' if is_bound else ''}{format_size(report['needed'])}"
+    headroom = report["headroom"]
     if report["verdict"] == FITS:
         line = f"fits on {card}{_coverage(report)}. {needs}, which leaves {format_size(headroom)}."
     elif headroom >= 0:
@@ -83,14 +84,20 @@ def _figures(report: Report) -> list[str]:
     ]
     if report["guesses"]:
         lines += ["", "Values that a dry run cannot know:"]
-        lines += [f"  {_guess(each)}" for each in report["guesses"]]
+        # Those that decide a size come first.
+        guesses = sorted(report["guesses"], key=lambda each: each["kind"] == "read")
+        lines += [f"  {_guess(each)}" for each in guesses[:_SHOWN_GUESSES]]
+        if len(guesses) > _SHOWN_GUESSES:
+            lines.append(f"  and {len(guesses) - _SHOWN_GUESSES} more, which --json lists")
     return [*lines, ""]
 
 
 def render(report: Report) -> str:
     lines = []
     if (search := report.get("search")) and search["largest"] is None:
-        lines.append(f"No {search['name']} in the range surely fits. This is the smallest's report.")
+        lines.append(
+            f"No {search['name']} in the range surely fits. This is the smallest's report."
+        )
     elif search:
         lines.append(f"The largest {search['name']} that fits is {search['largest']}.")
     lines.append(_verdict(report))

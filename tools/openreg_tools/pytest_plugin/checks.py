@@ -91,7 +91,11 @@ def _choose_card(name: str, environment: pytest.MonkeyPatch) -> None:
 
 class Checks:
     def __init__(
-        self, config: pytest.Config, flags: set[str], known_flags: set[str], options: argparse.Namespace
+        self,
+        config: pytest.Config,
+        flags: set[str],
+        known_flags: set[str],
+        options: argparse.Namespace,
     ) -> None:
         self._flags = flags
         self._known_flags = known_flags

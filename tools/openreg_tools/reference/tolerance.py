@@ -66,14 +66,18 @@ def jittered(
 
 
 def second_opinions(
-    run: Callable[[Callable[[Any], Any]], Result], rounds_inside: bool, dtype: torch.dtype | None = None
+    run: Callable[[Callable[[Any], Any]], Result],
+    rounds_inside: bool,
+    dtype: torch.dtype | None = None,
 ) -> list[Result]:
     """How far rounding alone can move a result. `run` converts each input, and computes on the CPU.
 
     The first is the result in double precision, and the others are from jittered inputs.
     """
     generator = torch.Generator().manual_seed(0)
-    jitter = functools.partial(jittered, generator=generator, rounds_inside=rounds_inside, dtype=dtype)
+    jitter = functools.partial(
+        jittered, generator=generator, rounds_inside=rounds_inside, dtype=dtype
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return [run(widened), *(run(jitter) for _ in range(_JITTERED_RUNS))]

@@ -17,7 +17,9 @@ _TORCH_FILE = re.compile(r"[^/]+-[0-9a-f]{8,}\.\w+")
 def caches() -> dict[Path, re.Pattern[str]]:
     """Each with the pattern of its files. The variables are those that the libraries read."""
     home = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
-    hub = os.environ.get("HF_HUB_CACHE", Path(os.environ.get("HF_HOME", home / "huggingface"), "hub"))
+    hub = os.environ.get(
+        "HF_HUB_CACHE", Path(os.environ.get("HF_HOME", home / "huggingface"), "hub")
+    )
     torch_hub = Path(os.environ.get("TORCH_HOME", home / "torch"), "hub", "checkpoints")
     return {
         Path(hub).expanduser().resolve(): _HUB_FILE,

@@ -56,7 +56,9 @@ def _skip_hub_uploads(hub: Any) -> None:
     def commit(api: Any, *args: object, **options: Any) -> Any:
         print("openreg fit: an upload to the Hub was skipped", file=sys.stderr)
         url = f"{hub.constants.ENDPOINT}/dry-run/skipped/commit/{'0' * 40}"
-        return hub.CommitInfo(commit_url=url, commit_message="", commit_description="", oid="0" * 40)
+        return hub.CommitInfo(
+            commit_url=url, commit_message="", commit_description="", oid="0" * 40
+        )
 
     def do_nothing(api: Any, *args: object, **options: object) -> None:
         return None
@@ -107,7 +109,9 @@ def install(when_imported: Callable[[str, Callable[[ModuleType], None], bool], o
     local_store = os.environ.get("MLFLOW_TRACKING_URI", "")
     changes = {
         "wandb": _keep_wandb_offline,
-        "mlflow.tracking._tracking_service.utils": functools.partial(_keep_mlflow_local, local_store),
+        "mlflow.tracking._tracking_service.utils": functools.partial(
+            _keep_mlflow_local, local_store
+        ),
         "huggingface_hub.hf_api": _skip_hub_uploads,
         "huggingface_hub.utils._http": _refuse_hub_writes,
     }
