@@ -18,7 +18,7 @@ def time_ratio(workload: Workload, budget: float) -> float:
     """Sanitized over unsanitized time."""
     step = workload.build("openreg")
 
-    def seconds(mode: contextlib.AbstractContextManager[None]) -> float:
+    def seconds(mode: contextlib.AbstractContextManager[object]) -> float:
         with mode:
             step()  # The first one meets every tensor for the first time.
             return timeit.timeit(step, number=STEPS)

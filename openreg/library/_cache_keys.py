@@ -88,7 +88,7 @@ def _parts_of(value: Any) -> list[object]:
         case (
             types.BuiltinFunctionType() | torch._ops.OperatorBase() | torch._ops.OpOverloadPacket()
         ):
-            return [value.__name__]
+            return [getattr(value, "__name__", None)]
         case CustomOpDef():
             return [value._qualname, value._abstract_fn, value._backward_fn]
         case torch.Tensor():

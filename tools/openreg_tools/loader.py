@@ -39,7 +39,7 @@ class _InstalledPackageFinder:
 
 
 def look_past_bare_folders() -> None:
-    """Python takes any folder called openreg beside a script, such as the clone, for the package."""
+    """Python takes a folder called openreg beside a script, such as the clone, for the package."""
     spec = PathFinder.find_spec("openreg")
     if spec is not None and spec.origin is None and _InstalledPackageFinder.find_spec("openreg"):
         sys.meta_path.insert(0, _InstalledPackageFinder)

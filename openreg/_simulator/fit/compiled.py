@@ -33,7 +33,10 @@ def _attend_backward(*arguments: Any) -> Any:
 
 def _fuse_attention(patches: Patches, module: ModuleType) -> None:
     def choose(dense: Any, fused: Any) -> Any:
-        return lambda *arguments: (fused if has_run else dense)(*arguments)
+        def kernel(*arguments: Any) -> Any:
+            return fused(*arguments) if has_run else dense(*arguments)
+
+        return kernel
 
     key = torch.DispatchKey.CompositeExplicitAutograd
     for operator, fused in (

@@ -25,14 +25,18 @@ _modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDiction
 _steps = threading.local()
 
 
+def _has_device_memory(value: Any) -> bool:
+    is_tensor = isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value)
+    return is_tensor and value.is_cuda and torch._C._has_storage(value)
+
+
 def _addresses(values: Iterable[Any]) -> list[int]:
     found = []
     for value in values:
         if is_traceable_wrapper_subclass(value):  # Such as a DTensor.
             found += _addresses(getattr(value, name) for name in value.__tensor_flatten__()[0])
-        elif isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
-            if value.is_cuda and torch._C._has_storage(value):
-                found.append(torch._C._data_address(value))  # type: ignore[attr-defined]
+        elif _has_device_memory(value):
+            found.append(torch._C._data_address(value))  # type: ignore[attr-defined]
     return found
 
 
@@ -84,8 +88,8 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
         if registered > _LARGE_ON_HOST and _anonymous_bytes() - before > _LARGE_ON_HOST:
             has_spoken = True
             text = (
-                f"{simulator.call_site()} builds a model on the host first, which takes its whole size "
-                'there. Under `with torch.device("cuda"):` a dry run needs none.'
+                f"{simulator.call_site()} builds a model on the host first, which takes its "
+                'whole size there. Under `with torch.device("cuda"):` a dry run needs none.'
             )
             print(f"openreg fit: {text}", file=sys.stderr)
             note(text)

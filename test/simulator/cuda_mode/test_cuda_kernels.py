@@ -88,7 +88,7 @@ class Wrapper:
 WRAPPER = Wrapper()
 
 
-@pytest.mark.parametrize("kernel", [lambda x: [address_of(x)][1], lambda x: WRAPPER.launch(x)])  # noqa: PLW0108
+@pytest.mark.parametrize("kernel", [lambda x: address_of(x).value, lambda x: WRAPPER.launch(x)])  # noqa: PLW0108
 def test_one_that_calls_a_prebuilt_library_gives_way_and_is_listed(cuda_mode, library, kernel):
     library.impl("f", lambda x: x + 1, "CompositeExplicitAutograd")
     torch.library.register_kernel("routed::f", "cuda", kernel, lib=library)

@@ -186,8 +186,9 @@ def test_nothing_is_published(fit, hub):
         torch.ones(1, device="cuda")
         name = hub.create_repo("me/model").repo_id
         hub.upload_folder(repo_id=name, folder_path=".", run_as_future=True).result()
-        upload = "import huggingface_hub as h; h.upload_file(path_or_fileobj=b'', "
-        subprocess.run([sys.executable, "-c", upload + "path_in_repo='a', repo_id='me/a')"], check=True)
+        upload = "import huggingface_hub as hub; "
+        upload += "hub.upload_file(path_or_fileobj=b'', path_in_repo='a', repo_id='me/a')"
+        subprocess.run([sys.executable, "-c", upload], check=True)
         with pytest.raises(hub.errors.OfflineModeIsEnabled):
             hub.delete_repo(name)
         assert os.environ["WANDB_MODE"] == "offline"

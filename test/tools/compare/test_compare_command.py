@@ -147,3 +147,15 @@ def test_work_that_it_could_not_see_leaves_no_verdict(tmp_path, start, unseen):
     result = run(tmp_path, *COMMAND, "train.py")
     assert result.returncode == (2 if unseen else 0), result.stderr
     assert (unseen or "calls agree with the CPU") in result.stderr
+
+
+def test_a_triton_kernel_that_the_program_launches_is_named_as_unseen(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import torch, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def put(x):\n"
+        "    tl.store(x, 2)\n"
+        "put[(1,)](torch.ones(1, device='openreg'))\n"
+    )
+    result = run(tmp_path, *COMMAND, "train.py")
+    assert (result.returncode, "the Triton kernel put" in result.stderr) == (2, True), result.stderr

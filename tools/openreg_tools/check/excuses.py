@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from openreg_tools.check.arguments import is_plain
@@ -57,6 +56,7 @@ class _FreedomFinder(_Mode):
 
 def freedom_in(run_on_cpu: Callable[[], object]) -> Freedom:
     """The most that any operator of a call leaves to the device."""
-    with _FreedomFinder() as finder:
+    finder = _FreedomFinder()
+    with finder:
         run_on_cpu()
     return finder.found

@@ -20,7 +20,7 @@ def run_each_within(make_context: Callable[[], AbstractContextManager[Any]]) -> 
     thread: Any = threading.Thread
     thread._bootstrap_inner = within(thread._bootstrap_inner)
     start = _thread.start_new_thread
-    _thread.start_new_thread = lambda function, *rest: start(within(function), *rest)  # type: ignore[assignment]
+    _thread.start_new_thread = lambda function, *rest: start(within(function), *rest)
 
 
 def wait_for_all() -> None:

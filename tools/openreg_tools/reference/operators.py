@@ -92,7 +92,7 @@ class Freedom(enum.IntEnum):
 
 
 def _has_ties(signature: Signature, arguments: Arguments) -> bool:
-    source, dim = arguments.get("self"), signature.get(arguments, "dim")
+    source, dim = signature.get(arguments, "self"), signature.get(arguments, "dim")
     selects = signature.name in _SELECTING or signature.name == "argsort"
     if not selects or dim is None or signature.get(arguments, "stable") or source.dim() == 0:
         return False

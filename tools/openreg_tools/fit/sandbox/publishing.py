@@ -107,7 +107,7 @@ def _refuse_hub_writes(http: Any) -> None:
 
 def install(when_imported: Callable[[str, Callable[[ModuleType], None], bool], object]) -> None:
     local_store = os.environ.get("MLFLOW_TRACKING_URI", "")
-    changes = {
+    changes: dict[str, Callable[[Any], None]] = {
         "wandb": _keep_wandb_offline,
         "mlflow.tracking._tracking_service.utils": functools.partial(
             _keep_mlflow_local, local_store
