@@ -1,5 +1,6 @@
 // Allocating and freeing memory, and the window.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdint>
@@ -125,4 +126,39 @@ TEST_CASE_METHOD(TwoDevices, "the addresses beside an allocation are not its own
   CHECK(attributes.device == -1);
   CHECK(attributes.base == nullptr);
   CHECK(orFree(in_window(device)) == orErrorInvalidPointer);
+}
+
+TEST_CASE_METHOD(TwoDevices, "a limit binds one device, and leaves its capacity", "[memory]") {
+  void* pointer = nullptr;
+  REQUIRE(orSetMemoryLimit(kMiB) == orSuccess);
+  CHECK(orMalloc(&pointer, kMiB) == orSuccess);
+  CHECK(orMalloc(&pointer, 1) == orErrorOutOfMemory);
+
+  size_t free = 0;
+  size_t total = 0;
+  CHECK(orMemGetInfo(&free, &total) == orSuccess);
+  CHECK(free == 0);
+  CHECK(total == kCapacity);
+
+  must(orSetDevice(1));
+  CHECK(orMalloc(&pointer, kCapacity) == orSuccess);
+}
+
+TEST_CASE("with enough addresses, a limit may be far above the capacity", "[memory]") {
+  constexpr size_t kLimit = 64 * kCapacity;
+  // In a child, because the reservation holds for every later driver of the process.
+  CHECK(run_in_child([] {
+          must(orReserveAddresses(kLimit));
+          must(init(1, kCapacity));
+          must(orSetMemoryLimit(kLimit));
+          new_device_memory(kLimit);
+        }) == 0);
+}
+
+TEST_CASE("the host's free memory is known before the driver starts", "[memory]") {
+  size_t available = 0;
+  CHECK(orGetHostMemory(&available) == orSuccess);
+  CHECK(available > 0);
+  CHECK(available <= static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * page_size());
+  CHECK(orGetHostMemory(nullptr) == orErrorInvalidValue);
 }

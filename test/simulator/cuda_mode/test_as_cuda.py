@@ -1,5 +1,6 @@
 import concurrent.futures
 import copy
+import ctypes
 import io
 import pickle
 import zipfile
@@ -281,10 +282,10 @@ def test_a_cuda_extension_gets_a_clear_error(tmp_path):
         load_inline("extension", "", "__global__ void f() {}", build_directory=str(tmp_path))
 
 
-def test_an_operator_with_only_a_cuda_kernel_gets_a_clear_error():
+def test_an_operator_with_only_a_prebuilt_cuda_kernel_gets_a_clear_error():
     with torch.library._scoped_library("cuda_mode_test", "DEF") as library:
         library.define("f(Tensor x) -> Tensor")
-        library.impl("f", torch.clone, "CUDA")
+        library.impl("f", lambda x: ctypes.CDLL(None).launch(x.data_ptr()), "CUDA")
         with pytest.raises(NotImplementedError, match=r"cuda_mode_test::f .*openreg"):
             torch.ops.cuda_mode_test.f(torch.ones(1).cuda())
 

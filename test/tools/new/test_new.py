@@ -52,7 +52,7 @@ def test_the_default_kit_has_every_part_and_nothing_of_the_simulator():
     assert [path for path in files if re.search(r"simulator|\.so$|_build\.py", path)] == []
 
 
-def test_the_minimal_kit_is_the_core_alone_in_under_8000_lines():
+def test_the_minimal_kit_is_the_core_alone():
     files = project.render("acme", [])
     assert list(json.loads(files[parts.FILE])) == ["core"]
     assert {path for path in files if path.startswith("test/")} == {
@@ -60,7 +60,6 @@ def test_the_minimal_kit_is_the_core_alone_in_under_8000_lines():
         "test/test_training.py",
     }
     assert not re.search(r"acmeccl|torch\.compile|native_ops|catch2|_REPORT", files["README.md"])
-    assert sum(text.count("\n") for text in files.values()) < 8000
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,10 @@ DEFAULTS = {
     "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",
     "OPENREG_GPU": "none",
+    "OPENREG_KERNEL_TIMEOUT": "30",
     "OPENREG_MEMORY": "an equal share of the host's memory",
     "OPENREG_SANITIZE": "0",
+    "OPENREG_SANITIZE_IGNORE": "none",
     "OPENREG_UNSUPPORTED_DTYPES": "none",
 }
 
