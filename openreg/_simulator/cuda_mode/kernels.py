@@ -121,6 +121,8 @@ def install(patches: Patches) -> None:
         library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any
     ) -> None:
         register(library, op_name, fn, dispatch_key, **options)
+        if str(getattr(fn, "__module__", "")).startswith("torch._native."):
+            return  # One of torch's shortcuts, whose library is not in its tables yet.
         if isinstance(op_name, str):
             name = op_name
         else:

@@ -115,3 +115,11 @@ def test_a_kernel_may_come_before_its_operator(cuda_mode, library):
     library.impl("later", lambda x: x + 2, "CUDA")
     library.define("later(Tensor x) -> Tensor")
     assert torch.ops.routed.later(torch.zeros(1, device="cuda")).item() == 2
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "python_native"), reason="torch has no shortcuts")
+def test_torchs_own_shortcuts_stay_out_when_they_are_registered_again(cuda_mode):
+    with torch.backends.python_native.triton.disabled():
+        pass
+    outer = torch.bmm(torch.ones(8, 128, 1, device="cuda"), torch.ones(8, 1, 256, device="cuda"))
+    assert outer.sum().item() == outer.numel()
