@@ -22,7 +22,7 @@ runs:
         key=$("$GITHUB_ACTION_PATH/tools/wheels/cache-key.sh")
         echo "key=$key" >> "$GITHUB_OUTPUT"
     - id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         key: ${{ steps.key.outputs.key }}
         path: ${{ runner.temp }}/${{ steps.key.outputs.key }}
@@ -33,7 +33,7 @@ runs:
       run: '"$GITHUB_ACTION_PATH/tools/wheels/install.sh" "$FOLDER"'
     # Now, since a job whose tests fail would save nothing at its end.
     - if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         key: ${{ steps.key.outputs.key }}
         path: ${{ runner.temp }}/${{ steps.key.outputs.key }}

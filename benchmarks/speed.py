@@ -64,7 +64,8 @@ def compare(workload: Workload, mode: str, budget: float) -> tuple[float, float]
 
 def thread_columns() -> dict[str, int]:
     """The title and the thread count of each column: one thread, and all of them."""
-    return {f"{n} thread{'s' * (n > 1)}": n for n in sorted({1, torch.get_num_threads()})}
+    most = torch.get_num_threads()
+    return {"1 thread": 1} | ({f"{most} threads": most} if most > 1 else {})
 
 
 def compare_each(

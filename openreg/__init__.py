@@ -27,8 +27,11 @@ if "fit" in _PARTS:
 
 _PART_OF = {
     "HazardError": "sanitizer",
+    "Level": "cards",
     "as_cuda": "cuda_mode",
+    "device_profile": "cards",
     "inject_oom": "sanitizer",
+    "known_cards": "cards",
     "library": "library",
     "no_leaks": "sanitizer",
     "sanitize": "sanitizer",
@@ -36,11 +39,14 @@ _PART_OF = {
 
 if TYPE_CHECKING:
     from openreg import library as library
+    from openreg._C.cards import Level
+    from openreg._simulator.cards import device_profile, known_cards
     from openreg._simulator.cuda_mode import as_cuda
     from openreg._simulator.sanitizer.memory import inject_oom, no_leaks
     from openreg._simulator.sanitizer.sanitizer import HazardError, sanitize
 
     __all__ += ["HazardError", "as_cuda", "inject_oom", "no_leaks", "sanitize"]
+    __all__ += ["Level", "device_profile", "known_cards"]
 
 
 def __getattr__(name: str) -> object:

@@ -26,8 +26,8 @@ jobs:
     env:
       TORCH: ${{ matrix.torch == 'nightly' && 'torch' || matrix.torch }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Take torch from the nightly index
@@ -40,14 +40,44 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes catch2
       - run: .ci/run
 
+  full:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 240
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install --yes catch2
+      - run: make test-full
+
+  # Every other job has the Triton that its torch brings.
+  oldest-triton:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make build TORCH='torch==2.13.*'
+      - run: .venv/bin/pip install --no-build-isolation --editable '.[test]'
+      - run: .venv/bin/pip install --no-deps 'triton==3.6.*'
+      - run: .venv/bin/python -m pytest -n 2 --full test/simulator/triton
+
   action:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: pip install torch
+      # An environment without pip, as uv makes them.
+      - run: python -m venv --without-pip env && pip --python env/bin/python install torch
       - uses: ./
-      - run: python examples/find_a_bug.py
+        with:
+          python: env/bin/python
+      - run: env/bin/python examples/find_a_bug.py

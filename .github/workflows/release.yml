@@ -9,7 +9,16 @@ permissions:
   contents: read
 
 jobs:
+  version:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - name: Compare the tag with the package's version
+        if: github.ref_type == 'tag'
+        run: grep --line-regexp --fixed-strings "__version__ = \"${GITHUB_REF_NAME#v}\"" openreg/__init__.py
+
   wheels:
+    needs: version
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     strategy:
@@ -24,14 +33,14 @@ jobs:
           - {torch: "2.15", python: cp310}
           - {torch: "2.16", python: cp310}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # pyproject.toml has the steps.
       - uses: pypa/cibuildwheel@v4.4.0
         env:
           CIBW_BUILD: ${{ matrix.python }}-manylinux_*
           TORCH: torch==${{ matrix.torch }}.*
           TORCH_INDEX: ${{ vars.TORCH_CPU_INDEX }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.torch }}-${{ matrix.python }}-${{ matrix.runner }}
           path: wheelhouse/*.whl
@@ -43,7 +52,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

@@ -103,8 +103,10 @@ bool launchLinear(
        row = bias != nullptr ? toWindow(bias->const_data_ptr<float>()) : nullptr,
        tokens = static_cast<int>(x.size(0)), inputs = static_cast<int>(x.size(1)),
        outputs = static_cast<int>(out.size(1))] {
-        for (int64_t token = 0; row != nullptr && token < tokens; ++token) {
-          std::copy_n(row, outputs, y + (token * outputs));
+        if (row != nullptr) {
+          for (int64_t token = 0; token < tokens; ++token) {
+            std::copy_n(row, outputs, y + (token * outputs));
+          }
         }
         const float one = 1;
         const float beta = row != nullptr ? 1 : 0;

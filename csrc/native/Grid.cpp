@@ -69,7 +69,8 @@ Operands::Operands(const at::TensorIteratorBase& iter) {
     const at::TensorBase& tensor = iter.tensor_base(i);
     if (!tensor.is_cpu()) {
       checkedExtent(tensor);
-      (i < iter.noutputs() ? writes : reads).push_back(&tensor);
+      auto& operands = i < iter.noutputs() ? writes : reads;
+      operands.push_back(&tensor);
     }
   }
 }

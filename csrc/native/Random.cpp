@@ -13,6 +13,7 @@
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Generator.h"
 #include "runtime/Launch.h"
+#include "runtime/handlers/CaptureHandler.h"
 
 namespace openreg::native {
 namespace {
@@ -41,7 +42,7 @@ struct Uniform {
     at::Generator engine = engineOf(generator, out.device().index());
     const Stream stream = currentStream();
     // Recorded work takes new numbers at each replay, so there the host's step is part of it.
-    const bool isRecorded = notify(&Handler::captureId, stream) != 0;
+    const bool isRecorded = captureIdOf(stream) != 0;
     if (!isRecorded) {
       engine = reserve(engine, out.numel() * (out.scalar_type() == at::kDouble ? 2 : 1));
     }

@@ -8,9 +8,12 @@
 #include <mutex>
 
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
 #include "runtime/HostSync.h"
+#include "runtime/Profile.h"
 #include "runtime/Window.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/StartObserver.h"
+#include "runtime/handlers/StreamObserver.h"
 
 namespace openreg {
 namespace {
@@ -44,7 +47,7 @@ C10_NOINLINE void initialize() {
   settingsInForce = readSettings();
   visibleCount = deviceCount();
   TORCH_CHECK(visibleCount > 0, "No ", deviceAlias(), " GPUs are available");
-  notifyAll(&Handler::beforeStart);
+  startObservers.notify(&StartObserver::beforeStart);
   int version = 0;
   check(orDriverGetVersion(&version));
   TORCH_CHECK(
@@ -54,7 +57,8 @@ C10_NOINLINE void initialize() {
   orDeviceProp first{};
   check(orGetDeviceProperties(&first, 0));
   detail::windowOffset = first.kernelOffset;
-  notifyAll(&Handler::onStart);
+  fixProfile();
+  startObservers.notify(&StartObserver::onStart);
   state = State::Ready;
 }
 // LITERALINCLUDE END: driver-init.
@@ -92,7 +96,7 @@ c10::DeviceIndex deviceCount() {
   }
   int count = 0;
   check(orGetDeviceCount(&count));
-  return static_cast<c10::DeviceIndex>(count - notifyAll(&Handler::hiddenDevices, count));
+  return static_cast<c10::DeviceIndex>(count - profile().hiddenDevices);
 }
 
 bool isAvailable() {
@@ -145,10 +149,10 @@ c10::DeviceIndex resolveLazily(c10::DeviceIndex device) {
 
 void synchronizeDevice(c10::DeviceIndex device) {
   const DeviceGuard guard(resolveDevice(device));
-  notify(&Handler::beforeHostCall, "synchronize", currentDevice());
+  captureHandlers.notify(&CaptureHandler::beforeHostCall, "synchronize", currentDevice());
   countSync("synchronize");
   check(orDeviceSynchronize());
-  notify(&Handler::onDeviceComplete, currentDevice());
+  streamObservers.notify(&StreamObserver::onDeviceComplete, currentDevice());
 }
 
 void checkDtypeSupported(c10::ScalarType dtype) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <string>
 
-#include "runtime/Handler.h"
+#include "runtime/Profile.h"
 
 namespace openreg {
 namespace {
@@ -28,8 +28,7 @@ std::string describe(orError_t error) {
 } // namespace
 
 const char* deviceAlias() {
-  const char* const alias = notifyAll(&Handler::alias);
-  return alias != nullptr ? alias : "openreg";
+  return profile().name;
 }
 
 std::string nameOf(c10::Device device) {

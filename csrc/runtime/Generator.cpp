@@ -7,19 +7,20 @@
 
 #include "runtime/Device.h"
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
+#include "runtime/Profile.h"
+#include "runtime/handlers/CaptureHandler.h"
 
 namespace openreg {
 namespace {
 
-/// The current stream, if a handler may want to know of a call that does not start the driver.
+/// The current stream, if any stream is being captured. It never starts the driver.
 std::optional<Stream> watchedStream(c10::DeviceIndex device) {
-  return hasHandlers() && isInitialized() ? std::optional(currentStream(device)) : std::nullopt;
+  return captureHandlers.any() ? std::optional(currentStream(device)) : std::nullopt;
 }
 
 void announceHostCall(std::string_view op, c10::DeviceIndex device) {
   if (const auto stream = watchedStream(device)) {
-    notifyAll(&Handler::beforeHostCall, op, *stream);
+    captureHandlers.notify(&CaptureHandler::beforeHostCall, op, *stream);
   }
 }
 
@@ -44,7 +45,7 @@ class GeneratorImpl final : public c10::GeneratorImpl {
 
   void set_current_seed(uint64_t seed) override {
     if (const auto stream = watchedStream(device().index());
-        stream && seed == current_seed() && notifyAll(&Handler::captureId, *stream) != 0) {
+        stream && seed == current_seed() && captureIdOf(*stream) != 0) {
       return; // As on CUDA, where each replay goes on from the last.
     }
     checkMayChange();
@@ -62,7 +63,8 @@ class GeneratorImpl final : public c10::GeneratorImpl {
 
   void set_state(const c10::TensorImpl& state) override {
     const auto stream = watchedStream(device().index());
-    if (!stream || !notifyAll(&Handler::onSetState, engine(), state, *stream)) {
+    if (!stream ||
+        !captureHandlers.ask(&CaptureHandler::captureSetState, engine(), state, *stream)) {
       checkMayChange();
       withEngine([&](auto& engine) { engine.set_state(state); });
     }
@@ -71,7 +73,7 @@ class GeneratorImpl final : public c10::GeneratorImpl {
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
     auto state = withEngine([](auto& engine) { return engine.get_state(); });
     if (const auto stream = watchedStream(device().index())) {
-      notifyAll(&Handler::onGetState, engine(), std::ref(*state), *stream);
+      captureHandlers.notify(&CaptureHandler::onGetState, engine(), std::ref(*state), *stream);
     }
     return state;
   }
@@ -113,9 +115,11 @@ class GeneratorImpl final : public c10::GeneratorImpl {
 };
 
 at::Generator generatorFor(c10::DeviceIndex device) {
-  auto offered = c10::intrusive_ptr<c10::GeneratorImpl>::reclaim(notifyAll(&Handler::newEngine));
-  return at::make_generator<GeneratorImpl>(
-      device, offered ? at::Generator(offered) : at::detail::createCPUGenerator());
+  const auto newEngine = profile().newEngine;
+  at::Generator engine = newEngine != nullptr
+      ? at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim(newEngine()))
+      : at::detail::createCPUGenerator();
+  return at::make_generator<GeneratorImpl>(device, std::move(engine));
 }
 
 } // namespace

@@ -4,10 +4,11 @@
 
 #include "runtime/Device.h"
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
 #include "runtime/HostSync.h"
 #include "runtime/Stream.h"
 #include "runtime/allocator/Allocator.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/StreamObserver.h"
 
 namespace openreg {
 namespace {
@@ -107,20 +108,20 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   // NOLINTNEXTLINE(modernize-use-override): only newer versions of torch declare it.
   uint64_t getStreamCaptureId(const c10::Stream& stream) const {
-    return hasHandlers() ? notifyAll(&Handler::captureId, Stream(stream)) : 0;
+    return captureHandlers.any() ? captureIdOf(Stream(stream)) : 0;
   }
 
   bool queryStream(const c10::Stream& stream) const override {
-    notify(&Handler::beforeHostCall, "Stream.query", Stream(stream));
+    captureHandlers.notify(&CaptureHandler::beforeHostCall, "Stream.query", Stream(stream));
     const bool done = Stream(stream).query();
     if (done) {
-      notify(&Handler::onStreamComplete, Stream(stream));
+      streamObservers.notify(&StreamObserver::onStreamComplete, Stream(stream));
     }
     return done;
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
-    notify(&Handler::beforeHostCall, "Stream.synchronize", Stream(stream));
+    captureHandlers.notify(&CaptureHandler::beforeHostCall, "Stream.synchronize", Stream(stream));
     declareSync("Stream.synchronize");
     finishSync(Stream(stream));
   }
@@ -149,7 +150,8 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
       check(orEventCreate(&created, wantsTiming(flag) ? orEventDefault : orEventDisableTiming));
       *event = created;
     }
-    if (!notify(&Handler::onEventRecord, handleOf(*event), target)) {
+    if (!captureHandlers.ask(&CaptureHandler::captureEventRecord, handleOf(*event), target)) {
+      streamObservers.notify(&StreamObserver::onEventRecord, handleOf(*event), target);
       check(orEventRecord(handleOf(*event), target.handle()));
     }
   }
@@ -157,33 +159,38 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event != nullptr) {
-      notify(&Handler::onEventDestroy, handleOf(event));
+      streamObservers.notify(&StreamObserver::onEventDestroy, handleOf(event));
       checkOrWarn(orEventDestroy(handleOf(event)));
     }
   }
 
   void block(void* event, const c10::Stream& stream) const override {
-    if (event != nullptr && !notify(&Handler::onEventWait, handleOf(event), Stream(stream))) {
-      check(orStreamWaitEvent(Stream(stream).handle(), handleOf(event)));
+    if (event == nullptr) {
+      return;
+    }
+    const Stream waiter(stream);
+    if (!captureHandlers.ask(&CaptureHandler::captureEventWait, handleOf(event), waiter)) {
+      streamObservers.notify(&StreamObserver::onEventWait, handleOf(event), waiter);
+      check(orStreamWaitEvent(waiter.handle(), handleOf(event)));
     }
   }
 
   bool queryEvent(void* event) const override {
-    notify(&Handler::beforeHostCall, "Event.query", handleOf(event));
-    notify(&Handler::beforeUnsafeCall, "Event.query");
+    captureHandlers.notify(&CaptureHandler::beforeHostCall, "Event.query", handleOf(event));
+    captureHandlers.notify(&CaptureHandler::beforeUnsafeCall, "Event.query");
     const bool done = event == nullptr || checkReady(orEventQuery(handleOf(event)));
     if (done) {
-      notify(&Handler::onEventComplete, handleOf(event));
+      streamObservers.notify(&StreamObserver::onEventComplete, handleOf(event));
     }
     return done;
   }
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
-      notify(&Handler::beforeHostCall, "Event.synchronize", handleOf(event));
+      captureHandlers.notify(&CaptureHandler::beforeHostCall, "Event.synchronize", handleOf(event));
       countSync("Event.synchronize");
       check(orEventSynchronize(handleOf(event)));
-      notify(&Handler::onEventComplete, handleOf(event));
+      streamObservers.notify(&StreamObserver::onEventComplete, handleOf(event));
     }
   }
 

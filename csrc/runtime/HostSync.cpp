@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "runtime/Launch.h"
+#include "runtime/handlers/StreamObserver.h"
 
 namespace openreg {
 namespace {
@@ -27,7 +28,7 @@ int64_t syncCount() {
 }
 
 void countSync(std::string_view op) {
-  notify(&Handler::beforeSync, op);
+  streamObservers.notify(&StreamObserver::beforeSync, op);
   count.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -35,7 +36,7 @@ void declareSync(std::string_view op) {
   if (isInHostWork()) {
     return;
   }
-  notify(&Handler::beforeSync, op);
+  streamObservers.notify(&StreamObserver::beforeSync, op);
   const SyncDebugMode mode = syncDebugMode();
   TORCH_CHECK(
       mode != SyncDebugMode::Error, "called a synchronizing ", deviceAlias(), " operation: ", op);
@@ -47,8 +48,8 @@ void declareSync(std::string_view op) {
 
 void finishSync(const Stream& stream) {
   stream.synchronize();
-  if (hasHandlers() && !isInHostWork()) {
-    notify(&Handler::onStreamComplete, stream);
+  if (streamObservers.any() && !isInHostWork()) {
+    streamObservers.notify(&StreamObserver::onStreamComplete, stream);
   }
 }
 

@@ -44,7 +44,7 @@ void runKernel(void* args) noexcept {
   }
 }
 
-void passDown(Task& task, c10::ArrayRef<Handler*> rest, c10::function_ref<void()> bottom) {
+void passDown(Task& task, c10::ArrayRef<LaunchHandler*> rest, c10::function_ref<void()> bottom) {
   if (!rest.empty()) {
     rest.front()->onLaunch(task, [&] { passDown(task, rest.slice(1), bottom); });
     return;
@@ -78,8 +78,8 @@ void submit(Task task) {
   };
   if (task.onHost) {
     submitHostWork(task, [&] { task.kernel->run(); });
-  } else if (hasHandlers() && !isInHostWork()) {
-    passDown(task, handlers(), bottom);
+  } else if (launchHandlers.any() && !isInHostWork()) {
+    passDown(task, launchHandlers.all(), bottom);
   } else {
     bottom();
   }
@@ -97,8 +97,8 @@ void submitHostWork(Task& task, c10::function_ref<void()> work) {
       task.what.reads = {};
     }
   };
-  if (hasHandlers() && !isInHostWork()) {
-    passDown(task, handlers(), bottom);
+  if (launchHandlers.any() && !isInHostWork()) {
+    passDown(task, launchHandlers.all(), bottom);
   } else if (at::hasThreadLocalCallbacks()) { // A profiler of the host alone attaches no handler.
     passDown(task, {}, bottom);
   } else {

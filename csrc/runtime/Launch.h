@@ -10,7 +10,8 @@
 #include <optional>
 #include <string_view>
 
-#include "runtime/Handler.h"
+#include "runtime/Stream.h"
+#include "runtime/handlers/LaunchHandler.h"
 
 namespace at {
 class TensorBase;
@@ -35,9 +36,7 @@ struct Launch {
   /// Those of `reads` and `writes` of which only some unknown part matters, for work that no
   /// schema describes.
   c10::ArrayRef<const at::TensorBase*> partial;
-  // SIMULATOR ONLY BEGIN
-  bool isInspected = false; ///< Its kernel tells the sanitizer what it touches, as it runs.
-  // SIMULATOR ONLY END
+  bool isInspected = false; ///< Its kernel reports the bytes that it touches, as it runs.
 };
 
 /// Owns what it needs, so it can run later, and again.
@@ -53,7 +52,7 @@ struct Memcpy {
   size_t size;
 };
 
-/// A launch on its way down the stack of handlers. It has a `kernel`, a `copy`, or, like a
+/// A launch on its way through the launch handlers. It has a `kernel`, a `copy`, or, like a
 /// fallback, neither. After a fallback has run, its `reads` are gone.
 struct Task {
   Launch what;
@@ -67,7 +66,7 @@ struct Task {
   std::vector<c10::IValue>* stack = nullptr;
 };
 
-/// Sends a task that has a kernel or a copy down the stack, and then to its stream.
+/// Sends a task that has a kernel or a copy through the handlers, and then to its stream.
 void submit(Task task);
 
 /// Gives a task's kernel straight to its stream, as `submit` does once the handlers have seen it.

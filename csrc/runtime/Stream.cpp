@@ -8,7 +8,8 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/Event.h"
-#include "runtime/Handler.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/StreamObserver.h"
 
 namespace openreg {
 namespace {
@@ -73,9 +74,11 @@ void Stream::synchronize() const {
 }
 
 void Stream::wait(const Stream& other) const {
-  if (other != *this && !notify(&Handler::onStreamWait, other, *this)) {
-    Event(other).block(*this);
+  if (other == *this || captureHandlers.ask(&CaptureHandler::captureStreamWait, other, *this)) {
+    return;
   }
+  streamObservers.notify(&StreamObserver::onStreamWait, other, *this);
+  Event(other).block(*this);
 }
 
 Stream defaultStream(c10::DeviceIndex device) {

@@ -1,5 +1,5 @@
 # The parts add their own folders.
-add_sources(aten Bindings.cpp CallSite.cpp MissingParts.cpp)
+add_sources(aten Bindings.cpp CallSite.cpp MetaCall.cpp MissingParts.cpp)
 foreach(part sanitizer daemon)
   if(part IN_LIST OPENREG_PARTS)
     string(TOUPPER ${part} name)

@@ -1,13 +1,11 @@
 // A setting that asks for a part is refused in a build that lacks it.
-#include "runtime/Handler.h"
 #include "runtime/Settings.h"
+#include "runtime/handlers/StartObserver.h"
 
 namespace openreg {
 namespace {
 
-struct MissingParts final : Handler {
-  MissingParts() : Handler(Tier::Service) {}
-
+struct MissingParts final : StartObserver {
   void beforeStart() override {
 #ifndef OPENREG_HAS_SANITIZER
     readChoice("OPENREG_SANITIZE", {"0"}, "only 0 in this build, which has no sanitizer");
@@ -18,7 +16,7 @@ struct MissingParts final : Handler {
   }
 };
 
-[[maybe_unused]] const bool refusesMissingParts = attach(*new MissingParts());
+[[maybe_unused]] const bool refusesMissingParts = startObservers.attach(*new MissingParts());
 
 } // namespace
 } // namespace openreg

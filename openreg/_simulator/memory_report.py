@@ -13,23 +13,23 @@ from openreg._integrations.memory_history import history as _history
 from openreg._integrations.memory_history.summary import format_size
 
 # The id of the program's first process, a colon, and the page's absolute path.
-REQUESTED = "_OPENREG_MEMORY_REPORT"
+MEMORY_REPORT_SETTING = "_OPENREG_MEMORY_REPORT"
 
 # A browser cannot draw many more.
 _MOST_STEPS = 250_000
 
 
 def register() -> None:
-    if REQUESTED in os.environ:
+    if MEMORY_REPORT_SETTING in os.environ:
         record()
-        atexit.register(_write_as_requested, os.environ[REQUESTED])
+        atexit.register(_write_as_requested, os.environ[MEMORY_REPORT_SETTING])
 
 
 def record() -> None:
     _history._record_memory_history(context="alloc", stacks="python", max_entries=_MOST_STEPS)
 
 
-def write_plot(path: Path) -> None:
+def write_memory_plot(path: Path) -> None:
     # torch's `trace_plot` fills this in too, but pickles with Python's default protocol.
     from torch.cuda._memory_viz import _memory_viz_template as template
 
@@ -55,7 +55,7 @@ def _write_as_requested(request: str) -> None:
             f"openreg:{device} peak allocated: {format_size(peak)} ({peak} bytes)", file=sys.stderr
         )
     try:
-        write_plot(path)
+        write_memory_plot(path)
     except OSError as error:
         print(f"openreg: cannot write the memory report: {error}", file=sys.stderr)
     else:

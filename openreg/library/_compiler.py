@@ -54,7 +54,9 @@ def _compile_pieces(
         if node.target is operator.getitem and node.all_input_nodes[0] in pieces:
             pieces[node] = pieces[node.all_input_nodes[0]]  # A tuple cannot cross a cut.
         elif node.op == "call_function":
-            piece += piece % 2 != _runs_eagerly(node)
+            is_eager_piece = piece % 2 == 1
+            if is_eager_piece != _runs_eagerly(node):
+                piece += 1
             pieces[node] = piece
     whole = split_module(graph, graph, pieces.__getitem__, keep_original_order=True)
 

@@ -17,8 +17,16 @@ Function = Callable[..., Any]
 _RUNTIME_OPERATORS = frozenset(
     f"aten::{name}"
     for name in (
-        *("empty", "empty_strided", "_efficientzerotensor", "resize_", "set_", "is_set_to"),
-        *("copy_", "_local_scalar_dense", "record_stream", "_has_compatible_shallow_copy_type"),
+        "empty",
+        "empty_strided",
+        "_efficientzerotensor",
+        "resize_",
+        "set_",
+        "is_set_to",
+        "copy_",
+        "_local_scalar_dense",
+        "record_stream",
+        "_has_compatible_shallow_copy_type",
     )
 )
 

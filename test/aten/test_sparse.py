@@ -204,7 +204,6 @@ def test_training_with_sparse_gradients(matches_cpu, lookup, optimizer):
     matches_cpu(train, torch.randn(6, 3), torch.tensor([[1, 4, 1], [0, 4, 5]]))
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex64, torch.int64], ids=str)
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_opinfo_samples(matches_cpu, layout, dtype):

@@ -1,12 +1,9 @@
 import re
 from pathlib import Path
 
-import pytest
-
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
 
-@pytest.mark.full
 def test_without_a_network_the_demo_says_so_and_runs_the_rest(run_python, tmp_path):
     nothing_cached = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     output = run_python(DEMO.read_text(), env=nothing_cached).stdout

@@ -18,7 +18,7 @@ TOOLS_FOR_THE_PACKAGE = {
     Path("openreg/__init__.py"): "openreg_tools.dormant",
     Path("openreg/__main__.py"): "openreg_tools.cli",
 }
-RULES = ["driver", "layers", "parts", "simulator calls", "tools", "dormant"]
+RULES = ["driver", "layers", "parts", "simulator calls", "tools", "dormant", "private names"]
 
 
 def is_within(module, package):
@@ -44,6 +44,8 @@ def imports(node, package, guarded=False):
             base = package[: len(package) - level + 1] if level else ()
             prefix = ".".join(filter(None, (*base, module)))
             yield from ((f"{prefix}.{alias.name}", guarded) for alias in names)
+        case ast.Attribute(ast.Name("openreg"), name) if re.match("_[^_]", name):
+            yield f"openreg.{name}", guarded
         case ast.Attribute(ast.Name("_C"), name):
             yield f"openreg._C.{name}", guarded
         case ast.If(test) if mentions(test, "TYPE_CHECKING"):
@@ -130,6 +132,10 @@ class Tree:
             for name, guarded in imports(ast.parse((self.root / file).read_text()), package):
                 broken = self.broken_by_import(file, name, guarded)
                 yield from ((rule, str(file), name) for rule in broken)
+        for file in self.files(["tools/openreg_tools"], {".py"}):
+            for name, _ in imports(ast.parse((self.root / file).read_text()), file.parts[1:-1]):
+                if name.startswith("openreg._"):
+                    yield "private names", str(file), name
 
     def broken_by_include(self, file, name):
         header = self.header(file, name)
@@ -156,7 +162,7 @@ class Tree:
         elif is_within(name, "openreg_tools"):
             if not is_within(name, TOOLS_FOR_THE_PACKAGE.get(file, "")):
                 yield "tools"
-        elif module := self.module(name):
+        elif (module := self.module(name)) and not file.is_relative_to("openreg/tooling"):
             part = self.owner(file)
             # CUDA mode renames whichever parts the build has.
             is_optional = guarded and part == "cuda_mode"
@@ -261,6 +267,9 @@ GUARDED = "if 'graph' in PARTS:\n    from openreg import graph"
         ("openreg/__init__.py", "from openreg_tools import cli", "tools"),
         ("openreg/__main__.py", "from openreg_tools.cli import main", None),
         ("openreg/a.py", "from openreg_tools import dormant", "tools"),
+        ("tools/openreg_tools/a.py", "from openreg.tooling import programs", None),
+        ("tools/openreg_tools/a.py", "from openreg import _C", "private names"),
+        ("tools/openreg_tools/a.py", "import openreg\nopenreg._build.PARTS", "private names"),
         (DORMANT / "a.py", "from . import strings", None),
         (DORMANT / "a.py", "import openreg", "dormant"),
         (DORMANT / "a.py", "from openreg_tools import cli", "dormant"),

@@ -99,7 +99,6 @@ def test_an_mlp_trains_on_native_kernels_alone(foreach, options):
         torch.testing.assert_close(train("openreg"), train("cpu"), rtol=0, atol=0)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("capability", ["default", "avx2"])
 def test_kernels_for_narrower_instruction_sets(capability, monkeypatch, request):
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pickle
+import textwrap
 from multiprocessing import resource_sharer
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
@@ -110,3 +111,15 @@ def share():
     """Gives what another process would receive for a tensor."""
     yield lambda tensor: pickle.loads(ForkingPickler.dumps(tensor))
     resource_sharer.stop()  # The thread that hands descriptors over.
+
+
+@pytest.fixture
+def on_card(run_python):
+    """Runs code in a new process, where `torch` is imported and `D` is the card."""
+
+    def run(card, code, env=None, **options):
+        start = "import pytest, torch\nfrom torch.testing import assert_close\nD = 'openreg'\n"
+        settings = {"OPENREG_GPU": card, **(env or {})}
+        return run_python(start + textwrap.dedent(code), env=settings, **options)
+
+    return run

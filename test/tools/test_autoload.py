@@ -27,7 +27,6 @@ def run(run_python, install_backend):
     return run
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("setting", ["1", ""])
 @pytest.mark.parametrize("imports", ["torch", "openreg, torch", "torch, openreg"])
 def test_any_order_of_imports_loads_it_quietly(run, imports, setting):

@@ -226,7 +226,6 @@ def test_what_ran_on_the_cpu_runs_on_the_device_after_waking(run):
         """)
 
 
-@pytest.mark.full
 def test_it_adds_no_warning_to_a_compilation_for_the_cpu(run):
     run("""
         import warnings, torch

@@ -81,3 +81,19 @@ function(add_package_library target)
     CXX_VISIBILITY_PRESET default BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN
     UNITY_BUILD ON UNITY_BUILD_MODE GROUP LIBRARY_OUTPUT_DIRECTORY ${OPENREG_PACKAGE_DIR}/lib)
 endfunction()
+
+# Runs `python -m codegen.<module> FOLDER`, which turns INPUTS into the files generated/<OUTPUTS>.
+function(generate_tables module)
+  cmake_parse_arguments(PARSE_ARGV 1 tables "" "" "OUTPUTS;INPUTS")
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${folder})
+  list(TRANSFORM tables_OUTPUTS PREPEND ${folder}/)
+  file(GLOB generators ${PROJECT_SOURCE_DIR}/tools/codegen/*.py)
+  add_custom_command(
+    OUTPUT ${tables_OUTPUTS}
+    COMMAND ${Python_EXECUTABLE} -m codegen.${module} ${folder}
+    DEPENDS ${tables_INPUTS} ${generators} ${torch_init}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools)
+  add_custom_target(${module} DEPENDS ${tables_OUTPUTS})
+  add_dependencies(openreg_backend ${module})
+endfunction()

@@ -1,47 +1,60 @@
 """Turns csrc/aten/rules/rules.yaml, and torch's definitions, into C++. See Note [Rules].
 
-`python -m codegen.rules OUT` writes the tables that csrc/aten/rules/Rules.cpp includes.
+`python -m codegen.rules FOLDER` writes `Rules.inc` for the core, and `Adapters.inc` for the part
+`composed`.
 """
 
+import dataclasses
 import functools
-import json
-import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-import yaml
 from torchgen.model import DeviceCheckType, NativeFunction
 
-from codegen import torch_schemas
+from codegen import rule_code, rule_table, torch_schemas
+from codegen.rule_code import Functions, applicable, full_name
+from codegen.rule_table import Dtype, Expression
 
 TABLE = Path(__file__).parents[2] / "csrc" / "aten" / "rules" / "rules.yaml"
 
-_RULE_FIELDS = ("sync", "takes", "adapter", "host_results", "updates_statistics")
-_FACTS = ("asserts", "capability", "missing", "nondeterministic", "tf32")
-_FIELDS = {"ops", "why", "devices", "refuses", "unless", "level", *_RULE_FIELDS, *_FACTS}
+DeviceRule = Literal["Same", "CpuScalar", "MovedScalar", "AnyScalar", "Cpu", "Anywhere"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rule(rule_code.RefusingRow):
+    """`rules.yaml` explains the fields."""
+
+    devices: dict[str, DeviceRule] | None = None
+    sync: bool | None = None
+    takes: list[Dtype] | None = None
+    adapter: Expression | None = None
+    host_results: bool = False
+    updates_statistics: bool = False
 
 
 @functools.cache
-def rows() -> list[dict[str, Any]]:
-    """Raises `ValueError` for a row that is not well formed."""
-    table: list[dict[str, Any]] = yaml.safe_load(TABLE.read_bytes())
+def rows() -> list[Rule]:
+    """Raises `TableError` for a row that is not well formed."""
+    table = rule_table.load(TABLE, Rule)
     for row in table:
-        unknown = {*row} - _FIELDS
-        unknown |= {*row.get("takes", ()), *row.get("refuses", ())} - {*torch_schemas.SCALAR_TYPES}
-        if unknown:
-            raise ValueError(f"{row} has an unknown field or dtype: {', '.join(sorted(unknown))}")
-        if not isinstance(row.get("ops"), list) or "why" not in row:
-            raise ValueError(f"{row} needs a list of `ops` and a `why`")
-        if not all(re.fullmatch(r"\w*[^\W_]", op) for op in row["ops"]):
-            raise ValueError(f"{row} must name its `ops` with no namespace, overload or final `_`")
-        if "level" in row and {*row} & {"devices", *_RULE_FIELDS}:
-            raise ValueError(f"{row} has a `level`, which only a refusal can")
+        fixed = (row.devices, row.takes, row.adapter, row.host_results, row.updates_statistics)
+        if row.when and any(fixed):
+            raise row.error("`when` goes only with `sync` or a refusal")
+        for op, overloads in row.overloads().items():
+            known = {name for f in overloads for name in _inputs(f)}
+            if unknown := set(row.devices or ()) - known:
+                raise row.error(f"'{op}' has no tensor called {', '.join(sorted(unknown))}")
     return table
 
 
 def _inputs(f: NativeFunction) -> list[str]:
     return [a.name for a in f.func.arguments.flat_non_out if a.type.is_tensor_like()]
+
+
+def rows_for(f: NativeFunction) -> list[Rule]:
+    names = {f.root_name, f"{f.func.name.name}.{f.func.name.overload_name or 'default'}"}
+    return [row for row in rows() if any(op.removesuffix("?") in names for op in row.ops)]
 
 
 @functools.cache
@@ -60,65 +73,82 @@ def _takes_cpu_scalars(f: NativeFunction) -> bool:
     )
 
 
-def rule_for(f: NativeFunction, argument_name: str) -> str:
-    """The `DeviceRule` enumerator for a tensor argument."""
+def rule_for(f: NativeFunction, argument_name: str) -> DeviceRule:
     argument = next(a for a in f.func.arguments.flat_all if a.name == argument_name)
     if argument.is_write:
         return "Same"
-    derived = "CpuScalar" if _takes_cpu_scalars(f) else "Same"
-    listed = (row.get("devices", {}) for row in rows() if f.root_name in row["ops"])
-    return next((each[argument_name] for each in listed if argument_name in each), derived)
+    for row in rows_for(f):
+        if row.devices and argument_name in row.devices:
+            return row.devices[argument_name]
+    return "CpuScalar" if _takes_cpu_scalars(f) else "Same"
 
 
-def device_rules() -> dict[tuple[str, str], str]:
+def device_rules() -> dict[tuple[str, str], DeviceRule]:
     """Every rule other than `Same`, by operator and argument."""
     return {
-        (f"aten::{f.func.name}", name): rule
+        (full_name(f), name): rule
         for f in torch_schemas.load().native_functions
         for name in _inputs(f)
         if (rule := rule_for(f, name)) != "Same"
     }
 
 
-def _dtypes(names: list[str]) -> str:
-    return f"setOf({', '.join(f'c10::ScalarType::{torch_schemas.SCALAR_TYPES[n]}' for n in names)})"
+def may_sync(f: NativeFunction) -> bool:
+    return any(row.sync and f in applicable(row) for row in rows_for(f))
 
 
 def source() -> str:
-    tables: dict[str, list[str]] = {"DeviceRow": [], "Fact": [], "Refusal": [], "Rule": []}
-    for (op, name), rule in device_rules().items():
-        tables["DeviceRow"].append(f'"{op}", "{name}", DeviceRule::{rule}')
-    merged: dict[str, dict[str, Any]] = {}
+    refusals = Functions("refuse")
+    syncs = Functions("sync", returns="bool", ending="return false;")
+    host_results, updates_statistics = {}, {}
     for row in rows():
-        for op in row["ops"]:
-            name = json.dumps(f"aten::{op}")
-            if "refuses" in row:
-                level = row.get("level", "device").title()
-                dtypes, unless = _dtypes(row["refuses"]), json.dumps(row.get("unless", ""))
-                tables["Refusal"].append(f"{name}, Level::{level}, {dtypes}, {unless}")
-            for field in sorted({*row} & {*_FACTS}):
-                text = " ".join(row[field]) if isinstance(row[field], list) else str(row[field])
-                tables["Fact"].append(f'{name}, "{field}", {json.dumps(text)}')
-            for field in {*row} & {*_RULE_FIELDS}:
-                if merged.setdefault(name, {}).setdefault(field, row[field]) != row[field]:
-                    raise ValueError(f"Two rows give {name} its `{field}`")
-    tables["Fact"].sort()
-    for name, row in merged.items():
-        flags = (json.dumps(row.get(field, False)) for field in _RULE_FIELDS[3:])
-        tables["Rule"].append(
-            f"{name}, SyncRule::{row.get('sync', 'Never')}, {_dtypes(row.get('takes', []))}, "
-            f"{json.dumps(row.get('adapter', ''))}, {', '.join(flags)}"
-        )
-    return "".join(
-        f"constexpr std::array<{kind}, {len(table)}> k{kind}s{{{{\n"
-        + "".join(f"{{{entry}}},\n" for entry in table)
-        + "}};\n"
-        for kind, table in tables.items()
+        row.add_refusal(refusals)
+        for f in applicable(row):
+            if row.sync is not None:
+                syncs.add(row, f, "return true;" if row.sync else "return false;")
+            if row.host_results:
+                host_results[full_name(f)] = "true"
+            if row.updates_statistics:
+                updates_statistics[full_name(f)] = "true"
+    refusal_code, refusal_names = refusals.write()
+    sync_code, sync_names = syncs.write()
+    columns = {
+        "refuse": refusal_names,
+        "sync": sync_names,
+        "hostResults": host_results,
+        "updatesStatistics": updates_statistics,
+    }
+    devices = [
+        f'"{op}", "{name}", DeviceRule::{rule}' for (op, name), rule in device_rules().items()
+    ]
+    return (
+        refusal_code
+        + sync_code
+        + rule_code.struct_table("Rule", "kRules", columns)
+        + rule_code.table("DeviceRow", "kDeviceRows", devices)
+    )
+
+
+def adapters_source() -> str:
+    takes: dict[str, list[Dtype]] = {}
+    adapters: dict[str, str] = {}
+    for row in rows():
+        for op in map(full_name, applicable(row)):
+            if row.takes:
+                takes.setdefault(op, []).extend(row.takes)
+            if row.adapter and adapters.setdefault(op, row.adapter) != row.adapter:
+                raise row.error(f"{op} has an `adapter` already")
+            if op in takes and op in adapters:
+                raise row.error(f"{op} cannot have both `takes` and an `adapter`")
+    sets = {op: f"setOf({rule_code.dtype_list(dtypes)})" for op, dtypes in takes.items()}
+    return rule_code.struct_table(
+        "Adaptation", "kAdaptations", {"takes": sets, "adapter": adapters}
     )
 
 
 if __name__ == "__main__":
     try:
-        Path(sys.argv[1]).write_text(source(), encoding="utf-8")
-    except (ValueError, yaml.YAMLError) as error:
-        sys.exit(f"{TABLE}: error: {error}")
+        Path(sys.argv[1], "Rules.inc").write_text(source(), encoding="utf-8")
+        Path(sys.argv[1], "Adapters.inc").write_text(adapters_source(), encoding="utf-8")
+    except rule_table.TableError as error:
+        sys.exit(str(error))

@@ -21,6 +21,7 @@
 
 #include "aten/composed/AttentionMath.h"
 #include "runtime/Launch.h"
+#include "runtime/handlers/CaptureHandler.h"
 
 namespace openreg::native {
 namespace {
@@ -197,7 +198,7 @@ int64_t chooseAttention(
       !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
     reason = "it is disabled";
   }
-  if (dropout > 0 && notify(&Handler::captureId, currentStream(query.device().index())) != 0) {
+  if (dropout > 0 && captureIdOf(currentStream(query.device().index())) != 0) {
     reason = "a graph cannot capture its dropout, which reads the generator's state";
   }
   const bool mathEnabled = context.userEnabledMathSDP();

@@ -23,12 +23,16 @@ void checkDevices(const c10::FunctionSchema& schema, const c10::Stack& stack) {
 } // namespace
 
 ComposedScope::ComposedScope(const c10::OperatorHandle& op, const c10::Stack& stack, Steps steps)
+    : ComposedScope(op, steps) {
+  checkDevices(op.schema(), stack);
+}
+
+ComposedScope::ComposedScope(const c10::OperatorHandle& op, Steps steps)
     : excluded_(
           steps == Steps::Hidden
               ? c10::autocast_dispatch_keyset | c10::autograd_dispatch_keyset_with_ADInplaceOrView
               : c10::autocast_dispatch_keyset),
       outerName_(currentName) {
-  checkDevices(op.schema(), stack);
   currentName = &op.schema().name();
 }
 

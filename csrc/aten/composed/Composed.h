@@ -26,6 +26,8 @@ class ComposedScope {
  public:
   ComposedScope(
       const c10::OperatorHandle& op, const c10::Stack& stack, Steps steps = Steps::Hidden);
+  /// For a step of the fallback, which has checked the devices.
+  explicit ComposedScope(const c10::OperatorHandle& op, Steps steps = Steps::Hidden);
   ComposedScope(const ComposedScope&) = delete;
   ComposedScope& operator=(const ComposedScope&) = delete;
   ~ComposedScope();

@@ -1,48 +1,40 @@
 // Dtypes that an operator's CUDA kernel takes and its CPU kernel does not: the `takes` and
-// `adapter` of rules.yaml. The fallback asks here first, so these operators need no registration of
-// their own, and a native kernel replaces any of them as it would replace another.
+// `adapter` of rules.yaml. They are steps of the fallback's chain, so they work on CPU tensors, and
+// a native kernel replaces any of them as it would replace the CPU's.
 #include <ATen/ops/empty_like.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <span>
 
 #include "aten/composed/Composed.h"
-#include "aten/composed/StridedOutputs.h"
-#include "aten/fallback/FallbackPlan.h"
+#include "aten/fallback/Chain.h"
+#include "aten/rules/Rules.h"
+#include "runtime/Settings.h"
 
-namespace openreg {
+namespace openreg::adapters {
 namespace {
 
 using at::Tensor;
 using c10::IValue;
-using c10::OperatorHandle;
 using c10::ScalarType;
-using c10::Stack;
-
-std::span<IValue> top(Stack* stack, size_t count) {
-  return std::span(*stack).last(count);
-}
-
-std::span<IValue> argumentsOf(const OperatorHandle& op, Stack* stack) {
-  return top(stack, op.schema().arguments().size());
-}
 
 bool hasDtype(const IValue& value, ScalarType dtype) {
   return value.isTensor() && value.toTensor().defined() && value.toTensor().scalar_type() == dtype;
 }
 
-/// Calls `op` with its `narrow` tensors made `wide`, and converts back what it writes and returns.
-void callWidened(const OperatorHandle& op, Stack* stack, ScalarType narrow, ScalarType wide) {
+/// Computes the call with its `narrow` tensors made `wide`, and converts back what it writes and
+/// returns.
+void computeWidened(const HostCall& call, Next next, ScalarType narrow, ScalarType wide) {
   struct Written {
     Tensor original;
     Tensor copy;
   };
   std::vector<Written> written;
-  const std::span<IValue> values = argumentsOf(op, stack);
+  const std::span<IValue> values = call.arguments();
   for (size_t index = 0; index < values.size(); ++index) {
     if (hasDtype(values[index], narrow)) {
-      const c10::Argument& argument = op.schema().arguments()[index];
+      const c10::Argument& argument = call.op.schema().arguments()[index];
       const Tensor original = values[index].toTensor();
       const Tensor copy = argument.is_out() ? at::empty_like(original, wide) : original.to(wide);
       if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) {
@@ -52,12 +44,12 @@ void callWidened(const OperatorHandle& op, Stack* stack, ScalarType narrow, Scal
     }
   }
 
-  op.callBoxed(stack);
+  next();
 
   for (auto& [original, copy] : written) {
     writeOut(original, copy.to(narrow));
   }
-  for (IValue& result : top(stack, op.schema().returns().size())) {
+  for (IValue& result : call.results()) {
     if (hasDtype(result, wide)) {
       const auto found = std::ranges::find_if(
           written, [&](const Written& entry) { return entry.copy.is_same(result.toTensor()); });
@@ -73,87 +65,90 @@ ScalarType widerThan(ScalarType dtype) {
   return c10::isIntegralType(dtype, /*includeBool=*/false) ? at::kDouble : at::kFloat;
 }
 
-/// Computes in a wider dtype when the first tensor's `isNarrow`.
-bool widen(const OperatorHandle& op, Stack* stack, c10::function_ref<bool(ScalarType)> isNarrow) {
-  const std::span<IValue> values = argumentsOf(op, stack);
+DtypeSet setOf(std::initializer_list<ScalarType> dtypes) {
+  DtypeSet set;
+  for (const ScalarType dtype : dtypes) {
+    set.set(static_cast<size_t>(dtype));
+  }
+  return set;
+}
+
+/// Computes in a wider dtype if the first tensor has one of `narrowDtypes`.
+void widen(const HostCall& call, Next next, const DtypeSet& narrowDtypes) {
+  const std::span<IValue> values = call.arguments();
   const ScalarType dtype =
       std::ranges::find_if(values, &IValue::isTensor)->toTensor().scalar_type();
   const ScalarType wide = widerThan(dtype);
   // A call that mixes the two is a mistake, which widening would hide.
-  if (!isNarrow(dtype) ||
+  if (!narrowDtypes[static_cast<size_t>(dtype)] ||
       std::ranges::any_of(values, [&](const IValue& value) { return hasDtype(value, wide); })) {
-    return false;
+    next();
+    return;
   }
-  const ComposedScope scope(op, *stack);
-  callWidened(op, stack, dtype, wide);
-  return true;
+  const ComposedScope scope(call.op);
+  computeWidened(call, next, dtype, wide);
 }
 
 /// `(self, dim, half_to_float)`: a float32 result from a float16 input.
-bool softmax(const OperatorHandle& op, Stack* stack) {
-  const std::span<IValue> values = argumentsOf(op, stack);
-  if (!values[2].toBool()) {
-    return false;
+void softmax(const HostCall& call, Next next) {
+  const std::span<IValue> values = call.arguments();
+  if (values[2].toBool()) {
+    const ComposedScope scope(call.op);
+    checkDtype(values[0].toTensor(), "self", at::kHalf);
+    values[0] = widened(values[0].toTensor());
+    values[2] = false;
   }
-  const ComposedScope scope(op, *stack);
-  checkDtype(values[0].toTensor(), "self", at::kHalf);
-  values[0] = widened(values[0].toTensor());
-  values[2] = false;
-  op.callBoxed(stack);
-  return true;
+  next();
 }
 
 /// `(grad_output, output, dim, input_dtype)`: the float16 gradient of the above.
-bool softmaxBackward(const OperatorHandle& op, Stack* stack) {
-  const std::span<IValue> values = argumentsOf(op, stack);
+void softmaxBackward(const HostCall& call, Next next) {
+  const std::span<IValue> values = call.arguments();
   if (!hasDtype(values[0], at::kFloat) || values[3].toScalarType() != at::kHalf) {
-    return false;
+    next();
+    return;
   }
-  const ComposedScope scope(op, *stack);
+  const ComposedScope scope(call.op);
   values[3] = at::kFloat;
-  callWidened(op, stack, at::kHalf, at::kFloat);
-  return true;
+  computeWidened(call, next, at::kHalf, at::kFloat);
 }
 
 /// `sum` takes the same arguments. A complex number is NaN if either part is.
-bool complexNansum(const OperatorHandle& op, Stack* stack) {
-  IValue& self = argumentsOf(op, stack)[0];
+void complexNansum(const HostCall& call, Next next) {
+  IValue& self = call.arguments()[0];
   if (!self.toTensor().is_complex()) {
-    return false;
+    next();
+    return;
   }
-  const ComposedScope scope(op, *stack);
   self = self.toTensor().masked_fill(self.toTensor().isnan(), 0);
-  const char* overload = op.schema().overload_name().empty() ? "dim_IntList" : "IntList_out";
-  c10::Dispatcher::singleton().findSchemaOrThrow("aten::sum", overload).callBoxed(stack);
-  return true;
+  const bool hasOut = !call.op.schema().overload_name().empty();
+  findOperator(hasOut ? "aten::sum.IntList_out" : "aten::sum.dim_IntList").callBoxed(call.stack);
 }
 
 /// The CPU multiplies dense and COO matrices of 16-bit floats itself, but not compressed ones.
-bool compressedHalves(const OperatorHandle& op, Stack* stack) {
-  const auto isCompressed = [](const IValue& value) {
-    return value.isTensor() && value.toTensor().key_set().has(c10::DispatchKey::SparseCsr);
-  };
-  return std::ranges::any_of(argumentsOf(op, stack), isCompressed) &&
-      widen(op, stack,
-            [](ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; });
+void compressedHalves(const HostCall& call, Next next) {
+  if (call.keys.has(c10::DispatchKey::SparseCsr)) {
+    widen(call, next, setOf({at::kHalf, at::kBFloat16}));
+  } else {
+    next();
+  }
 }
 
-/// Each value's bin, or -1, worked out on the host. The last bin includes `high`.
+/// Each value's bin, or -1. The last bin includes `high`.
 Tensor exactBins(const Tensor& values, int64_t bins, __int128 low, __int128 high) {
-  const Tensor result = values.to(at::kCPU).contiguous();
+  const Tensor result = values.clone(at::MemoryFormat::Contiguous);
   for (int64_t& value : std::span(result.mutable_data_ptr<int64_t>(), result.numel())) {
     const auto bin = static_cast<int64_t>((value - low) * bins / (high - low));
     value = value < low || value > high ? -1 : std::min(bin, bins - 1);
   }
-  return result.to(values.device());
+  return result;
 }
 
 /// `(self, bins, min, max)`. float64 would round integers past 2^53, such as timestamps, so those
 /// are replaced by the numbers of their bins.
-bool integerHistogram(const OperatorHandle& op, Stack* stack) {
-  const std::span<IValue> values = argumentsOf(op, stack);
+void integerHistogram(const HostCall& call, Next next) {
+  const std::span<IValue> values = call.arguments();
   if (hasDtype(values[0], at::kLong) && values[2].isInt() && values[3].isInt()) {
-    const ComposedScope scope(op, *stack);
     const Tensor self = values[0].toTensor();
     const bool isGiven = values[2].toInt() != values[3].toInt() || self.numel() == 0;
     const __int128 low = isGiven ? values[2].toInt() : self.min().item<int64_t>();
@@ -166,41 +161,34 @@ bool integerHistogram(const OperatorHandle& op, Stack* stack) {
       values[3] = values[1];
     }
   }
-  return widen(op, stack, [](ScalarType dtype) {
-    return c10::isIntegralType(dtype, /*includeBool=*/false);
-  });
+  widen(call, next, setOf({at::kByte, at::kChar, at::kShort, at::kInt, at::kLong}));
 }
 
-Adapter adapterForDtypes(const Rule& rule) {
-  static const auto& kNamed = *new std::map<std::string_view, Adapter>{
-      {"complexNansum", complexNansum},
-      {"compressedHalves", compressedHalves},
-      {"integerHistogram", integerHistogram},
-      {"softmax", softmax},
-      {"softmaxBackward", softmaxBackward}};
-  if (!rule.adapter.empty()) {
-    TORCH_CHECK(kNamed.contains(rule.adapter), "rules.yaml names no adapter: ", rule.adapter);
-    return kNamed.at(rule.adapter);
+struct Adaptation {
+  std::string_view op;
+  DtypeSet takes;
+  void (*adapter)(const HostCall& call, Next next) = nullptr;
+};
+
+#include "generated/Adapters.inc" // kAdaptations.
+
+struct DtypeAdapters final : FallbackHandler {
+  DtypeAdapters() : FallbackHandler(Tier::Dtypes) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    const std::string name = c10::toString(op.operator_name());
+    const auto* const row = std::ranges::find(kAdaptations, name, &Adaptation::op);
+    if (row == kAdaptations.end()) {
+      return nullptr;
+    }
+    if (row->adapter != nullptr) {
+      return row->adapter;
+    }
+    return [row](const HostCall& call, Next next) { widen(call, next, row->takes); };
   }
-  if (rule.takes.none()) {
-    return nullptr;
-  }
-  return [takes = rule.takes](const OperatorHandle& op, Stack* stack) {
-    return widen(op, stack, [&](ScalarType dtype) { return takes[static_cast<size_t>(dtype)]; });
-  };
-}
+};
+
+const bool dtypeAdaptersAreAttached = fallbackHandlers.attach(*new DtypeAdapters());
 
 } // namespace
-
-Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule) {
-  Adapter forDtypes = adapterForDtypes(rule);
-  const std::optional<OperatorHandle> safer = findSaferOverload(op);
-  if (!safer) {
-    return forDtypes;
-  }
-  return [forDtypes, safer](const OperatorHandle& op, Stack* stack) {
-    return (forDtypes && forDtypes(op, stack)) || writeThroughCopy(op, *safer, *stack);
-  };
-}
-
-} // namespace openreg
+} // namespace openreg::adapters

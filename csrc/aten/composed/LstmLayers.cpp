@@ -17,7 +17,7 @@
 
 #include "aten/fallback/FallbackPlan.h"
 #include "runtime/Device.h"
-#include "runtime/Handler.h"
+#include "runtime/Profile.h"
 
 namespace openreg {
 namespace {
@@ -40,8 +40,10 @@ Tensor asLayerInput(const Tensor& tensor) {
 
 /// oneDNN has 16-bit floats on few hosts, so those need a kernel that stands in for it.
 bool isLayerDtype(c10::ScalarType dtype) {
-  static const bool takesHalves = static_cast<bool>(
-      findHostKernel(c10::Dispatcher::singleton().findSchemaOrThrow("aten::mkldnn_rnn_layer", "")));
+  static const bool takesHalves = std::ranges::any_of(fallbackHandlers.all(), [](auto* handler) {
+    return handler->tier == FallbackHandler::Tier::Kernel &&
+        handler->stepFor(findOperator("aten::mkldnn_rnn_layer"));
+  });
   return dtype == at::kFloat || (takesHalves && (dtype == at::kHalf || dtype == at::kBFloat16));
 }
 
@@ -54,11 +56,9 @@ bool fitsLayerKernel(
     bool hasBiases,
     int64_t layers,
     int64_t directions) {
-  // SIMULATOR ONLY BEGIN
-  if (notifyAll(&Handler::claims, "lstm")) { // oneDNN's workspace is three times a GPU's.
+  if (profile().hasCudasFootprint()) { // oneDNN's workspace is three times a GPU's.
     return false;
   }
-  // SIMULATOR ONLY END
   const int64_t perCell = hasBiases ? 4 : 2;
   if (!at::hasMKLDNN() || !at::globalContext().userEnabledMkldnn() ||
       !isLayerDtype(dtypeOf(steps)) || at::isTensorSubclassLike(steps) || steps.numel() == 0 ||
@@ -73,14 +73,20 @@ bool fitsLayerKernel(
   };
   const int64_t hidden = state[0].size(2);
   const std::array stateShape{layers * directions, steps.size(1), hidden};
-  bool all = fits(steps, steps.sizes()) && fits(state[0], stateShape) && fits(state[1], stateShape);
-  for (int64_t cell = 0; all && cell < layers * directions; ++cell) {
+  if (!fits(steps, steps.sizes()) || !fits(state[0], stateShape) || !fits(state[1], stateShape)) {
+    return false;
+  }
+  for (int64_t cell = 0; cell < layers * directions; ++cell) {
     const at::TensorList own = weights.slice(cell * perCell, perCell);
     const int64_t inputs = cell < directions ? steps.size(2) : directions * hidden;
-    all = fits(own[0], {kGates * hidden, inputs}) && fits(own[1], {kGates * hidden, hidden}) &&
-        (!hasBiases || (fits(own[2], {kGates * hidden}) && fits(own[3], {kGates * hidden})));
+    if (!fits(own[0], {kGates * hidden, inputs}) || !fits(own[1], {kGates * hidden, hidden})) {
+      return false;
+    }
+    if (hasBiases && (!fits(own[2], {kGates * hidden}) || !fits(own[3], {kGates * hidden}))) {
+      return false;
+    }
   }
-  return all;
+  return true;
 }
 
 std::tuple<Tensor, Tensor, Tensor> lstm(

@@ -1,11 +1,13 @@
-#include "aten/composed/StridedOutputs.h"
-
+// CPU kernels that write `out=` as if it had the strides that they would have given it. That puts
+// the values in the wrong places, and overwrites the gaps between them. So a call with strided
+// tensors goes to the functional overload, whose results are then copied.
 #include <c10/util/strides.h>
 
 #include <algorithm>
 #include <array>
 
 #include "aten/composed/Composed.h"
+#include "aten/fallback/Chain.h"
 #include "aten/fallback/Layouts.h"
 
 namespace openreg {
@@ -45,8 +47,7 @@ constexpr auto kIgnoreStrides = std::to_array<std::string_view>({
     "aten::upsample_bicubic2d_backward",
 });
 
-} // namespace
-
+/// The functional overload, if `op` is the `out=` one of such a kernel.
 std::optional<c10::OperatorHandle> findSaferOverload(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   if (std::ranges::count(kIgnoreStrides, schema.name()) == 0 ||
@@ -65,6 +66,7 @@ std::optional<c10::OperatorHandle> findSaferOverload(const c10::OperatorHandle& 
   return dispatcher.findSchema({privateName.insert(std::size("aten::") - 1, "_"), functional});
 }
 
+/// Returns false, with `stack` as it was, if the CPU's kernel can be trusted with this call.
 bool writeThroughCopy(
     const c10::OperatorHandle& op, const c10::OperatorHandle& functional, c10::Stack& stack) {
   // Not `is_contiguous`: some kernels are misled by the stride of a dimension of size 1.
@@ -83,7 +85,7 @@ bool writeThroughCopy(
       !torch::jit::peek(stack, 0, count).toTensor().is_non_overlapping_and_dense()) {
     return false;
   }
-  const ComposedScope scope(op, stack);
+  const ComposedScope scope(op);
   std::vector<c10::IValue> outputs = torch::jit::pop(stack, count);
   functional.callBoxed(stack);
   for (size_t index = 0; index < count; ++index) {
@@ -93,4 +95,23 @@ bool writeThroughCopy(
   return true;
 }
 
+struct StridedOutputs final : FallbackHandler {
+  StridedOutputs() : FallbackHandler(Tier::Strides) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    const std::optional<c10::OperatorHandle> functional = findSaferOverload(op);
+    if (!functional) {
+      return nullptr;
+    }
+    return [functional](const HostCall& call, Next next) {
+      if (!writeThroughCopy(call.op, *functional, call.stack)) {
+        next();
+      }
+    };
+  }
+};
+
+const bool stridedOutputsAreAttached = fallbackHandlers.attach(*new StridedOutputs());
+
+} // namespace
 } // namespace openreg

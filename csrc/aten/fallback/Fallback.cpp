@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "aten/fallback/Arguments.h"
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
 #include "aten/fallback/FallbackPlan.h"
 #include "aten/fallback/StandIns.h"
 #include "runtime/Device.h"
@@ -27,6 +27,7 @@ std::atomic<FallbackMode>& mode() {
 }
 
 std::atomic<bool> isMeasuring{false};
+const Staging* offeredStaging = nullptr;
 
 /// Where a call runs, and where its results go.
 struct Placement {
@@ -79,7 +80,8 @@ class Call {
 
   /// Handlers are offered the call itself only if it is the operator's CPU kernel that would run.
   void run(const c10::OperatorHandle& op, ExecutorRef executor, bool isFallback) {
-    const bool syncs = syncsOnCuda(plan_.rule.sync, torch::jit::last(stack_, plan_.argumentCount));
+    const Condition sync = plan_.rule.sync;
+    const bool syncs = sync != nullptr && sync({torch::jit::last(stack_, plan_.argumentCount)});
     if (syncs) {
       declareSync(plan_.op);
     }
@@ -210,27 +212,28 @@ class Call {
 void fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   lazyInit();
   FallbackPlan& plan = planFor(op);
-  if (plan.adapter && plan.adapter(op, stack)) {
-    return;
-  }
   const Placement placement = place(plan, torch::jit::last(*stack, plan.argumentCount));
   const DeviceGuard guard(placement.device);
   report(plan);
   Call call(plan, *stack, placement);
   if (C10_LIKELY(!isMeasuring.load(std::memory_order_relaxed))) {
-    call.run(op, execute, /*isFallback=*/true);
+    call.run(op, runChain, /*isFallback=*/true);
     return;
   }
   const auto start = std::chrono::steady_clock::now();
-  call.run(op, execute, /*isFallback=*/true);
+  call.run(op, runChain, /*isFallback=*/true);
   plan.nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   plan.bytes += static_cast<int64_t>(call.traffic());
 }
 
 const Staging& currentStaging() {
   const bool copies = mode().load(std::memory_order_relaxed) == FallbackMode::Copy;
-  const Staging* const offered = copies ? nullptr : notifyAll(&Handler::staging);
-  return offered != nullptr ? *offered : copyStaging();
+  return copies || offeredStaging == nullptr ? copyStaging() : *offeredStaging;
+}
+
+bool offerStaging(const Staging& staging) {
+  offeredStaging = &staging;
+  return true;
 }
 
 void measureFallbacks() {

@@ -5,7 +5,7 @@
 ///  1. check the devices and wait for the current stream;
 ///  2. give each device tensor a CPU stand-in (StandIns.h), over the same bytes or over a copy
 ///     of them (Staging.h);
-///  3. call the CPU kernel (Executor.h);
+///  3. pass the call down a chain that ends in the CPU kernel (Chain.h);
 ///  4. move the results, and any change to a written argument, to the device.
 #pragma once
 

@@ -47,8 +47,6 @@ void fill(FallbackPlan& plan, const c10::OperatorHandle& op) {
   plan.isAten = plan.op.starts_with("aten::");
   plan.isFactory = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
   plan.rule = ruleFor(op);
-  plan.adapter = findAdapter(op, plan.rule);
-  plan.hostKernel = findHostKernel(op);
   for (size_t position = 0; position < plan.argumentCount; ++position) {
     const c10::Argument& argument = schema.arguments()[position];
     if (argument.name() == "beta" &&
@@ -96,14 +94,6 @@ const auto listening =
     c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<ForgetRemoved>());
 
 } // namespace
-
-[[gnu::weak]] Adapter findAdapter(const c10::OperatorHandle& /*op*/, const Rule& /*rule*/) {
-  return nullptr;
-}
-
-[[gnu::weak]] HostKernel findHostKernel(const c10::OperatorHandle& /*op*/) {
-  return nullptr;
-}
 
 FallbackPlan& planFor(const c10::OperatorHandle& op) {
   const std::scoped_lock lock(plans().mutex);

@@ -4,22 +4,14 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <atomic>
+#include <deque>
 #include <string>
 #include <vector>
 
+#include "aten/fallback/Chain.h"
 #include "aten/rules/Rules.h"
 
 namespace openreg {
-
-/// May make a call that the CPU's kernel cannot serve in some other way, and then returns true.
-using Adapter = std::function<bool(const c10::OperatorHandle& op, c10::Stack* stack)>;
-
-/// A faster kernel than the CPU's, for the CPU tensors on `stack`. Returns false to decline a call.
-using HostKernel = std::function<bool(const c10::OperatorHandle& op, c10::Stack& stack)>;
-
-// These find nothing, unless a part such as `composed` replaces their weak definitions.
-Adapter findAdapter(const c10::OperatorHandle& op, const Rule& rule);
-HostKernel findHostKernel(const c10::OperatorHandle& op);
 
 struct FallbackPlan {
   enum class Kind : std::uint8_t { Tensors, Generator, Device, Storage };
@@ -46,8 +38,10 @@ struct FallbackPlan {
   bool isAten = false;
   bool isFactory = false; ///< Its arguments, not its tensors, choose the kernel.
   Rule rule;
-  Adapter adapter;
-  HostKernel hostKernel;
+
+  // Chain.cpp keeps these.
+  mutable std::deque<FallbackChain> chains;
+  mutable std::atomic<const FallbackChain*> latestChain{nullptr};
 
   std::atomic<int64_t> calls{0};
   std::atomic<int64_t> nanoseconds{0};

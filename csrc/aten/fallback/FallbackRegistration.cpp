@@ -96,7 +96,7 @@ void registerFallbacks() {
     }
   }
   // LITERALINCLUDE END: fallback-registration.
-  [[maybe_unused]] static const auto* const refusals = new Registrations(enforce(Level::Device));
+  enforceRefusals();
 }
 
 } // namespace openreg

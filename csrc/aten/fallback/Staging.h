@@ -43,7 +43,10 @@ class Staging {
 /// Copies out and back with the driver's memcpy. Works on any hardware.
 const Staging& copyStaging();
 
-/// What a handler offers, unless `OPENREG_FALLBACK` is `copy`. Otherwise `copyStaging()`.
+/// Offers a better way than copying. For a static initializer; returns true.
+bool offerStaging(const Staging& staging);
+
+/// What has been offered, unless `OPENREG_FALLBACK` is `copy`. Otherwise `copyStaging()`.
 const Staging& currentStaging();
 
 } // namespace openreg

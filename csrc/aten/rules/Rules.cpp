@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "aten/fallback/Arguments.h"
+#include "aten/rules/Vocabulary.h"
 #include "runtime/QuietWarnings.h"
 
 namespace openreg {
+namespace rules {
 namespace {
 
 struct DeviceRow {
@@ -14,47 +15,21 @@ struct DeviceRow {
   DeviceRule rule;
 };
 
-struct Refusal {
-  std::string_view op;
-  Level level;
-  DtypeSet dtypes;
-  std::string_view unless;
-  std::string_view note;
+#include "generated/Rules.inc" // kRules and kDeviceRows.
 
-  void operator()(std::span<c10::IValue> arguments) const {
-    auto dtype = c10::ScalarType::Undefined;
-    for (const c10::IValue& value : arguments) {
-      forEachTensor(value, [&](const at::Tensor& tensor) {
-        dtype = dtype == c10::ScalarType::Undefined ? tensor.scalar_type() : dtype;
-      });
-    }
-    const auto isExempt = [&](const c10::IValue& value) {
-      return value.isString() && value.toStringRef() == unless;
-    };
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        !dtypes[static_cast<size_t>(dtype)] || std::ranges::any_of(arguments, isExempt), '"',
-        op.substr(op.rfind(':') + 1), level == Level::Cuda ? "_cuda" : "_openreg",
-        "\" not implemented for '", dtype, "'.", note);
-  }
-};
+} // namespace
+} // namespace rules
 
-template <typename... Dtypes>
-constexpr DtypeSet setOf(Dtypes... dtypes) {
-  return ((1ULL << static_cast<int>(dtypes)) | ... | 0ULL);
-}
-
-#include "generated/Rules.inc" // kRules, kDeviceRows, kFacts and kRefusals.
-
-/// A row stands for every overload, and for the in-place form.
-std::string_view rootName(const c10::OperatorName& op) {
-  const std::string_view name = op.name;
-  return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
-}
+namespace {
 
 struct PrologueKernel final : c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     prologue(std::span(*stack).last(op.schema().arguments().size()));
-    next ? next->callBoxed(op, keys, stack) : op.redispatchBoxed(keys & later, stack);
+    if (next) {
+      next->callBoxed(op, keys, stack);
+    } else {
+      op.redispatchBoxed(keys & later, stack);
+    }
   }
 
   Prologue prologue;
@@ -64,49 +39,43 @@ struct PrologueKernel final : c10::OperatorKernel {
 
 } // namespace
 
+Rule ruleFor(std::string_view op) {
+  const auto* const row = std::ranges::find(rules::kRules, op, &Rule::op);
+  return row == rules::kRules.end() ? Rule() : *row;
+}
+
 Rule ruleFor(const c10::OperatorHandle& op) {
-  const auto* const row = std::ranges::find(kRules, rootName(op.operator_name()), &Rule::op);
-  Rule rule = row == kRules.end() ? Rule() : *row;
-  rule.facts = std::ranges::equal_range(kFacts, rootName(op.operator_name()), {}, &Fact::op);
-  if (rule.sync == SyncRule::Never &&
-      (op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output))) {
-    rule.sync = SyncRule::Always;
+  Rule rule = ruleFor(c10::toString(op.operator_name()));
+  const bool dependsOnData =
+      op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output);
+  if (rule.sync == nullptr && dependsOnData) {
+    rule.sync = [](const RuleCall& /*call*/) { return true; };
   }
   return rule;
 }
 
-std::string_view Rule::fact(std::string_view field) const {
-  const auto found = std::ranges::find(facts, field, &Fact::field);
-  return found == facts.end() ? "" : found->text;
-}
-
 DeviceRule deviceRule(std::string_view op, std::string_view argument) {
-  const auto* const row = std::ranges::find_if(kDeviceRows, [&](const DeviceRow& each) {
-    return each.op == op && each.argument == argument;
-  });
-  return row == kDeviceRows.end() ? DeviceRule::Same : row->rule;
-}
-
-Registrations enforce(Level level, std::string_view note) {
-  Registrations registrations;
-  if (std::ranges::count(kRefusals, level, &Refusal::level) == 0) {
-    return registrations; // Listing the operators would slow every start.
-  }
-  auto& dispatcher = c10::Dispatcher::singleton();
-  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    for (Refusal refusal : kRefusals) {
-      refusal.note = note;
-      const bool applies = refusal.level == level && refusal.op == rootName(name);
-      const auto op = applies ? dispatcher.findSchema(name) : std::nullopt;
-      // A device kernel would cost a composite its derivative. Its parts are refused instead.
-      if (op && !op->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
-        constexpr auto kKey = c10::DispatchKey::PrivateUse1;
-        registrations.push_back(
-            addPrologue(*op, kKey, refusal, op->getComputedKernelForDispatchKey(kKey)));
-      }
+  for (const rules::DeviceRow& row : rules::kDeviceRows) {
+    if (row.op == op && row.argument == argument) {
+      return row.rule;
     }
   }
-  return registrations;
+  return DeviceRule::Same;
+}
+
+void enforceRefusals() {
+  static auto& registrations = *new Registrations();
+  for (const Rule& rule : rules::kRules) {
+    if (rule.refuse == nullptr) {
+      continue;
+    }
+    constexpr auto kKey = c10::DispatchKey::PrivateUse1;
+    const c10::OperatorHandle op = findOperator(rule.op);
+    const auto check = [&rule](std::span<c10::IValue> arguments) {
+      rule.refuse({.arguments = c10::ArrayRef(arguments.data(), arguments.size())});
+    };
+    registrations.push_back(addPrologue(op, kKey, check, op.getComputedKernelForDispatchKey(kKey)));
+  }
 }
 
 c10::RegistrationHandleRAII addPrologue(
@@ -121,10 +90,22 @@ c10::RegistrationHandleRAII addPrologue(
   } else {
     kernel->later = c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, key);
   }
-  QuietWarnings quiet; // Overriding a kernel is the purpose here.
+  return overrideKernel(
+      op.operator_name(), key, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)));
+}
+
+c10::RegistrationHandleRAII overrideKernel(
+    const c10::OperatorName& op, c10::DispatchKey key, c10::KernelFunction kernel) {
+  const QuietWarnings quiet; // Overriding a kernel is the purpose here.
   return c10::Dispatcher::singleton().registerImpl(
-      op.operator_name(), key, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)),
-      std::nullopt, nullptr, "openreg's rules");
+      op, key, std::move(kernel), std::nullopt, nullptr, "openreg's rules");
+}
+
+c10::OperatorHandle findOperator(std::string_view op) {
+  const size_t dot = op.find('.');
+  const std::string name(op.substr(0, dot));
+  const std::string overload(dot == std::string_view::npos ? "" : op.substr(dot + 1));
+  return c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), overload.c_str());
 }
 
 } // namespace openreg

@@ -11,58 +11,42 @@
 #include <span>
 
 #include "aten/rules/DeviceCheck.h"
-#include "runtime/Settings.h"
 
 namespace openreg {
 
-/// How like a GPU the device is. A level adds to the one before.
-enum class Level : std::uint8_t { Device, Cuda };
-
-enum class SyncRule : std::uint8_t {
-  Never,
-  Always,
-  Indexing, ///< If an index is a mask, which has to be counted, or has to be copied from the CPU.
-  Assigning, ///< The same, unless one mask and one CPU value make it a `masked_fill_`.
-  UnlessSized, ///< Unless the last argument gives the size of the result.
-  ReadsValue, ///< If the last argument, a fill value, is on a device.
-};
-
-/// A field that only the simulator reads, as text. Spaces join a list's items.
-struct Fact {
+/// What the expressions of a rule are given.
+struct RuleCall {
+  c10::ArrayRef<c10::IValue> arguments;
+  c10::ArrayRef<c10::IValue> results; ///< Empty until the kernel has run.
   std::string_view op;
-  std::string_view field;
-  std::string_view text;
 };
 
-/// All that the table says of one operator, apart from refusals and devices. `rules.yaml` explains
-/// the fields.
+using Condition = bool (*)(const RuleCall& call);
+
+/// What the table says of one overload, apart from its devices. `rules.yaml` explains the fields.
 struct Rule {
   std::string_view op;
-  SyncRule sync = SyncRule::Never;
-  DtypeSet takes;
-  std::string_view adapter;
+  void (*refuse)(const RuleCall& call) = nullptr; ///< Throws if the call is refused.
+  Condition sync = nullptr; ///< Null if the host never waits.
   bool hostResults = false;
   bool updatesStatistics = false;
-  std::span<const Fact> facts;
-
-  /// Empty if the operator lacks the field.
-  std::string_view fact(std::string_view field) const;
 };
 
-Rule ruleFor(const c10::OperatorHandle& op);
+// `op` is spelled as in `aten::add.Tensor`.
 
-/// `op` is spelled as in `aten::add.Tensor`.
+Rule ruleFor(std::string_view op);
 DeviceRule deviceRule(std::string_view op, std::string_view argument);
 
-bool syncsOnCuda(SyncRule rule, c10::ArrayRef<c10::IValue> arguments);
+/// Adds what the operator's tags tell.
+Rule ruleFor(const c10::OperatorHandle& op);
+
+/// Puts the refusals in front of the operators' kernels, native or fallback. Call it once, after
+/// those have been registered.
+void enforceRefusals();
 
 /// Kernels that are removed again when this is destroyed. As with any registration, other threads
 /// must not be calling operators then, or when they are added.
 using Registrations = std::vector<c10::RegistrationHandleRAII>;
-
-/// Puts the refusals of `level` in front of the operators' kernels: native, fallback or any other.
-/// `note`, a literal, ends their messages.
-Registrations enforce(Level level, std::string_view note = "");
 
 /// Inspects a call's arguments before its kernel runs. May change them, or throw.
 using Prologue = std::function<void(std::span<c10::IValue> arguments)>;
@@ -73,5 +57,11 @@ c10::RegistrationHandleRAII addPrologue(
     c10::DispatchKey key,
     Prologue prologue,
     std::optional<c10::SafeKernelFunction> next);
+
+/// Makes `kernel` the operator's kernel for `key`, in place of any other, while the result lives.
+c10::RegistrationHandleRAII overrideKernel(
+    const c10::OperatorName& op, c10::DispatchKey key, c10::KernelFunction kernel);
+
+c10::OperatorHandle findOperator(std::string_view op);
 
 } // namespace openreg

@@ -10,7 +10,7 @@
 #include <initializer_list>
 #include <optional>
 
-#include "runtime/Handler.h"
+#include "runtime/Profile.h"
 
 namespace openreg {
 
@@ -41,9 +41,8 @@ class DtypeFilter {
     const auto isConverted = [&](const at::Tensor& each) {
       return each.scalar_type() != promoted && each.dim() > 0;
     };
-    return accepts(promoted) &&
-        !((isConverted(first) || ... || isConverted(rest)) &&
-          notifyAll(&Handler::claims, "promotion"));
+    const bool needsTemporary = (isConverted(first) || ... || isConverted(rest));
+    return accepts(promoted) && !(needsTemporary && profile().hasCudasFootprint());
   }
 
  private:

@@ -8,9 +8,9 @@ namespace openreg {
 
 /// Returns `kernel()`, and has the host wait for it if CUDA's kernel would, given `arguments`.
 template <typename Kernel>
-decltype(auto) withSyncRule(
-    std::string_view op, SyncRule rule, const c10::Stack& arguments, Kernel kernel) {
-  if (!syncsOnCuda(rule, arguments)) {
+decltype(auto) withSyncRule(std::string_view op, const c10::Stack& arguments, Kernel kernel) {
+  static const Condition sync = ruleFor(op).sync; // Each wrapper has its own `Kernel`.
+  if (!sync({arguments})) {
     return kernel();
   }
   declareSync(op);

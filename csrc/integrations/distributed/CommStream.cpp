@@ -13,7 +13,9 @@ class Leases {
     const int priority = priorityRange().second;
     Stream stream = poolStream(priority, device);
     // A pool is handed out in turn, so a repeat means that all of it has been seen.
-    for (std::unordered_set<Stream> seen; taken_.contains(stream) && seen.insert(stream).second;) {
+    std::unordered_set<Stream> seen;
+    while (taken_.contains(stream) && !seen.contains(stream)) {
+      seen.insert(stream);
       stream = poolStream(priority, device);
     }
     return *taken_.insert(stream);

@@ -5,6 +5,7 @@
 
 #include "runtime/Device.h"
 #include "runtime/Launch.h"
+#include "runtime/handlers/CaptureHandler.h"
 
 namespace openreg::distributed {
 namespace {
@@ -105,7 +106,8 @@ c10::intrusive_ptr<c10d::Work> Communicator::run(
     C10_THROW_ERROR(
         DistBackendError, c10::str("occl: ", name_, " can no longer be used. ", *failure));
   }
-  const bool strict = notify(&Handler::isStrict) || c10d::debug_level() == c10d::DebugLevel::Detail;
+  const bool strict = launchHandlers.ask(&LaunchHandler::isStrict) ||
+      c10d::debug_level() == c10d::DebugLevel::Detail;
   std::vector<Launched> launched;
   Tensors results;
   for (const Call& call : calls) {
@@ -128,7 +130,8 @@ c10::intrusive_ptr<c10d::Work> Communicator::run(
 
 Launched Communicator::launchCall(const Call& call, bool awaited, bool strict, Timeout timeout) {
   const Stream origin = currentStream(call.device);
-  notify(&Handler::beforeHostCall, call.op, origin); // It is matched with its peers' at once.
+  captureHandlers.notify(
+      &CaptureHandler::beforeHostCall, call.op, origin); // It is matched with its peers' at once.
   std::unique_lock lock(mutex_);
   const Stream stream = streams_[{call.route.kind, call.route.peer}].on(origin.deviceIndex());
   lastDevice_ = origin.deviceIndex();

@@ -4,7 +4,7 @@
 
 #include "integrations/inductor/CompiledKernel.h"
 #include "python/Bindings.h"
-#include "runtime/Handler.h"
+#include "runtime/handlers/LaunchHandler.h"
 
 namespace openreg {
 namespace {
@@ -26,7 +26,7 @@ void callKernel(
     arguments.push_back(toKernelArgument(value));
   }
   const auto numbers =
-      hasHandlers() ? footprint.cast<std::vector<int64_t>>() : std::vector<int64_t>();
+      launchHandlers.any() ? footprint.cast<std::vector<int64_t>>() : std::vector<int64_t>();
   const py::gil_scoped_release unlocked;
   kernel.launch(arguments, numbers);
 }

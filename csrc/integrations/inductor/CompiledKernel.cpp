@@ -64,7 +64,8 @@ class Operands {
     if (!touch.exact || mayBeOwnResult) {
       partial_.push_back(&part);
     }
-    (touch.writes ? writes_ : reads_).push_back(&part);
+    auto& operands = touch.writes ? writes_ : reads_;
+    operands.push_back(&part);
   }
 
   Launch describe(std::string_view name) const {
@@ -111,7 +112,8 @@ bool CompiledKernel::isHostScalar(const at::Tensor& tensor, size_t position) con
       tensor.element_size() <= int{sizeof(openregWord)} && !writes(position);
 }
 
-/// Tracing has applied the device rules already. This keeps a stray tensor from being a fault.
+/// Tracing has applied the device rules already. This keeps a tensor on another device from causing
+/// a fault.
 c10::DeviceIndex CompiledKernel::deviceOf(c10::ArrayRef<Argument> arguments) const {
   DeviceCheck check(name_);
   for (size_t position = 0; position < arguments.size(); ++position) {
@@ -152,9 +154,11 @@ void CompiledKernel::launch(c10::ArrayRef<Argument> arguments, c10::IntArrayRef 
 
   auto body = [entry = entry_, words = std::move(words)] { entry(words->data()); };
   Operands operands;
-  while (hasHandlers() && !footprint.empty()) {
-    const Touch touch = takeTouch(footprint);
-    operands.add(std::get<at::Tensor>(arguments.at(touch.argument)), touch);
+  if (launchHandlers.any()) { // Nothing else reads the operands.
+    while (!footprint.empty()) {
+      const Touch touch = takeTouch(footprint);
+      operands.add(std::get<at::Tensor>(arguments.at(touch.argument)), touch);
+    }
   }
   openreg::launch(operands.describe(name_), stream, std::move(body));
 }

@@ -10,8 +10,9 @@
 #include <unordered_map>
 
 #include "runtime/Device.h"
-#include "runtime/Handler.h"
 #include "runtime/allocator/Caches.h"
+#include "runtime/handlers/CacheObserver.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg::memory {
 namespace {
@@ -24,10 +25,8 @@ thread_local Traceback allocating;
 thread_local Traceback freeing;
 thread_local Traceback emptying;
 
-class Recorder final : public Handler {
+class Recorder final : public MemoryObserver, public CacheObserver {
  public:
-  Recorder() : Handler(Tier::Watch) {}
-
   void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) override {
     allocating = gather(RecordContext::STATE);
   }
@@ -113,12 +112,14 @@ Recorder& recorder() {
 void startHistory(const HistoryOptions& options) {
   const std::scoped_lock lock(recorder().mutex);
   recorder().options = options;
-  attach(recorder());
+  memoryObservers.attach(recorder());
+  cacheObservers.attach(recorder());
 }
 
 void stopHistory() {
   const std::scoped_lock lock(recorder().mutex);
-  detach(recorder());
+  memoryObservers.detach(recorder());
+  cacheObservers.detach(recorder());
   recorder().options.reset();
   recorder().stacks.clear(); // Their blocks' ends would go unseen.
 }

@@ -100,12 +100,13 @@ class Session final : public libkineto::IActivityProfilerSession {
         activity->log(logger);
       }
     }
-    // Kineto asks for one device only.
-    for (int64_t last = streams_.empty() ? 0 : streams_.begin()->first;
-         const auto& [device, stream] : streams_) {
-      if (std::exchange(last, device) != device) {
+    // Kineto asks `getDeviceInfo` for the first device, and never for the others.
+    std::set<int64_t> described;
+    for (const auto& [device, stream] : streams_) {
+      if (!described.empty() && !described.contains(device)) {
         logger.handleDeviceInfo(deviceInfo(device), startTime);
       }
+      described.insert(device);
     }
   }
 

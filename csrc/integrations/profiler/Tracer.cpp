@@ -11,6 +11,7 @@
 #include "runtime/Error.h"
 #include "runtime/Launch.h"
 #include "runtime/allocator/MemoryEvent.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg::profiler {
 namespace {
@@ -56,9 +57,9 @@ void describe(const Task& task, Record& record) {
   record.bytes = what.writes.empty() ? untyped : what.writes.front()->nbytes();
 }
 
-class Tracer final : public Handler {
+class Tracer final : public LaunchHandler, public MemoryObserver {
  public:
-  Tracer() : Handler(Tier::Watch) {}
+  Tracer() : LaunchHandler(Tier::Watch) {}
 
   void onLaunch(Task& task, Next next) override {
     const Stream& stream = task.stream;
@@ -123,12 +124,14 @@ Tracer& tracer() {
 void startTracing() {
   if (!inBadFork()) {
     tracer().take(); // A launch may have overlapped the last stop.
-    attach(tracer());
+    launchHandlers.attach(tracer());
+    memoryObservers.attach(tracer());
   }
 }
 
 std::vector<std::shared_ptr<Record>> stopTracing() {
-  detach(tracer());
+  launchHandlers.detach(tracer());
+  memoryObservers.detach(tracer());
   ++traceNumber;
   return inBadFork() ? std::vector<std::shared_ptr<Record>>() : tracer().take();
 }

@@ -10,6 +10,9 @@
 #include "runtime/Event.h"
 #include "runtime/Launch.h"
 #include "runtime/allocator/Allocator.h"
+#include "runtime/handlers/CacheObserver.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg::sharing {
 namespace {
@@ -51,7 +54,7 @@ void releaseLent(void* context) {
 /// As on CUDA, this waits for the work that may still use the memory.
 void releaseBorrowed(void* context) {
   const std::unique_ptr<Borrowed> borrowed(static_cast<Borrowed*>(context));
-  notify(&Handler::onFree, borrowed->pointer, c10::ArrayRef<Stream>());
+  memoryObservers.notify(&MemoryObserver::onFree, borrowed->pointer, c10::ArrayRef<Stream>());
   checkOrWarn(orIpcCloseMemHandle(borrowed->pointer));
   close(borrowed->lease.file);
 }
@@ -64,25 +67,23 @@ orIpcMemHandle duplicate(orIpcMemHandle handle) {
   return handle;
 }
 
-struct Collector final : Handler {
-  Collector() : Handler(Tier::Service) {}
-
+struct Collector final : CacheObserver {
   bool reclaim() override {
     return collect();
   }
 };
 
-[[maybe_unused]] const bool collectsUnderPressure = attach(*new Collector());
+[[maybe_unused]] const bool collectsUnderPressure = cacheObservers.attach(*new Collector());
 
 } // namespace
 
 orIpcMemHandle lend(const c10::Storage& storage) {
   const Stream stream = currentStream(storage.device().index());
-  notify(&Handler::beforeHostCall, "Sharing a tensor", stream);
+  captureHandlers.notify(&CaptureHandler::beforeHostCall, "Sharing a tensor", stream);
   void* const pointer = storage.mutable_data(); // A copy-on-write storage makes its copy now.
   Event(stream).synchronize();
   collect();
-  notify(&Handler::onShare, pointer);
+  memoryObservers.notify(&MemoryObserver::onShare, pointer);
 
   const std::scoped_lock lock(setAside().mutex);
   if (const auto* borrowed = storage.data_ptr().cast_context<Borrowed>(releaseBorrowed)) {

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <optional>
 
+#include "runtime/handlers/LaunchHandler.h"
+
 namespace openreg::testing {
 namespace {
 
@@ -10,8 +12,8 @@ std::mutex mutex;
 std::optional<std::vector<LaunchRecord>> records;
 bool isSkipping = false;
 
-struct Recorder final : Handler {
-  Recorder() : Handler(Tier::Watch) {}
+struct Recorder final : LaunchHandler {
+  Recorder() : LaunchHandler(Tier::Watch) {}
 
   void onLaunch(Task& task, Next next) override {
     const Launch& what = task.what;
@@ -27,7 +29,7 @@ struct Recorder final : Handler {
   }
 };
 
-Handler& recorder() {
+LaunchHandler& recorder() {
   static auto& instance = *new Recorder();
   return instance;
 }
@@ -39,12 +41,12 @@ void startLaunchLog(bool skip) {
   TORCH_CHECK(!records, "Launches are being recorded already");
   records.emplace();
   isSkipping = skip;
-  attach(recorder());
+  launchHandlers.attach(recorder());
 }
 
 std::vector<LaunchRecord> stopLaunchLog() {
   const std::scoped_lock lock(mutex);
-  detach(recorder());
+  launchHandlers.detach(recorder());
   return std::exchange(records, std::nullopt).value_or(std::vector<LaunchRecord>());
 }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/Launch.h"
 #include "runtime/allocator/Caches.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg {
 namespace {
@@ -15,9 +16,9 @@ class Allocator final : public c10::DeviceAllocator {
     const Stream stream = currentStream();
     void* pointer = nullptr;
     if (size != 0) {
-      notify(&Handler::beforeAllocate, size, stream.deviceIndex());
+      memoryObservers.notify(&MemoryObserver::beforeAllocate, size, stream.deviceIndex());
       pointer = caches().allocate(size, stream, /*counted=*/true);
-      notify(&Handler::onAllocate, pointer, size, stream.deviceIndex());
+      memoryObservers.notify(&MemoryObserver::onAllocate, pointer, size, stream.deviceIndex());
     }
     return {pointer, pointer, freeDeviceMemory, stream.device()};
   }

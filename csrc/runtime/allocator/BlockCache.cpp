@@ -6,7 +6,8 @@
 #include <bit>
 #include <set>
 
-#include "runtime/Handler.h"
+#include "runtime/Profile.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg {
 namespace {
@@ -38,16 +39,23 @@ size_t preferredSegmentSize(size_t size) {
 
 } // namespace
 
-C10_ALWAYS_INLINE void BlockCache::report(
-    Action action, const Block& block, size_t available) const {
-  if (hasHandlers()) {
-    const bool isSegment = action == Action::SEGMENT_ALLOC || action == Action::SEGMENT_FREE;
-    notify(
-        &Handler::onMemoryEvent,
-        MemoryEvent{
-            action, device_, block.pointer, block.size, isSegment ? block.size : block.requested,
-            block.pool->owner().stream, block.pool->owner().id, current(stats_.allocated_bytes),
-            current(stats_.reserved_bytes), available});
+MemoryEvent BlockCache::describe(Action action, const Block& block) const {
+  const bool isSegment = action == Action::SEGMENT_ALLOC || action == Action::SEGMENT_FREE;
+  return {
+      .action = action,
+      .device = device_,
+      .pointer = block.pointer,
+      .size = block.size,
+      .requested = isSegment ? block.size : block.requested,
+      .stream = block.pool->owner().stream,
+      .pool = block.pool->owner().id,
+      .allocated = current(stats_.allocated_bytes),
+      .reserved = current(stats_.reserved_bytes)};
+}
+
+C10_ALWAYS_INLINE void BlockCache::report(Action action, const Block& block) const {
+  if (memoryObservers.any()) {
+    memoryObservers.notify(&MemoryObserver::onMemoryEvent, describe(action, block));
   }
 }
 
@@ -147,7 +155,11 @@ void BlockCache::resetStats(bool peaks) {
   }
   for (StatArray* array : arrays) {
     for (auto& stat : *array) {
-      peaks ? stat.reset_peak() : stat.reset_accumulated();
+      if (peaks) {
+        stat.reset_peak();
+      } else {
+        stat.reset_accumulated();
+      }
     }
   }
   if (!peaks) {
@@ -193,15 +205,13 @@ Block* BlockCache::takeAfterGrowing(BlockPool& pool, size_t size) {
   if (Block* block = pool.take(size)) {
     return block;
   }
-  // CUDA stops after the first of these, and so does a device that goes by that name and could
-  // hold such a segment. The others keep a device of a few MiB usable.
   constexpr size_t kPage = 4096;
   const size_t preferred = preferredSegmentSize(size);
   for (const size_t attempt : {preferred, roundUp(size, 16 * kPage), roundUp(size, kPage)}) {
     if (tryNewSegment(pool, attempt)) {
       return pool.take(size, /*isNew=*/true);
     }
-    if (notifyAll(&Handler::alias) != nullptr && preferred < capacity_) {
+    if (profile().allocator == AllocatorPolicy::Cuda && preferred < capacity_) {
       break;
     }
   }
@@ -235,22 +245,25 @@ void BlockCache::throwOutOfMemory(BlockPool& pool, size_t size) {
   size_t available = 0;
   size_t capacity = 0;
   check(orMemGetInfo(&available, &capacity));
-  report(
-      Action::OOM, {.pointer = nullptr, .size = size, .pool = &pool, .requested = size}, available);
+  MemoryEvent request =
+      describe(Action::OOM, {.pointer = nullptr, .size = size, .pool = &pool, .requested = size});
+  request.available = available;
+  memoryObservers.notify(&MemoryObserver::onMemoryEvent, request);
   const size_t allocated = current(stats_.allocated_bytes);
   const auto allowed = static_cast<size_t>(fraction * static_cast<double>(capacity));
-  C10_THROW_ERROR(
-      OutOfMemoryError,
+  throw AllocationFailure(
+      {__func__, __FILE__, __LINE__},
       c10::str(
           deviceAlias(), " out of memory. Tried to allocate ",
-          size > kLargestRequest ? "more than 1EB memory" : format_size(size),
-          notifyAll(&Handler::alias) != nullptr ? ". GPU " : ". Device ", static_cast<int>(device_),
-          " has a total capacity of ", format_size(capacity), " of which ", format_size(available),
-          " is free", fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",
+          size > kLargestRequest ? "more than 1EB memory" : format_size(size), ". ",
+          profile().deviceNoun, ' ', static_cast<int>(device_), " has a total capacity of ",
+          format_size(capacity), " of which ", format_size(available), " is free",
+          fraction < 1 ? ", and this process is allowed " + format_size(allowed) : "",
           ". Tensors hold ", format_size(allocated), ", and ",
           format_size(current(stats_.reserved_bytes) - allocated),
           " is reserved but unallocated. Release tensors, use a smaller batch, or raise "
-          "OPENREG_MEMORY."));
+          "OPENREG_MEMORY."),
+      request);
 }
 
 void BlockCache::retire(Block* block) {

@@ -83,7 +83,8 @@ class BlockCache {
   Block* takeAfterGrowing(BlockPool& pool, size_t size);
   bool tryNewSegment(BlockPool& pool, size_t size);
   [[noreturn]] void throwOutOfMemory(BlockPool& pool, size_t size);
-  void report(MemoryEvent::Action action, const Block& block, size_t available = 0) const;
+  MemoryEvent describe(MemoryEvent::Action action, const Block& block) const;
+  void report(MemoryEvent::Action action, const Block& block) const;
   void countReserved(const BlockPool& pool, int64_t change);
   void retire(Block* block);
   void retireFinished(bool wait);

@@ -61,7 +61,11 @@ Block* BlockPool::take(size_t size, bool isNew) {
     remove(best);
     insert(tail);
   }
-  wasFragment ? countFragments(0, -bytesOf(block)) : countFragments(1, bytesOf(tail));
+  if (wasFragment) {
+    countFragments(0, -bytesOf(block));
+  } else {
+    countFragments(1, bytesOf(tail));
+  }
   return block;
 }
 

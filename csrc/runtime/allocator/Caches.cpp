@@ -2,7 +2,9 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "runtime/Handler.h"
+#include "runtime/handlers/CacheObserver.h"
+#include "runtime/handlers/MemoryObserver.h"
+#include "runtime/handlers/StreamObserver.h"
 
 namespace openreg {
 
@@ -27,10 +29,11 @@ void Caches::releasing(c10::DeviceIndex device, Action action) {
     const size_t reserved = current(cache.stats().reserved_bytes);
     lock.unlock();
     if (hasFreed) {
-      notify(&Handler::onDeviceComplete, device);
+      streamObservers.notify(&StreamObserver::onDeviceComplete, device);
     }
     if (reserved != reservedBefore) {
-      notifyAll(&Handler::onReservedChange, static_cast<ptrdiff_t>(reserved - reservedBefore));
+      cacheObservers.notify(
+          &CacheObserver::onReservedChange, static_cast<ptrdiff_t>(reserved - reservedBefore));
     }
   });
   action(cache);
@@ -47,8 +50,9 @@ void* Caches::allocate(size_t size, const Stream& stream, bool counted) {
           cache.count(block);
         }
       });
-    } catch (const c10::OutOfMemoryError&) {
-      if (!notifyAll(&Handler::reclaim)) {
+    } catch (const AllocationFailure& failure) {
+      if (!cacheObservers.ask(&CacheObserver::reclaim) &&
+          !cacheObservers.ask(&CacheObserver::onOutOfMemory, failure.request)) {
         throw;
       }
       with(stream.deviceIndex(), [](BlockCache& cache) { cache.stats().num_ooms--; });
@@ -59,13 +63,14 @@ void* Caches::allocate(size_t size, const Stream& stream, bool counted) {
 
 void* Caches::handOut(Block* block) {
   if (!block->pool->isSmall()) {
-    notifyAll(&Handler::onLargeBlock, block->pointer, block->size, /*taken=*/true);
+    cacheObservers.notify(
+        &CacheObserver::onLargeBlock, block->pointer, block->size, /*taken=*/true);
   }
   return block->pointer;
 }
 
 void Caches::free(void* pointer) {
-  if (hasHandlers()) {
+  if (memoryObservers.any()) {
     announceFree(pointer);
   }
   std::unique_lock lock(mutex_);
@@ -77,7 +82,8 @@ void Caches::free(void* pointer) {
   block->cache().free(block);
   lock.unlock();
   if (largeSize != 0) {
-    notifyAll(&Handler::onLargeBlock, static_cast<char*>(pointer), largeSize, /*taken=*/false);
+    cacheObservers.notify(
+        &CacheObserver::onLargeBlock, static_cast<char*>(pointer), largeSize, /*taken=*/false);
   }
 }
 
@@ -87,7 +93,7 @@ void Caches::announceFree(void* pointer) {
   if (block->counted) {
     const std::vector<Stream> recorded = block->cache().recordedStreams(block);
     lock.unlock();
-    notify(&Handler::onFree, pointer, c10::ArrayRef(recorded));
+    memoryObservers.notify(&MemoryObserver::onFree, pointer, c10::ArrayRef(recorded));
   }
 }
 
@@ -96,10 +102,10 @@ c10::DeviceIndex Caches::count(void* pointer) {
   Block* block = live_.at(pointer);
   const size_t size = block->requested;
   const c10::DeviceIndex device = block->cache().device();
-  if (hasHandlers()) {
+  if (memoryObservers.any()) {
     lock.unlock();
-    notify(&Handler::beforeAllocate, size, device);
-    notify(&Handler::onAllocate, pointer, size, device);
+    memoryObservers.notify(&MemoryObserver::beforeAllocate, size, device);
+    memoryObservers.notify(&MemoryObserver::onAllocate, pointer, size, device);
     lock.lock();
   }
   block->cache().count(block);
@@ -121,7 +127,7 @@ void Caches::recordStream(void* pointer, const Stream& stream) {
 }
 
 void Caches::empty() {
-  notifyAll(&Handler::reclaim);
+  cacheObservers.ask(&CacheObserver::reclaim);
   for (c10::DeviceIndex device = 0; device < deviceCount(); ++device) {
     releasing(device, [](BlockCache& cache) { cache.emptyCache(); });
   }

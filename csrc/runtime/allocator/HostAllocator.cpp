@@ -5,8 +5,9 @@
 #include <cstring>
 
 #include "runtime/Event.h"
-#include "runtime/Handler.h"
 #include "runtime/Pointers.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg {
 namespace {
@@ -21,8 +22,8 @@ struct PinnedCache final : at::CachingHostAllocatorImpl<c10::Stream, Event> {
  private:
   void allocate_host_memory(size_t size, void** pointer) override {
     // torch lifts a capture's restrictions for the thread that is capturing, and for no other.
-    if (hasHandlers() && notifyAll(&Handler::captureId, currentStream()) == 0) {
-      notifyAll(&Handler::beforeUnsafeCall, "Pinning new memory");
+    if (captureHandlers.any() && captureIdOf(currentStream()) == 0) {
+      captureHandlers.notify(&CaptureHandler::beforeUnsafeCall, "Pinning new memory");
     }
     check(orMallocHost(pointer, size));
   }
@@ -68,8 +69,8 @@ PinnedAllocator& pinnedAllocator() {
 
 void release(void* block) {
   if (block != nullptr && !inBadFork()) {
-    notify(
-        &Handler::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
+    memoryObservers.notify(
+        &MemoryObserver::onFree, static_cast<at::HostBlock<c10::Stream>*>(block)->ptr_,
         c10::ArrayRef<Stream>());
     pinnedAllocator().free(block);
   }

@@ -21,4 +21,11 @@ struct MemoryEvent {
   size_t available = 0; ///< From the driver. Only when out of memory.
 };
 
+struct AllocationFailure : c10::OutOfMemoryError {
+  AllocationFailure(c10::SourceLocation where, std::string message, const MemoryEvent& request)
+      : c10::OutOfMemoryError(where, std::move(message)), request(request) {}
+
+  MemoryEvent request;
+};
+
 } // namespace openreg

@@ -1,24 +1,14 @@
 #include "simulator/cards/Card.h"
 
-#include <c10/util/Exception.h>
-#include <c10/util/env.h>
 #include <torch/csrc/jit/frontend/edit_distance.h>
 
-#include <algorithm>
-#include <atomic>
+#include <array>
 #include <cctype>
-#include <deque>
 
 namespace openreg::cards {
 namespace {
 
-std::deque<Card>& knownCards() {
-  static auto& cards = *new std::deque<Card>();
-  return cards;
-}
-
-std::atomic<bool> choiceIsFixed{false};
-const Card* fixedChoice = nullptr;
+#include "generated/Cards.inc" // kDefaultCard, kFeatures and makeCards().
 
 /// "NVIDIA GeForce RTX 4090" and "rtx-4090" both give "4090".
 std::string modelOf(std::string_view name) {
@@ -29,7 +19,9 @@ std::string modelOf(std::string_view name) {
     }
   }
   for (const std::string_view brand : {"nvidia", "geforce", "tesla", "rtx"}) {
-    model.erase(0, model.starts_with(brand) ? brand.size() : 0);
+    if (model.starts_with(brand)) {
+      model.erase(0, brand.size());
+    }
   }
   return model;
 }
@@ -47,30 +39,25 @@ size_t distanceTo(const Card& card, const std::string& model) {
 
 } // namespace
 
-void define(Card card) {
-  knownCards().push_back(std::move(card));
+const std::vector<Card>& all() {
+  static const auto& cards = *new std::vector(makeCards());
+  return cards;
 }
 
-const Card* chosen() {
-  if (choiceIsFixed.load(std::memory_order_acquire)) {
-    return fixedChoice;
-  }
-  const std::string name = c10::utils::get_env("OPENREG_GPU").value_or("");
-  if (name.find_first_not_of(" \t\r\n") == std::string::npos || knownCards().empty()) {
-    return nullptr;
-  }
+const std::vector<FeatureFacts>& allFeatures() {
+  static const auto& features = *new std::vector(kFeatures.begin(), kFeatures.end());
+  return features;
+}
+
+const Card& cardOrDefault(const DeviceProfile& device) {
+  return device.card != nullptr ? *device.card : all()[kDefaultCard];
+}
+
+std::pair<const Card&, bool> nearestTo(std::string_view name) {
   const std::string model = modelOf(name);
   const Card& nearest = *std::ranges::min_element(
-      knownCards(), {}, [&](const Card& card) { return distanceTo(card, model); });
-  TORCH_CHECK(
-      distanceTo(nearest, model) == 0, "OPENREG_GPU: there is no card called '", name,
-      "'. The nearest is '", nearest.key, "'. `openreg gpus` lists them all.");
-  return &nearest;
-}
-
-void fixChoice(const Card* card) {
-  fixedChoice = card;
-  choiceIsFixed.store(true, std::memory_order_release);
+      all(), {}, [&](const Card& card) { return distanceTo(card, model); });
+  return {nearest, distanceTo(nearest, model) == 0};
 }
 
 } // namespace openreg::cards

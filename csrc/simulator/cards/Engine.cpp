@@ -5,14 +5,14 @@
 #include <cstring>
 #include <mutex>
 
-#include "simulator/cards/Card.h"
+#include "runtime/Profile.h"
 
 namespace openreg::cards {
 namespace {
 
 void checkHasOffset() {
   TORCH_CHECK(
-      chosen() != nullptr,
+      profile().generator == GeneratorKind::Philox,
       "An openreg generator has the CPU's algorithm, which has no offset. "
       "Use get_state() and set_state(), or choose a card with OPENREG_GPU.");
 }
@@ -39,7 +39,7 @@ void Engine::set_state(const c10::TensorImpl& state) {
   at::detail::check_rng_state(state);
   const auto size = static_cast<size_t>(state.numel());
   const bool isPhilox = size == sizeof(Draws) || size == sizeof(Draws::seed);
-  if (chosen() == nullptr) {
+  if (profile().generator == GeneratorKind::Cpu) {
     TORCH_CHECK(
         !isPhilox, "RNG state is wrong size: ", size,
         " bytes are a GPU's state, which needs a card. Choose one with OPENREG_GPU.");
@@ -56,7 +56,7 @@ void Engine::set_state(const c10::TensorImpl& state) {
 }
 
 c10::intrusive_ptr<c10::TensorImpl> Engine::get_state() const {
-  if (chosen() == nullptr) {
+  if (profile().generator == GeneratorKind::Cpu) {
     return CPUGeneratorImpl::get_state();
   }
   const Draws saved{current_seed(), offset_};

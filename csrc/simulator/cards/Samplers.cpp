@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "aten/fallback/FallbackPlan.h"
 #include "simulator/cards/Card.h"
 
 namespace openreg::cards {
@@ -14,12 +15,41 @@ std::unordered_map<std::string, c10::KernelFunction>& samplers() {
   return all;
 }
 
+struct Sampling final : FallbackHandler {
+  Sampling() : FallbackHandler(Tier::Numbers) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    const std::vector<FallbackPlan::Argument>& arguments = planFor(op).arguments;
+    const auto argument =
+        std::ranges::find(arguments, FallbackPlan::Kind::Generator, &FallbackPlan::Argument::kind);
+    if (argument == arguments.end()) {
+      return nullptr;
+    }
+    const auto found = samplers().find(c10::toString(op.operator_name()));
+    const c10::KernelFunction* const sampler = found != samplers().end() ? &found->second : nullptr;
+    return [position = argument->position, sampler](const HostCall& call, Next next) {
+      c10::IValue& generator = call.arguments()[position];
+      auto* const engine = generator.isGenerator()
+          ? dynamic_cast<Engine*>(generator.toGenerator().unsafeGetGeneratorImpl())
+          : nullptr;
+      if (engine != nullptr && sampler != nullptr) {
+        sampler->callBoxed(call.op, call.keys, &call.stack);
+        return;
+      }
+      if (engine != nullptr) {
+        generator = at::detail::createCPUGenerator(engine->reserve(4).of(0, 0)[0]);
+      }
+      next();
+    };
+  }
+};
+
 } // namespace
 
 int64_t threadsFor(int64_t elements) {
   constexpr int64_t kBlock = 256;
-  const Card& card = *chosen();
-  const int64_t resident = card.multiprocessors * (card.threadsPerMultiprocessor / kBlock);
+  const Card& card = cardOrDefault();
+  const int64_t resident = card.multiProcessorCount * (card.maxThreadsPerMultiProcessor / kBlock);
   return kBlock * std::min(at::ceil_div(elements, kBlock), resident);
 }
 
@@ -28,22 +58,8 @@ bool addSamplers(std::initializer_list<std::pair<const char*, c10::KernelFunctio
   return true;
 }
 
-bool sample(const HostCall& call) {
-  for (c10::IValue& value : std::span(call.stack).last(call.plan.argumentCount)) {
-    auto* const engine = value.isGenerator()
-        ? dynamic_cast<Engine*>(value.toGenerator().unsafeGetGeneratorImpl())
-        : nullptr;
-    if (engine == nullptr) {
-      continue;
-    }
-    const auto found = samplers().find(c10::toString(call.op.operator_name()));
-    if (found != samplers().end()) {
-      found->second.callBoxed(call.op, call.keys, &call.stack);
-      return true;
-    }
-    value = at::detail::createCPUGenerator(engine->reserve(4).of(0, 0)[0]);
-  }
-  return false;
+void useSamplers() {
+  fallbackHandlers.attach(*new Sampling());
 }
 
 } // namespace openreg::cards

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
 #include "simulator/cards/Engine.h"
 
 namespace openreg::cards {
@@ -36,9 +36,9 @@ c10::KernelFunction sampler() {
       c10::CompileTimeFunctionPointer<std::remove_pointer_t<decltype(function)>, function>());
 }
 
-/// Returns true if it has computed `call`. A random operator that has no sampler is left to the
-/// CPU's kernel, with a generator that the seed and the offset determine.
-bool sample(const HostCall& call);
+/// For the rest of the process. A random operator that has no sampler is left to the CPU's kernel,
+/// with a generator that the seed and the offset determine.
+void useSamplers();
 
 /// Makes dropout one kernel that draws its own mask, as it is on CUDA.
 void fuseDropout();

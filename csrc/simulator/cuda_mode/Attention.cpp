@@ -15,9 +15,8 @@ namespace {
 using at::SDPBackend;
 using at::Tensor;
 
-int capability() {
-  const cards::Card* const card = cards::chosen();
-  return card != nullptr ? card->capability : 80;
+bool cardHas(Feature feature) {
+  return cards::cardOrDefault().has(feature);
 }
 
 bool isHalf(const Tensor& tensor) {
@@ -70,8 +69,7 @@ const char* obstacleToAll(const AttentionCall& call, bool takesGroups) {
 
 const char* obstacleToFlash(const AttentionCall& call) {
   const c10::SymInt features = call.query.sym_size(-1);
-  const int sm = capability();
-  if (sm < 80) {
+  if (!cardHas(Feature::FlashAttention)) {
     return "Flash attention only supports gpu architectures from sm80.";
   }
   if (hasMask(call)) {
@@ -83,8 +81,7 @@ const char* obstacleToFlash(const AttentionCall& call) {
   if (call.causal && call.query.sym_size(-2) != call.key.sym_size(-2)) {
     return "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k.";
   }
-  const bool hasSmallSharedMemory = (sm >= 86 && sm <= 89) || sm >= 120;
-  if (hasSmallSharedMemory && needsBackward(call) && features > 192 &&
+  if (!cardHas(Feature::FlashAttentionWideTraining) && needsBackward(call) && features > 192 &&
       (features <= 224 || call.dropout > 0)) {
     return "On this card flash attention cannot train with head_dim in (192, 224], or above with "
            "dropout.";
@@ -95,12 +92,14 @@ const char* obstacleToFlash(const AttentionCall& call) {
 
 const char* obstacleToEfficient(const AttentionCall& call) {
   const c10::ScalarType dtype = call.query.scalar_type();
-  const bool isAmpere = capability() >= 80;
-  if (dtype != at::kHalf && dtype != at::kFloat && (dtype != at::kBFloat16 || !isAmpere)) {
-    return isAmpere ? "Expected query, key and value to all be of dtype: {Half, Float, BFloat16}."
-                    : "Expected query, key and value to all be of dtype: {Half, Float}.";
+  const bool takesBfloat16 = cardHas(Feature::Bfloat16);
+  if (dtype != at::kHalf && dtype != at::kFloat && (dtype != at::kBFloat16 || !takesBfloat16)) {
+    return takesBfloat16
+        ? "Expected query, key and value to all be of dtype: {Half, Float, BFloat16}."
+        : "Expected query, key and value to all be of dtype: {Half, Float}.";
   }
-  const int64_t alignment = isHalf(call.query) || isAmpere ? 16 / call.query.element_size() : 1;
+  const int64_t alignment =
+      isHalf(call.query) || cardHas(Feature::Tf32) ? 16 / call.query.element_size() : 1;
   for (const Tensor* tensor : {&call.query, &call.value}) {
     if (tensor->sym_size(-1) == 0 || tensor->sym_size(-1) % alignment != 0) {
       return "Mem efficient attention requires the last dimension of its inputs to fill a multiple "
@@ -111,12 +110,11 @@ const char* obstacleToEfficient(const AttentionCall& call) {
 }
 
 const char* obstacleToCudnn(const AttentionCall& call) {
-  const int sm = capability();
-  if (sm < 80 || !at::globalContext().userEnabledCuDNN()) {
+  if (!cardHas(Feature::CudnnAttention) || !at::globalContext().userEnabledCuDNN()) {
     return "cuDNN attention needs cuDNN, and a gpu architecture from sm80.";
   }
-  const int64_t valueLimit = sm == 90 ? 256 : 128;
-  const int64_t queryLimit = sm / 10 == 10 ? 192 : valueLimit;
+  const int64_t valueLimit = cardHas(Feature::CudnnAttention256) ? 256 : 128;
+  const int64_t queryLimit = cardHas(Feature::CudnnAttention192) ? 192 : valueLimit;
   const c10::SymInt features = call.query.sym_size(-1);
   const c10::SymInt valueFeatures = call.value.sym_size(-1);
   if (features % 8 != 0 || valueFeatures % 8 != 0 || features > queryLimit ||
@@ -144,7 +142,7 @@ SDPBackend cudaChoice(const AttentionCall& call) {
   at::Context& context = at::globalContext();
   static const auto kInitialOrder = at::Context().sDPPriorityOrder();
   auto order = context.sDPPriorityOrder();
-  if (order == kInitialOrder && (capability() == 90 || capability() / 10 == 10)) {
+  if (order == kInitialOrder && cardHas(Feature::CudnnAttentionFirst)) {
     const auto cudnn = std::ranges::find(order, SDPBackend::cudnn_attention);
     std::rotate(order.begin(), cudnn, cudnn + 1);
   }

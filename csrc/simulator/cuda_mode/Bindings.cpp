@@ -10,10 +10,10 @@
 #include "runtime/Error.h"
 #include "simulator/cuda_mode/Attention.h"
 #include "simulator/cuda_mode/Builtins.h"
-#include "simulator/cuda_mode/CudaHandler.h"
 #include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/cuda_mode/Dispatch.h"
+#include "simulator/cuda_mode/Visibility.h"
 
 namespace openreg {
 namespace {

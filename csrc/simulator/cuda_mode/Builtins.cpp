@@ -55,7 +55,8 @@ PyObject* vectorcall(PyObject* builtin, PyObject* const* values, size_t flags, P
     args[index] = py::handle(values[index]);
   }
   const py::dict kwargs;
-  for (Py_ssize_t index = 0; names != nullptr && index < PyTuple_Size(names); ++index) {
+  const Py_ssize_t keywordCount = names != nullptr ? PyTuple_Size(names) : 0;
+  for (Py_ssize_t index = 0; index < keywordCount; ++index) {
     kwargs[py::handle(PyTuple_GetItem(names, index))] = py::handle(values[count + index]);
   }
   const py::handle rewrite = rewrites().at(builtin).function;

@@ -1,4 +1,3 @@
 add_sources(python Bindings.cpp Builtins.cpp Cudnn.cpp Dispatch.cpp Nccl.cpp OomObservers.cpp
   Runtime.cpp)
-add_sources(aten CudaHandler.cpp)
-add_sources(parts Attention.cpp CudaKernels.cpp DeviceAsserts.cpp)
+add_sources(parts Attention.cpp CudaKernels.cpp DeviceAsserts.cpp Visibility.cpp)

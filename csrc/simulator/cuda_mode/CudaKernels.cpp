@@ -4,8 +4,8 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/Handler.h"
-#include "runtime/QuietWarnings.h"
+#include "aten/rules/Rules.h"
+#include "runtime/handlers/StartObserver.h"
 
 namespace openreg::cuda_mode {
 namespace {
@@ -50,10 +50,43 @@ struct RoutedKernel final : c10::OperatorKernel {
   std::atomic<bool> runs{false};
 };
 
-/// A card registers kernels of its own as the devices start, which must not hide a library's.
-struct LiveRoutes final : Handler {
-  LiveRoutes() : Handler(Tier::Service) {}
+/// Of the quantized operators on plain tensors, CUDA has only the embedding bags.
+void refuseIfQuantizedOnCpuOnly(const HostCall& call, Next next) {
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      call.keys.highestPriorityTypeId() != c10::DispatchKey::CPU, "Could not run '",
+      call.op.operator_name().name,
+      "' with arguments from the 'CUDA' backend. Only the CPU has this kernel.");
+  next();
+}
 
+void noteCpuKernel(const HostCall& call, Next next) {
+  if (call.op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+    const bool hasKernel = call.op.hasKernelForDispatchKey(c10::DispatchKey::CUDA);
+    noteSubstitution(call.op, hasKernel ? Substitution::ForCompiled : Substitution::ForMissing);
+  }
+  next();
+}
+
+struct CpuKernelsOfLibraries final : FallbackHandler {
+  CpuKernelsOfLibraries() : FallbackHandler(Tier::Errors) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    static constexpr auto kOwnNamespaces = std::to_array<std::string_view>(
+        {"_quantized", "aten", "c10d", "inductor", "mkl", "mkldnn", "onednn", "openreg",
+         "openreg_cards", "quantized", "sparse"});
+    const std::string& name = op.operator_name().name;
+    if (name.starts_with("quantized::") && !name.starts_with("quantized::embedding_bag")) {
+      return refuseIfQuantizedOnCpuOnly;
+    }
+    if (std::ranges::count(kOwnNamespaces, op.operator_name().getNamespace()) == 0) {
+      return noteCpuKernel;
+    }
+    return nullptr;
+  }
+};
+
+/// A card registers kernels of its own as the devices start, which must not hide a library's.
+struct LiveRoutes final : StartObserver {
   void onStart() override {
     const std::scoped_lock lock(mutex);
     std::ranges::for_each(all, &Route::renew);
@@ -77,7 +110,7 @@ Route::Route(
     std::function<bool()> canRun)
     : op_(op), cudaKey_(cudaKey), deviceKey_(deviceKey), canRun_(std::move(canRun)) {
   renew();
-  attach(liveRoutes());
+  startObservers.attach(liveRoutes());
   const std::scoped_lock lock(liveRoutes().mutex);
   liveRoutes().all.push_back(this);
 }
@@ -96,20 +129,12 @@ void Route::renew() {
             op_.getComputedKernelForDispatchKey(cudaKey_),
             op_.getComputedKernelForDispatchKey(deviceKey_), canRun_));
   }
-  const QuietWarnings quiet; // Overriding a kernel is the purpose here.
-  registration_ = c10::Dispatcher::singleton().registerImpl(
-      op_.operator_name(), deviceKey_, std::move(kernel), std::nullopt, nullptr,
-      "openreg's route to a CUDA kernel");
+  registration_ = overrideKernel(op_.operator_name(), deviceKey_, std::move(kernel));
 }
 
-void noteCpuKernel(const c10::OperatorHandle& op) {
-  static constexpr auto kOwnNamespaces = std::to_array<std::string_view>(
-      {"_quantized", "c10d", "inductor", "mkl", "mkldnn", "onednn", "openreg", "openreg_cards",
-       "quantized", "sparse"});
-  if (std::ranges::count(kOwnNamespaces, op.operator_name().getNamespace()) == 0) {
-    const bool hasKernel = op.hasKernelForDispatchKey(c10::DispatchKey::CUDA);
-    noteSubstitution(op, hasKernel ? Substitution::ForCompiled : Substitution::ForMissing);
-  }
+FallbackHandler& cpuKernelsOfLibraries() {
+  static auto& handler = *new CpuKernelsOfLibraries();
+  return handler;
 }
 
 std::map<std::string, Substitution> takeSubstitutions() {

@@ -10,6 +10,8 @@
 #include <functional>
 #include <map>
 
+#include "aten/fallback/Chain.h"
+
 namespace openreg::cuda_mode {
 
 /// While it lives, the kernel that an operator now has for a key of CUDA's serves the device.
@@ -42,8 +44,8 @@ enum class Substitution : std::uint8_t {
   ForPrebuilt, ///< Another kernel ran for a Python one that calls a prebuilt library.
 };
 
-/// For the fallback of an operator that is not aten's.
-void noteCpuKernel(const c10::OperatorHandle& op);
+/// Notes each operator of another library whose CPU kernel runs in its CUDA kernel's place.
+FallbackHandler& cpuKernelsOfLibraries();
 
 /// By operator, since the last call.
 std::map<std::string, Substitution> takeSubstitutions();

@@ -6,7 +6,6 @@
 
 #include "aten/fallback/Arguments.h"
 #include "runtime/Device.h"
-#include "runtime/QuietWarnings.h"
 
 namespace openreg::cuda_mode {
 namespace {
@@ -88,14 +87,12 @@ struct RecurrentKernel final : c10::OperatorKernel {
 void restrictRecurrentLayers(Registrations& registrations) {
   constexpr auto kKey = c10::DispatchKey::AutogradPrivateUse1;
   auto& dispatcher = c10::Dispatcher::singleton();
-  const QuietWarnings quiet; // Overriding a kernel is the purpose here.
   for (const char* name : {"aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"}) {
     for (const char* overload : {"input", "data"}) {
       const c10::OperatorHandle op = dispatcher.findSchemaOrThrow(name, overload);
       auto kernel = std::make_unique<RecurrentKernel>(op.getComputedKernelForDispatchKey(kKey));
-      registrations.push_back(dispatcher.registerImpl(
-          op.operator_name(), kKey, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)),
-          std::nullopt, nullptr, "openreg's cuDNN rules"));
+      registrations.push_back(overrideKernel(
+          op.operator_name(), kKey, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel))));
     }
   }
 }

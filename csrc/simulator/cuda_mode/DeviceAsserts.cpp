@@ -1,27 +1,29 @@
 #include "simulator/cuda_mode/DeviceAsserts.h"
 
-#include <ATen/ops/empty_strided.h>
 #include <c10/util/env.h>
 
 #include <iostream>
 #include <mutex>
 
 #include "aten/fallback/Arguments.h"
+#include "aten/fallback/FallbackPlan.h"
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
+#include "runtime/handlers/LaunchHandler.h"
+#include "runtime/handlers/MemoryObserver.h"
+#include "runtime/handlers/StreamObserver.h"
 #include "simulator/CallSite.h"
+#include "simulator/MetaCall.h"
+#include "simulator/cuda_rules/CudaRules.h"
 
 namespace openreg::cuda_mode {
 namespace {
 
 using at::Tensor;
 
-constexpr int kAssertCode = 710;
-
 /// Attached from the failure until the device is revived.
-class DeadDevice final : public Handler {
+class DeadDevice final : public LaunchHandler, public StreamObserver, public MemoryObserver {
  public:
-  DeadDevice() : Handler(Tier::Check) {}
+  DeadDevice() : LaunchHandler(Tier::Check) {}
 
   /// Only the first failure counts, since on a GPU no later kernel would have run.
   void die(int code, const std::string& summary, const std::string& failure) {
@@ -32,13 +34,17 @@ class DeadDevice final : public Handler {
       summary_ = summary;
       std::cerr << (code == kAssertCode ? "Assertion" : "A kernel") << " failed on the device. "
                 << failure << '\n';
-      attach(*this);
+      launchHandlers.attach(*this);
+      streamObservers.attach(*this);
+      memoryObservers.attach(*this);
     }
   }
 
   std::optional<std::string> revive() {
     const std::scoped_lock lock(mutex_);
-    detach(*this);
+    launchHandlers.detach(*this);
+    streamObservers.detach(*this);
+    memoryObservers.detach(*this);
     const auto failure = std::exchange(failure_, std::nullopt);
     return isReported_.exchange(false) ? std::nullopt : failure;
   }
@@ -86,10 +92,10 @@ DeadDevice& deadDevice() {
   return device;
 }
 
-bool isAssert(std::string_view message, std::string_view texts) {
+bool isAssert(std::string_view message, const rules::CudaRule& rule) {
   const auto has = [&](std::string_view text) { return message.find(text) != message.npos; };
   // Every index into an empty dimension is wrong, which the host can tell.
-  return std::ranges::any_of(c10::split(texts, '|'), has) && !has("with size 0") &&
+  return std::ranges::any_of(rule.asserts, has) && !has("with size 0") &&
       !has("Boolean value of Tensor");
 }
 
@@ -120,34 +126,22 @@ c10::Stack blankResults(const c10::OperatorHandle& op, const c10::Stack& argumen
   if (op.schema().returns().empty()) {
     return {};
   }
-  std::vector<std::pair<Tensor, Tensor>> standIns;
-  c10::Stack stack;
-  for (const c10::IValue& value : arguments) {
-    stack.push_back(
-        value.isGenerator() ? c10::IValue() : mapTensors(value, [&](const Tensor& real) {
-          const auto options = real.options().device(at::kMeta);
-          return standIns
-              .emplace_back(at::empty_strided(real.sizes(), real.strides(), options), real)
-              .first;
-        }));
-  }
-  op.callBoxed(stack);
-  for (c10::IValue& value : stack) {
-    value = mapTensors(value, [&](const Tensor& meta) {
-      for (const auto& [standIn, real] : standIns) {
-        if (standIn.is_same(meta)) {
-          return real.sizes() == meta.sizes() ? real : real.resize_(meta.sizes()).zero_();
-        }
+  MetaCall meta(arguments, c10::kCPU);
+  meta.run(op);
+  const bool resizes = meta.resizes(arguments);
+  c10::Stack results = meta.allocateResults(arguments);
+  for (const c10::IValue& value : results) {
+    forEachTensor(value, [&](const Tensor& result) {
+      const auto isResult = [&](const c10::IValue& each) { return each.isSameIdentity(result); };
+      if (resizes || std::ranges::none_of(arguments, isResult)) {
+        result.zero_();
       }
-      return at::empty_strided(meta.sizes(), meta.strides(), meta.dtype()).zero_();
     });
   }
-  return stack;
+  return results;
 }
 
-} // namespace
-
-void deferAsserts(const HostCall& call, std::string_view texts, c10::function_ref<void()> compute) {
+void deferAsserts(const rules::CudaRule& rule, const HostCall& call, Next compute) {
   const size_t base = call.stack.size() - call.plan.argumentCount;
   const c10::Stack arguments = torch::jit::last(call.stack, call.plan.argumentCount).vec();
   std::string message;
@@ -156,13 +150,13 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
     return;
   } catch (const c10::Error& error) {
     message = error.what_without_backtrace();
-    if (!isAssert(message, texts)) {
+    if (!isAssert(message, rule)) {
       throw;
     }
   }
   DeadDevice& device = deadDevice();
   device.die(
-      kAssertCode, "device-side assert triggered",
+      kAssertCode, kAssertSummary,
       c10::str(
           call.plan.op, " at ", callSite(Skip::Libraries), ": ", message,
           describeValues(call.op.schema(), arguments)));
@@ -175,6 +169,25 @@ void deferAsserts(const HostCall& call, std::string_view texts, c10::function_re
     device.report();
     throw;
   }
+}
+
+struct DeviceAsserts final : FallbackHandler {
+  DeviceAsserts() : FallbackHandler(Tier::Errors) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    const rules::CudaRule* const rule = rules::findCudaRule(op);
+    if (rule == nullptr || std::empty(rule->asserts)) {
+      return nullptr;
+    }
+    return [rule](const HostCall& call, Next next) { deferAsserts(*rule, call, next); };
+  }
+};
+
+} // namespace
+
+FallbackHandler& deviceAsserts() {
+  static auto& handler = *new DeviceAsserts();
+  return handler;
 }
 
 void failDevice(int code, const std::string& summary, const std::string& details) {

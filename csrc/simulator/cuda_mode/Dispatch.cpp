@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "simulator/cards/ProfileSource.h"
 #include "simulator/cuda_mode/Attention.h"
-#include "simulator/cuda_mode/CudaHandler.h"
+#include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/Cudnn.h"
+#include "simulator/cuda_mode/DeviceAsserts.h"
+#include "simulator/cuda_mode/Visibility.h"
+#include "simulator/cuda_rules/CudaRules.h"
 
 namespace openreg::cuda_mode {
 namespace {
@@ -48,9 +52,8 @@ void redirectDevice(const c10::OperatorHandle& op, Registrations& registrations)
 } // namespace
 
 Registrations overrideDispatch() {
-  Registrations registrations = enforce(
-      Level::Cuda,
-      " The CPU has this kernel but CUDA does not, so openreg refuses it in CUDA mode.");
+  Registrations registrations;
+  registrations.emplace_back([enforced = rules::enforceCudaRules()] {});
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     // Other libraries' operators make their tensors through these.
@@ -61,8 +64,12 @@ Registrations overrideDispatch() {
   }
   chooseAttentionAsCuda(registrations);
   restrictRecurrentLayers(registrations);
-  attach(cudaHandler());
-  registrations.emplace_back([] { detach(cudaHandler()); });
+  for (FallbackHandler* handler : {&deviceAsserts(), &cpuKernelsOfLibraries()}) {
+    fallbackHandlers.attach(*handler);
+    registrations.emplace_back([handler] { fallbackHandlers.detach(*handler); });
+  }
+  cards::enterCudaLevel(countHiddenDevices);
+  registrations.emplace_back(cards::leaveCudaLevel);
   return registrations;
 }
 

@@ -2,41 +2,22 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "runtime/Device.h"
-#include "runtime/Handler.h"
 #include "runtime/allocator/MemoryEvent.h"
+#include "runtime/handlers/CacheObserver.h"
 
 namespace openreg::cuda_mode {
 namespace {
 
-/// The event comes under the allocator's lock, and waits here for the `reclaim` that follows.
-thread_local std::optional<MemoryEvent> failedAllocation;
-
-struct OomHandler final : Handler {
-  OomHandler() : Handler(Tier::Watch) {}
-
-  void onMemoryEvent(const MemoryEvent& event) override {
-    if (event.action == MemoryEvent::Action::OOM) {
-      failedAllocation = event;
-    }
-  }
-
-  bool reclaim() override {
-    const std::optional<MemoryEvent> failed = std::exchange(failedAllocation, std::nullopt);
-    if (!failed) {
-      return false;
-    }
-    if (notifyAll(&Handler::reclaim)) { // The allocation will be tried again.
-      return true;
-    }
+struct OomHandler final : CacheObserver {
+  bool onOutOfMemory(const MemoryEvent& request) override {
     std::unique_lock lock(mutex);
     const std::shared_ptr<const OomObserver> current = observer;
     lock.unlock();
     if (*current) {
-      const size_t capacity = deviceProperties(failed->device).totalMemory;
-      (*current)(failed->device, failed->size, capacity, failed->available);
+      const size_t capacity = deviceProperties(request.device).totalMemory;
+      (*current)(request.device, request.size, capacity, request.available);
     }
     return false;
   }
@@ -51,7 +32,11 @@ void setOomObserver(OomObserver observer) {
   static auto& handler = *new OomHandler();
   auto replacement = std::make_shared<const OomObserver>(std::move(observer));
   const std::scoped_lock lock(handler.mutex);
-  *replacement ? attach(handler) : detach(handler);
+  if (*replacement) {
+    cacheObservers.attach(handler);
+  } else {
+    cacheObservers.detach(handler);
+  }
   handler.observer.swap(replacement);
 }
 

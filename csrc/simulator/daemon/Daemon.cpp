@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <mutex>
 
+#include "aten/fallback/FallbackPlan.h"
 #include "runtime/Device.h"
-#include "runtime/Handler.h"
+#include "runtime/handlers/LaunchHandler.h"
+#include "runtime/handlers/MemoryObserver.h"
+#include "runtime/handlers/StartObserver.h"
+#include "runtime/handlers/StreamObserver.h"
 #include "simulator/daemon/Codec.h"
 #include "simulator/daemon/Frontend.h"
 #include "simulator/daemon/Process.h"
@@ -52,18 +56,23 @@ bool canRunRemotely(const HostCall& call) {
       std::ranges::none_of(call.op.schema().returns(), isObject) && daemonHas(call);
 }
 
-struct Remote final : Handler {
-  Remote() : Handler(Tier::Device) {}
+struct RemoteKernels final : FallbackHandler {
+  RemoteKernels() : FallbackHandler(Tier::Remote) {}
 
-  bool execute(const HostCall& call) override {
-    const bool isRemote = canRunRemotely(call);
-    if (isRemote) {
-      callRemote(call);
-    }
-    return isRemote;
+  FallbackStep stepFor(const c10::OperatorHandle& /*op*/) override {
+    return [](const HostCall& call, Next next) {
+      if (canRunRemotely(call)) {
+        callRemote(call);
+      } else {
+        next();
+      }
+    };
   }
+};
 
-  // Native kernels and copies run in this process, but a lost device must refuse them too.
+/// Native kernels and copies run in this process, but a lost device must refuse them too.
+struct LivenessCheck final : LaunchHandler, StreamObserver, MemoryObserver {
+  LivenessCheck() : LaunchHandler(Tier::Device) {}
 
   void onLaunch(Task& /*task*/, Next next) override {
     Process::get().checkAlive();
@@ -79,27 +88,35 @@ struct Remote final : Handler {
   }
 };
 
-Remote& remote() {
-  static auto& instance = *new Remote();
-  return instance;
+/// Returns whether the daemon was in use.
+bool useDaemon(bool uses) {
+  static auto& kernels = *new RemoteKernels();
+  static auto& liveness = *new LivenessCheck();
+  if (uses) {
+    launchHandlers.attach(liveness);
+    streamObservers.attach(liveness);
+    memoryObservers.attach(liveness);
+    return !fallbackHandlers.attach(kernels);
+  }
+  launchHandlers.detach(liveness);
+  streamObservers.detach(liveness);
+  memoryObservers.detach(liveness);
+  return fallbackHandlers.detach(kernels);
 }
 
-struct Starter final : Handler {
-  Starter() : Handler(Tier::Service) {}
-
+struct Starter final : StartObserver {
   void beforeStart() override {
-    const size_t choice = readChoice("OPENREG_EXECUTOR", {"inline", "daemon"}, "inline or daemon");
-    choice == 1 ? attach(remote()) : detach(remote());
+    useDaemon(readChoice("OPENREG_EXECUTOR", {"inline", "daemon"}, "inline or daemon") == 1);
   }
 };
 
-[[maybe_unused]] const bool followsSetting = attach(*new Starter());
+[[maybe_unused]] const bool followsSetting = startObservers.attach(*new Starter());
 
 } // namespace
 
 bool exchangeEnabled(bool enabled) {
   lazyInit();
-  return enabled ? !attach(remote()) : detach(remote());
+  return useDaemon(enabled);
 }
 
 } // namespace openreg::daemon

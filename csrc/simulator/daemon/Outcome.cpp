@@ -61,7 +61,8 @@ void recordOutcome(Writer& reply, c10::function_ref<void()> work) {
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const c10::Error*>(&error);
     message = ours != nullptr ? ours->what_without_backtrace() : error.what();
-    for (type = 0; type + 1 < kNoError && !kErrorTypes[type].matches(error);) {
+    type = 0; // The last type takes any error that matches no other.
+    while (type + 1 < kNoError && !kErrorTypes[type].matches(error)) {
       ++type;
     }
   }

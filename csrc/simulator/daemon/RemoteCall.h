@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
 
 namespace openreg::daemon {
 

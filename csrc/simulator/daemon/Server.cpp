@@ -12,7 +12,8 @@
 #include <span>
 #include <thread>
 
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
+#include "aten/fallback/FallbackPlan.h"
 #include "simulator/daemon/Channel.h"
 #include "simulator/daemon/Codec.h"
 #include "simulator/daemon/Outcome.h"
@@ -123,7 +124,7 @@ class Server {
     }
     codec.readGenerators(in);
 
-    executeInline({planFor(*op), *op, keys, stack, /*resultStream=*/nullptr});
+    runKernelSteps({planFor(*op), *op, keys, stack, /*resultStream=*/nullptr});
 
     codec.writeGenerators(out);
     Writer described;

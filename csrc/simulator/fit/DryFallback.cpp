@@ -2,6 +2,7 @@
 
 #include "aten/fallback/Arguments.h"
 #include "aten/fallback/FallbackPlan.h"
+#include "simulator/cuda_rules/CudaRules.h"
 #include "simulator/fit/Guesses.h"
 #include "simulator/fit/Launches.h"
 #include "simulator/fit/Shapes.h"
@@ -32,7 +33,7 @@ void throwIfMistake(const std::exception_ptr& failure) {
 
 class DryCall {
  public:
-  DryCall(Task& task, Handler::Next next)
+  DryCall(Task& task, Next next)
       : task_(task),
         next_(next),
         plan_(planFor(*task.op)),
@@ -113,7 +114,7 @@ class DryCall {
       return inputs_ == Contents::Real;
     }
     bool areSmall = true;
-    for (const IValue& result : shapes.results) {
+    for (const IValue& result : shapes.call.stack) {
       forEachTensor(result, [&](const at::Tensor& meta) { areSmall &= isSmall(meta, source()); });
     }
     return areSmall && (inputs_ == Contents::Real || canTakeGuesses());
@@ -122,7 +123,9 @@ class DryCall {
   /// Guesses make bad indices and singular matrices, and would settle a size.
   bool canTakeGuesses() const {
     const auto isStatus = [](const c10::Argument& result) { return result.name() == "info"; };
-    return plan_.rule.fact("asserts").empty() && !picksIndex(plan_.op) &&
+    const rules::CudaRule* const rule = rules::findCudaRule(*task_.op);
+    const bool checksValues = rule != nullptr && !std::empty(rule->asserts);
+    return !checksValues && !picksIndex(plan_.op) &&
         !task_.op->hasTag(at::Tag::dynamic_output_shape) &&
         std::ranges::none_of(task_.op->schema().returns(), isStatus) &&
         std::ranges::none_of(task_.op->schema().arguments(), isStatus);
@@ -195,7 +198,7 @@ class DryCall {
   void skip(const Shapes& shapes) {
     const Launch& what = task_.what;
     task_.stream.synchronize(); // Guesses are written from the host.
-    c10::Stack results = allocateResults(shapes, arguments_);
+    c10::Stack results = shapes.call.allocateResults(arguments_);
     noteOutputsSkipped(what);
     for (const IValue& result : results) {
       forEachTensor(result, [&](const at::Tensor& tensor) {
@@ -223,7 +226,7 @@ class DryCall {
   }
 
   Task& task_;
-  Handler::Next next_;
+  Next next_;
   const FallbackPlan& plan_;
   size_t base_; ///< Where the arguments, and later the results, begin on the task's stack.
   c10::Stack arguments_; ///< A copy, since computing replaces them.
@@ -232,7 +235,7 @@ class DryCall {
 
 } // namespace
 
-void runOrSkipFallback(Task& task, Handler::Next next) {
+void runOrSkipFallback(Task& task, Next next) {
   DryCall(task, next).run();
 }
 

@@ -7,6 +7,6 @@
 namespace openreg::fit {
 
 /// `next` computes the call. Either way, the task's stack then ends with its results.
-void runOrSkipFallback(Task& task, Handler::Next next);
+void runOrSkipFallback(Task& task, Next next);
 
 } // namespace openreg::fit

@@ -8,6 +8,7 @@
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Launch.h"
 #include "runtime/Pointers.h"
+#include "runtime/handlers/MemoryObserver.h"
 #include "simulator/fit/DryFallback.h"
 #include "simulator/fit/Guesses.h"
 #include "simulator/fit/HostWeights.h"
@@ -17,7 +18,7 @@ namespace openreg::fit {
 namespace {
 
 /// See Note [Weights on the host].
-void download(const Task& task, Handler::Next next) {
+void download(const Task& task, Next next) {
   const Contents source = worstInput(task.what);
   if (source != Contents::Real) {
     noteGuess(task.what.op, Guess::Kind::Read);
@@ -36,7 +37,7 @@ void download(const Task& task, Handler::Next next) {
 }
 
 /// A storage is being resized or cloned.
-void copyStorage(const Memcpy& copy, Handler::Next next) {
+void copyStorage(const Memcpy& copy, Next next) {
   const Contents source = contentsOf(copy.from, copy.size);
   if (source != Contents::Blank) {
     next();
@@ -44,7 +45,7 @@ void copyStorage(const Memcpy& copy, Handler::Next next) {
   setContents(copy.to, source);
 }
 
-void runOrSkipKernel(const Task& task, Handler::Next next) {
+void runOrSkipKernel(const Task& task, Next next) {
   const Contents inputs = worstInput(task.what);
   if (inputs == Contents::Blank || !canWriteOutputs(task.what, Source::Inputs)) {
     task.stream.synchronize(); // Guesses are written from the host.
@@ -56,9 +57,9 @@ void runOrSkipKernel(const Task& task, Handler::Next next) {
   noteOutputsComputed(task.what, inputs);
 }
 
-class DryRun final : public Handler {
+class DryRun final : public LaunchHandler, public MemoryObserver {
  public:
-  DryRun() : Handler(Tier::User) {}
+  DryRun() : LaunchHandler(Tier::Replace) {}
 
   void onLaunch(Task& task, Next next) override {
     if (task.op != nullptr) {
@@ -88,7 +89,9 @@ at::Tensor isAllTrue(const at::Tensor& checks) {
 } // namespace
 
 void startDryRun() {
-  attach(*new DryRun());
+  static auto& dryRun = *new DryRun();
+  launchHandlers.attach(dryRun);
+  memoryObservers.attach(dryRun);
   skipCopiesOfWeights();
   static auto& library = *new torch::Library(
       torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);

@@ -11,8 +11,6 @@
 
 #include "aten/fallback/Arguments.h"
 #include "aten/fallback/FallbackPlan.h"
-#include "native/minimal/Factory.h"
-#include "native/minimal/Resize.h"
 #include "native/minimal/WindowTensor.h"
 #include "simulator/fit/Sparse.h"
 #include "simulator/fit/Values.h"
@@ -27,32 +25,11 @@ Tensor metaTensor(c10::IntArrayRef sizes, c10::ScalarType dtype) {
   return at::detail::empty_meta(sizes, dtype);
 }
 
-std::vector<Tensor> deviceTensorsIn(c10::ArrayRef<IValue> arguments) {
-  std::vector<Tensor> tensors;
-  for (const IValue& value : arguments) {
-    forEachTensor(value, [&](const Tensor& tensor) {
-      if (tensor.is_privateuseone()) {
-        tensors.push_back(tensor);
-      }
-    });
-  }
-  return tensors;
-}
-
 /// Works out a call's shapes. A size that depends on values is exact if those are real.
 class ShapeFinder {
  public:
-  ShapeFinder(const c10::OperatorHandle& op, c10::ArrayRef<IValue> given) : op_(op), given_(given) {
-    for (const IValue& value : given) {
-      if (value.isDevice()) {
-        stack_.emplace_back(c10::Device(c10::kMeta));
-      } else if (value.isGenerator()) {
-        stack_.emplace_back();
-      } else {
-        stack_.push_back(mapTensors(value, [&](const Tensor& tensor) { return toMeta(tensor); }));
-      }
-    }
-  }
+  ShapeFinder(const c10::OperatorHandle& op, c10::ArrayRef<IValue> given)
+      : op_(op), given_(given), shapes_{MetaCall(given, c10::kPrivateUse1)} {}
 
   Shapes run() {
     const FallbackPlan& plan = planFor(op_);
@@ -63,11 +40,8 @@ class ShapeFinder {
       stack_.back() = at::detail::createCPUGenerator();
     }
     if (!sizeByValues(plan.op)) {
-      const c10::DispatchKeySet keys(c10::DispatchKey::Meta);
-      op_.redispatchBoxed(
-          plan.isFactory ? keys.add(c10::DispatchKey::BackendSelect) : keys, &stack_);
+      shapes_.call.run(op_);
     }
-    shapes_.results = std::move(stack_);
     return std::move(shapes_);
   }
 
@@ -86,17 +60,6 @@ class ShapeFinder {
   }
 
  private:
-  Tensor toMeta(const Tensor& tensor) {
-    if (!tensor.is_privateuseone()) {
-      return tensor;
-    }
-    if (isSparse(tensor)) {
-      return shapes_.arguments.emplace_back(metaTensor(tensor.sizes(), tensor.scalar_type()));
-    }
-    return shapes_.arguments.emplace_back(
-        at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type()));
-  }
-
   Contents lookAt(const Tensor& tensor) {
     hasLookedAtValues_ = true;
     return contentsOf(tensor);
@@ -194,8 +157,8 @@ class ShapeFinder {
 
   const c10::OperatorHandle& op_;
   c10::ArrayRef<IValue> given_;
-  c10::Stack stack_;
   Shapes shapes_;
+  c10::Stack& stack_ = shapes_.call.stack;
   bool hasLookedAtValues_ = false;
 };
 
@@ -230,12 +193,8 @@ std::shared_ptr<const Shapes> shapesIfInPlace(
   if (hasOut || !(returnsSelf || schema.returns().empty())) {
     return nullptr;
   }
-  Shapes shapes;
-  if (returnsSelf) {
-    const Tensor& self = arguments[0].toTensor();
-    shapes.arguments = {metaTensor(self.sizes(), self.scalar_type())};
-    shapes.results = {shapes.arguments[0]};
-  }
+  Shapes shapes{MetaCall(arguments, c10::kPrivateUse1)};
+  shapes.call.stack.resize(schema.returns().size()); // That leaves `self`, or nothing.
   return std::make_shared<const Shapes>(std::move(shapes));
 }
 
@@ -279,32 +238,6 @@ std::optional<int64_t> chooseDynamicSize(std::optional<int64_t> most) {
     return std::nullopt;
   }
   return runningFinder->chooseDynamicSize(most);
-}
-
-c10::Stack allocateResults(const Shapes& shapes, c10::ArrayRef<IValue> arguments) {
-  const std::vector<Tensor> given = deviceTensorsIn(arguments);
-  for (size_t i = 0; i < shapes.arguments.size(); ++i) {
-    const Tensor& meta = shapes.arguments[i];
-    if (given[i].sizes() != meta.sizes()) {
-      native::resize_(given[i], meta.sizes(), std::nullopt);
-      given[i].unsafeGetTensorImpl()->set_sizes_and_strides(meta.sizes(), meta.strides());
-    }
-  }
-  const auto allocate = [&](const Tensor& meta) {
-    for (size_t i = 0; i < shapes.arguments.size(); ++i) {
-      if (meta.is_same(shapes.arguments[i])) {
-        return given[i];
-      }
-    }
-    return meta.is_non_overlapping_and_dense()
-        ? native::allocateStrided(meta.sizes(), meta.strides(), meta.scalar_type())
-        : native::allocate(meta.sizes(), meta.scalar_type(), std::nullopt);
-  };
-  c10::Stack results;
-  for (const IValue& value : shapes.results) {
-    results.push_back(mapTensors(value, allocate));
-  }
-  return results;
 }
 
 } // namespace openreg::fit

@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "simulator/MetaCall.h"
+
 namespace openreg::fit {
 
 /// How far the sizes of a call's results can be trusted, from best to worst.
@@ -16,13 +18,11 @@ enum class Sizes : std::uint8_t {
 
 /// A call as it went on meta tensors.
 struct Shapes {
-  std::vector<at::Tensor> arguments; ///< One for each device tensor of the call, in order.
-  c10::Stack results;
+  MetaCall call;
   Sizes sizes = Sizes::Exact;
 };
 
 /// Null if the operator has no meta kernel that takes the call, whose error is then in `failure`.
-/// A sparse argument is taken for a dense one.
 std::shared_ptr<const Shapes> findShapes(
     const c10::OperatorHandle& op,
     c10::ArrayRef<c10::IValue> arguments,
@@ -31,8 +31,5 @@ std::shared_ptr<const Shapes> findShapes(
 /// For another library's meta kernel, whose result has a size that depends on values and is at
 /// `most` this. Gives nothing unless `findShapes` is running that kernel.
 std::optional<int64_t> chooseDynamicSize(std::optional<int64_t> most);
-
-/// Allocates the results on the current device, and resizes the arguments that the call would.
-c10::Stack allocateResults(const Shapes& shapes, c10::ArrayRef<c10::IValue> arguments);
 
 } // namespace openreg::fit

@@ -6,10 +6,12 @@
 #include <mutex>
 
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
 #include "runtime/allocator/Caches.h"
+#include "runtime/handlers/CacheObserver.h"
+#include "runtime/handlers/MemoryObserver.h"
+#include "runtime/handlers/StartObserver.h"
 #include "simulator/CallSite.h"
-#include "simulator/cards/Workspaces.h"
+#include "simulator/cuda_rules/Workspaces.h"
 #include "simulator/fit/Journal.h"
 
 namespace openreg::fit {
@@ -20,17 +22,8 @@ using AllocatorConfig = c10::CachingAllocator::AcceleratorAllocatorConfig;
 /// Nothing touches them. Twice as many again would not fit in the address space.
 constexpr size_t kAddressesOfAllDevices = size_t{32} << 40U;
 
-/// The event comes under the allocator's lock, and waits here for the `reclaim` that follows.
-thread_local std::optional<MemoryEvent> refusedRequest;
-
-bool isOptionalRequest() {
-  return cards::nowTaking() == cards::Taking::OptionalWorkspace;
-}
-
-class DeviceLimits final : public Handler {
+class DeviceLimits final : public StartObserver, public MemoryObserver, public CacheObserver {
  public:
-  DeviceLimits() : Handler(Tier::Check) {}
-
   void beforeStart() override {
     check(orReserveAddresses(kAddressesOfAllDevices / deviceCount()));
   }
@@ -45,7 +38,8 @@ class DeviceLimits final : public Handler {
     }
   }
 
-  /// Segments that grow leave no gaps, so with those it is the allocated bytes that run out.
+  /// Expandable segments have no fragmentation, so with those it is the allocated bytes that run
+  /// out.
   void beforeAllocate(size_t size, c10::DeviceIndex device) override {
     const std::optional<size_t> slack = expandableSlack();
     if (!slack) {
@@ -57,7 +51,7 @@ class DeviceLimits final : public Handler {
     if (allocated + size + *slack > allowed) {
       using c10::CachingAllocator::format_size;
       TORCH_CHECK_WITH(
-          OutOfMemoryError, !isOptionalRequest() && overdraws(size),
+          OutOfMemoryError, !rules::isTakingOptionalTemporary() && overdraws(size),
           "CUDA out of memory. Tried to allocate ", format_size(size), ". GPU ", int{device},
           " has room for ", format_size(allowed), ", and tensors hold ", format_size(allocated),
           ".");
@@ -69,21 +63,12 @@ class DeviceLimits final : public Handler {
     found.hasAllocatedSince = true;
   }
 
-  void onMemoryEvent(const MemoryEvent& event) override {
-    if (event.action == MemoryEvent::Action::OOM) {
-      refusedRequest = event;
-    }
-  }
-
-  bool reclaim() override {
-    const std::optional<MemoryEvent> request = std::exchange(refusedRequest, std::nullopt);
-    if (!request) {
-      return false;
-    }
-    // With expandable segments, only the gaps of the fixed ones that stand in for them are at
-    // fault.
-    const bool grants = expandableSlack() || (!isOptionalRequest() && overdraws(request->size));
-    return grants && makeRoomFor(*request);
+  bool onOutOfMemory(const MemoryEvent& request) override {
+    // Expandable segments are simulated by fixed ones, so it is only their fragmentation that has
+    // failed this request.
+    const bool grants =
+        expandableSlack() || (!rules::isTakingOptionalTemporary() && overdraws(request.size));
+    return grants && makeRoomFor(request);
   }
 
   size_t contextSize = 0;
@@ -162,7 +147,9 @@ DeviceLimits& deviceLimits() {
 void limitDevices(size_t contextSize, std::optional<int64_t> raises) {
   deviceLimits().contextSize = contextSize;
   deviceLimits().raises = raises;
-  attach(deviceLimits());
+  startObservers.attach(deviceLimits());
+  memoryObservers.attach(deviceLimits());
+  cacheObservers.attach(deviceLimits());
 }
 
 Shortages shortages() {

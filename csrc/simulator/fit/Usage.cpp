@@ -8,8 +8,9 @@
 
 #include "runtime/Launch.h"
 #include "runtime/allocator/MemoryEvent.h"
+#include "runtime/handlers/MemoryObserver.h"
 #include "simulator/CallSite.h"
-#include "simulator/cards/Workspaces.h"
+#include "simulator/cuda_rules/Workspaces.h"
 #include "simulator/fit/Journal.h"
 
 namespace openreg::fit {
@@ -70,16 +71,14 @@ struct DeviceUsage {
 Use useOfNewAllocation() {
   // A backward pass that records gradients is recomputing a checkpoint's activations.
   const bool isBackward = isAutogradThread() && !c10::GradMode::is_enabled();
-  if (isBackward || isStepping || cards::nowTaking() != cards::Taking::Nothing) {
+  if (isBackward || isStepping || rules::isTakingTemporary()) {
     return Use::Temporary;
   }
   return Use::Activation;
 }
 
-class UsageTracker final : public Handler {
+class UsageTracker final : public MemoryObserver {
  public:
-  UsageTracker() : Handler(Tier::Watch) {}
-
   void beforeAllocate(size_t /*size*/, c10::DeviceIndex /*device*/) override {
     allocatingLine = callSite();
   }
@@ -117,7 +116,7 @@ UsageTracker& usageTracker() {
 } // namespace
 
 void trackUsage() {
-  attach(usageTracker());
+  memoryObservers.attach(usageTracker());
 }
 
 void label(const std::vector<uintptr_t>& addresses, Use use) {

@@ -8,7 +8,6 @@ namespace openreg::graph {
 c10::Stack translate(
     const FallbackPlan& plan,
     c10::ArrayRef<c10::IValue> arguments,
-    c10::Device device,
     c10::function_ref<at::Tensor(const at::Tensor&)> standIn,
     c10::function_ref<c10::IValue(const c10::IValue&)> engine) {
   const native::BareDispatch bare;
@@ -18,7 +17,7 @@ c10::Stack translate(
     if (argument.kind == FallbackPlan::Kind::Generator) {
       value = engine(value);
     } else if (value.isDevice()) {
-      value = device;
+      value = c10::Device(c10::kCPU);
     } else {
       value = mapTensors(value, [&](const at::Tensor& tensor) {
         // As on CUDA, a graph keeps the value that a CPU tensor has now.
@@ -30,13 +29,12 @@ c10::Stack translate(
 }
 
 void callKernel(
-    Executor executor,
+    ExecutorRef executor,
     const FallbackPlan& plan,
     const c10::OperatorHandle& op,
-    c10::DispatchKey backend,
     c10::Stack& stack) {
   const native::BareDispatch bare;
-  const c10::DispatchKeySet keys(backend);
+  const c10::DispatchKeySet keys(c10::DispatchKey::CPU);
   executor(
       {plan, op, plan.isFactory ? keys.add(c10::DispatchKey::BackendSelect) : keys, stack,
        /*resultStream=*/nullptr});

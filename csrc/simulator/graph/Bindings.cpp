@@ -3,6 +3,7 @@
 
 #include "python/Bindings.h"
 #include "runtime/Launch.h"
+#include "runtime/handlers/CaptureHandler.h"
 
 namespace openreg::graph {
 namespace {
@@ -14,7 +15,11 @@ void captureEvent(const py::handle& event, c10::Stream stream, bool records) {
   const py::gil_scoped_release release;
   auto kernel = makeKernel([inner, records] {
     const Stream replaying = currentStream();
-    records ? inner->record(replaying) : inner->block(replaying);
+    if (records) {
+      inner->record(replaying);
+    } else {
+      inner->block(replaying);
+    }
     replaying.synchronize(); // The nodes that follow run on this thread.
   });
   submit(
@@ -26,8 +31,7 @@ void captureEvent(const py::handle& event, c10::Stream stream, bool records) {
 
 void bindGraph(py::module_& m) {
   m.def("capture_event", torch::wrap_pybind_function(captureEvent));
-  def(m, "capture_id",
-      [](c10::Stream stream) { return notify(&Handler::captureId, Stream(stream)); });
+  def(m, "capture_id", [](c10::Stream stream) { return captureIdOf(Stream(stream)); });
 }
 
 const bool graphIsBound = addSubmodule("graph", bindGraph);

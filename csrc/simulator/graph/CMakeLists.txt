@@ -1,2 +1,2 @@
 add_sources(parts Arguments.cpp Bindings.cpp Captures.cpp FallbackCapture.cpp
-  GeneratorCapture.cpp Graph.cpp Node.cpp ResultShapes.cpp)
+  GeneratorStates.cpp Graph.cpp Node.cpp ResultShapes.cpp)

@@ -7,10 +7,13 @@
 #include <unordered_map>
 
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
 #include "runtime/Pointers.h"
 #include "runtime/allocator/Caches.h"
+#include "runtime/handlers/CaptureHandler.h"
+#include "runtime/handlers/LaunchHandler.h"
+#include "runtime/handlers/StreamObserver.h"
 #include "simulator/graph/FallbackCapture.h"
+#include "simulator/graph/GeneratorStates.h"
 
 namespace openreg::graph {
 namespace {
@@ -43,9 +46,9 @@ struct Capture {
   }
 };
 
-class Captures final : public Handler {
+class Captures final : public LaunchHandler, public CaptureHandler, public StreamObserver {
  public:
-  Captures() : Handler(Tier::Record) {}
+  Captures() : LaunchHandler(Tier::Record) {}
 
   uint64_t begin(const Stream& stream, c10::MempoolId_t pool, at::GraphCaptureMode mode) {
     const std::scoped_lock lock(mutex_);
@@ -54,7 +57,9 @@ class Captures final : public Handler {
     join(
         all_.emplace(id, Capture{id, stream, pool, mode, std::this_thread::get_id()}).first->second,
         stream);
-    attach(*this);
+    captureHandlers.attach(*this);
+    streamObservers.attach(*this);
+    launchHandlers.attach(*this);
     return id;
   }
 
@@ -62,7 +67,9 @@ class Captures final : public Handler {
     const std::scoped_lock lock(mutex_);
     auto entry = all_.extract(id);
     if (all_.empty()) {
-      detach(*this);
+      captureHandlers.detach(*this);
+      streamObservers.detach(*this);
+      launchHandlers.detach(*this);
     }
     Capture& capture = entry.mapped();
     Progress& reached = capture.streams.at(capture.origin);
@@ -117,7 +124,7 @@ class Captures final : public Handler {
     ++capture->streams.at(stream)[stream.handle()];
   }
 
-  bool onEventRecord(orEvent_t event, const Stream& stream) override {
+  bool captureEventRecord(orEvent_t event, const Stream& stream) override {
     const std::scoped_lock lock(mutex_);
     forget(event);
     Capture* capture = find(stream);
@@ -127,16 +134,28 @@ class Captures final : public Handler {
     return capture != nullptr;
   }
 
-  bool onEventWait(orEvent_t event, const Stream& waiter) override {
+  bool captureEventWait(orEvent_t event, const Stream& waiter) override {
     const std::scoped_lock lock(mutex_);
     Capture* source = find(event);
     return wait(source, source == nullptr ? Progress() : source->events.at(event), waiter);
   }
 
-  bool onStreamWait(const Stream& stream, const Stream& waiter) override {
+  bool captureStreamWait(const Stream& stream, const Stream& waiter) override {
     const std::scoped_lock lock(mutex_);
     Capture* source = find(stream);
     return wait(source, source == nullptr ? Progress() : source->streams.at(stream), waiter);
+  }
+
+  bool captureSetState(
+      const at::Generator& engine, const c10::TensorImpl& state, const Stream& stream) override {
+    return generatorStates_.captureSet(captureId(stream), engine, state, stream);
+  }
+
+  void onGetState(
+      const at::Generator& engine, c10::TensorImpl& state, const Stream& stream) override {
+    if (const uint64_t capture = captureId(stream); capture != 0) {
+      generatorStates_.captureGet(capture, engine, state, stream);
+    }
   }
 
   void onEventDestroy(orEvent_t event) override {
@@ -243,6 +262,7 @@ class Captures final : public Handler {
   std::mutex mutex_;
   std::map<uint64_t, Capture> all_;
   uint64_t lastId_ = 0;
+  GeneratorStates generatorStates_;
 };
 
 Captures& captures() {
@@ -257,11 +277,11 @@ uint64_t beginCapture(const Stream& stream, c10::MempoolId_t pool, at::GraphCapt
 }
 
 bool isCapturing(const Stream& stream) {
-  return notify(&Handler::captureId, stream) != 0;
+  return captureIdOf(stream) != 0;
 }
 
 void refuseCapture(std::string_view op, const Stream& stream) {
-  notify(&Handler::beforeHostCall, op, stream);
+  captureHandlers.notify(&CaptureHandler::beforeHostCall, op, stream);
 }
 
 Captured endCapture(uint64_t id) {

@@ -71,7 +71,7 @@ struct Replay {
     const c10::OperatorHandle handle = op ? *op
                                           : c10::Dispatcher::singleton().findSchemaOrThrow(
                                                 name.name.c_str(), name.overload_name.c_str());
-    callKernel(execute, op ? *plan : planFor(handle), handle, c10::DispatchKey::CPU, stack);
+    callKernel(runChain, op ? *plan : planFor(handle), handle, stack);
     std::vector<at::Tensor> made = tensorsIn(stack);
     made.insert(made.end(), written.begin(), written.end());
     TORCH_CHECK(made.size() == targets.size(), name, " changed its number of results on replay");
@@ -154,7 +154,7 @@ void captureFallback(const Task& task) {
     replay.op = op;
   }
   replay.arguments = translate(
-      plan, arguments, c10::kCPU, [&](const at::Tensor& tensor) { return views.of(tensor); },
+      plan, arguments, [&](const at::Tensor& tensor) { return views.of(tensor); },
       [&](const c10::IValue& generator) {
         return engineOf(generator.toOptional<at::Generator>(), stream.deviceIndex());
       });

@@ -12,6 +12,7 @@
 #include "runtime/Device.h"
 #include "runtime/Error.h"
 #include "runtime/allocator/Caches.h"
+#include "runtime/handlers/LaunchHandler.h"
 #include "simulator/graph/Captures.h"
 
 namespace openreg::graph {
@@ -103,7 +104,7 @@ class Graph final : public at::GraphImplInterface {
     for (const Node& node : nodes_) {
       node.holdHostMemory(stream);
     }
-    if (hasHandlers()) {
+    if (launchHandlers.any()) {
       for (const Node& node : nodes_) {
         node.replayAlone(stream);
       }

@@ -1,8 +1,6 @@
 #include "simulator/graph/ResultShapes.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <cstring>
@@ -12,6 +10,7 @@
 #include "native/minimal/WindowTensor.h"
 #include "runtime/Device.h"
 #include "runtime/allocator/Allocator.h"
+#include "simulator/MetaCall.h"
 #include "simulator/graph/Arguments.h"
 #include "simulator/graph/Tensors.h"
 
@@ -64,7 +63,7 @@ c10::Stack tryOnBlanks(
   const BlankStaging staging;
   StandIns standIns(staging);
   c10::Stack stack = translate(
-      plan, arguments, c10::kCPU,
+      plan, arguments,
       [&](const at::Tensor& tensor) {
         at::Tensor host = standIns.toHost(tensor);
         if (ones) {
@@ -75,7 +74,7 @@ c10::Stack tryOnBlanks(
       [](const c10::IValue& /*generator*/) { return at::detail::createCPUGenerator(); });
   // A user's executor may know an operator that the CPU does not.
   const bool hasKernel = op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
-  callKernel(hasKernel ? executeInline : execute, plan, op, c10::DispatchKey::CPU, stack);
+  callKernel(hasKernel ? runKernelSteps : runChain, plan, op, stack);
   standIns.followResizes();
   for (const at::Tensor& tensor : written) {
     standIns.writeBack(tensor);
@@ -88,29 +87,11 @@ c10::Stack tryOnBlanks(
 
 c10::Stack tryOnMeta(
     const FallbackPlan& plan, const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
-  Pairs<at::Tensor> pairs;
-  c10::Stack stack = translate(
-      plan, arguments, c10::kMeta,
-      [&](const at::Tensor& tensor) {
-        const at::Tensor meta =
-            at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type());
-        return pairs.add({tensor, meta}).host;
-      },
-      [](const c10::IValue& /*generator*/) { return c10::IValue(); });
-  callKernel(executeInline, plan, op, c10::DispatchKey::Meta, stack);
-  for (const auto& pair : pairs.all()) {
-    TORCH_CHECK(pair.host.sizes() == pair.device.sizes(), plan.op, " resizes an argument");
-  }
-  for (c10::IValue& result : stack) {
-    result = mapTensors(result, [&](const at::Tensor& meta) {
-      if (const auto* pair = pairs.find(meta)) {
-        return pair->device;
-      }
-      TORCH_CHECK(meta.storage().use_count() == 1, plan.op, " returns a view");
-      return at::empty_strided(meta.sizes(), meta.strides(), meta.options().device(kOpenReg));
-    });
-  }
-  return stack;
+  MetaCall call(arguments, kOpenReg);
+  call.run(op);
+  TORCH_CHECK(!call.resizes(arguments), plan.op, " resizes an argument");
+  TORCH_CHECK(!call.returnsView(), plan.op, " returns a view");
+  return call.allocateResults(arguments);
 }
 
 /// A meta kernel might let the others pass, and the error would wait for the first replay.

@@ -4,7 +4,6 @@
 
 #include "aten/fallback/Fallback.h"
 #include "python/Bindings.h"
-#include "runtime/Handler.h"
 #include "runtime/QuietWarnings.h"
 #include "simulator/library/PythonCall.h"
 
@@ -60,25 +59,34 @@ py::object& fallbackFinder() {
   return finder;
 }
 
-struct PythonFallback final : Handler {
-  PythonFallback() : Handler(Tier::User) {}
+/// Returns false if the call is left to the CPU's kernel.
+bool callPythonFallback(const HostCall& call) {
+  // A fallback that uses the device itself must not be asked to serve those calls too.
+  thread_local bool isInside = false;
+  if (isInside) {
+    return false;
+  }
+  const py::gil_scoped_acquire gil;
+  const py::object finder = fallbackFinder();
+  if (finder.is_none()) {
+    return false;
+  }
+  isInside = true;
+  const auto leave = c10::make_scope_exit([] { isInside = false; });
+  const c10::OperatorName& name = call.op.operator_name();
+  callPython(call, finder(name.name, name.overload_name));
+  return true;
+}
 
-  bool execute(const HostCall& call) override {
-    // A fallback that uses the device itself must not be asked to serve those calls too.
-    thread_local bool isInside = false;
-    if (isInside) {
-      return false;
-    }
-    const py::gil_scoped_acquire gil;
-    const py::object finder = fallbackFinder();
-    if (finder.is_none()) {
-      return false;
-    }
-    isInside = true;
-    const auto leave = c10::make_scope_exit([] { isInside = false; });
-    const c10::OperatorName& name = call.op.operator_name();
-    callPython(call, finder(name.name, name.overload_name));
-    return true;
+struct PythonFallback final : FallbackHandler {
+  PythonFallback() : FallbackHandler(Tier::User) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& /*op*/) override {
+    return [](const HostCall& call, Next next) {
+      if (!callPythonFallback(call)) {
+        next();
+      }
+    };
   }
 };
 
@@ -88,7 +96,11 @@ void bindKernels(py::module_& m) {
       .def("remove", &KernelRegistration::remove);
   m.def("set_fallback", [](py::object finder) {
     static auto& handler = *new PythonFallback();
-    finder.is_none() ? detach(handler) : attach(handler);
+    if (finder.is_none()) {
+      fallbackHandlers.detach(handler);
+    } else {
+      fallbackHandlers.attach(handler);
+    }
     fallbackFinder() = std::move(finder);
   });
 }

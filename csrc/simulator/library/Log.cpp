@@ -5,6 +5,7 @@
 
 #include "python/Bindings.h"
 #include "runtime/Launch.h"
+#include "runtime/handlers/MemoryObserver.h"
 
 namespace openreg {
 namespace {
@@ -12,9 +13,9 @@ namespace {
 /// Memory is freed on any thread, under any lock and in the middle of garbage collection, where
 /// Python must not be called. So lines are queued, and written at the next launch or by the main
 /// thread between two bytecodes.
-class DebugLog final : public Handler {
+class DebugLog final : public LaunchHandler, public MemoryObserver {
  public:
-  DebugLog() : Handler(Tier::Watch) {}
+  DebugLog() : LaunchHandler(Tier::Watch) {}
 
   void onLaunch(Task& task, Next next) override {
     const Launch& what = task.what;
@@ -77,9 +78,13 @@ void bindLog(py::module_& m) {
   static auto& log = *new DebugLog();
   m.def("start", [](py::object write) {
     log.write = std::move(write);
-    attach(log);
+    launchHandlers.attach(log);
+    memoryObservers.attach(log);
   });
-  m.def("stop", [] { detach(log); });
+  m.def("stop", [] {
+    launchHandlers.detach(log);
+    memoryObservers.detach(log);
+  });
 }
 
 const bool logIsBound = addSubmodule("log", bindLog);

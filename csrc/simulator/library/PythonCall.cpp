@@ -5,6 +5,7 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "aten/fallback/Arguments.h"
+#include "aten/fallback/FallbackPlan.h"
 
 namespace openreg {
 namespace {
@@ -106,7 +107,10 @@ class Results {
   /// The argument that an in-place or `out=` operator returns as `result`, or null.
   const IValue* argumentReturnedAs(const c10::Argument& result) const {
     const c10::AliasInfo* alias = result.alias_info();
-    for (size_t i = 0; alias != nullptr && alias->isWrite() && i < arguments_.size(); ++i) {
+    if (alias == nullptr || !alias->isWrite()) {
+      return nullptr;
+    }
+    for (size_t i = 0; i < arguments_.size(); ++i) {
       const c10::AliasInfo* other = schema_.arguments()[i].alias_info();
       if (other != nullptr && *other == *alias && arguments_[i].isTensor()) {
         return &arguments_[i];

@@ -3,7 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
 
 namespace openreg {
 

@@ -150,9 +150,12 @@ std::optional<Finding> Checker::move(
   }
   const WrittenBytes& source = shadow.written(operands[0]);
   WrittenBytes& target = shadow.written(operands[1]);
-  const bool uniform = source.all() || source.none();
-  for (int64_t at = 0, step = uniform ? size : 1; at < size; at += step) {
-    target.set(at, at + step, source.all(at, at + step));
+  if (source.all() || source.none()) {
+    target.set(0, size, source.all());
+  } else {
+    for (int64_t at = 0; at < size; ++at) {
+      target.set(at, at + 1, source.all(at, at + 1));
+    }
   }
   shadow.record(operands[1], clocks.host);
   return std::nullopt;

@@ -7,15 +7,13 @@
 #include <unordered_map>
 
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
+#include "runtime/handlers/MemoryObserver.h"
 #include "simulator/CallSite.h"
 
 namespace openreg::sanitizer {
 namespace {
 
-struct OomInjector final : Handler {
-  OomInjector() : Handler(Tier::Check) {}
-
+struct OomInjector final : MemoryObserver {
   void beforeAllocate(size_t size, c10::DeviceIndex device) override {
     const std::scoped_lock lock(mutex);
     bool fails = false;
@@ -33,9 +31,7 @@ struct OomInjector final : Handler {
   int64_t nextToken = 0;
 };
 
-struct Tracker final : Handler {
-  Tracker() : Handler(Tier::Watch) {}
-
+struct Tracker final : MemoryObserver {
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {
     std::string site = callSite();
     const std::scoped_lock lock(mutex);
@@ -66,7 +62,7 @@ T& leaked() {
 int64_t injectOom(int64_t after) {
   auto& injector = leaked<OomInjector>();
   const std::scoped_lock lock(injector.mutex);
-  attach(injector);
+  memoryObservers.attach(injector);
   injector.countdowns.emplace(injector.nextToken, after);
   return injector.nextToken++;
 }
@@ -76,14 +72,14 @@ void cancelOom(int64_t token) {
   const std::scoped_lock lock(injector.mutex);
   injector.countdowns.erase(token);
   if (injector.countdowns.empty()) {
-    detach(injector);
+    memoryObservers.detach(injector);
   }
 }
 
 int64_t startTracking() {
   auto& tracker = leaked<Tracker>();
   const std::scoped_lock lock(tracker.mutex);
-  attach(tracker);
+  memoryObservers.attach(tracker);
   ++tracker.depth;
   return tracker.count;
 }
@@ -98,7 +94,7 @@ std::vector<LiveAllocation> stopTracking(int64_t token) {
     }
   }
   if (--tracker.depth == 0) {
-    detach(tracker);
+    memoryObservers.detach(tracker);
     tracker.live.clear();
   }
   return since;

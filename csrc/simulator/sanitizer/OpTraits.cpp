@@ -3,6 +3,8 @@
 #include <initializer_list>
 #include <unordered_map>
 
+#include "simulator/OperatorNames.h"
+
 namespace openreg::sanitizer {
 namespace {
 
@@ -37,20 +39,14 @@ Table makeTable() {
 } // namespace
 
 OpTraits traitsOf(const Launch& what) {
-  constexpr std::string_view kAten = "aten::";
   if (what.kind == LaunchKind::Collective) { // Padding that nothing wrote is often sent along.
     return {what.op.find("reduce") == std::string_view::npos ? Use::Moves : Use::Computes};
   }
-  if (!what.op.starts_with(kAten)) {
+  if (!what.op.starts_with("aten::")) {
     return {what.kind == LaunchKind::Fallback ? Use::Unknown : Use::Computes};
   }
-  std::string_view name = what.op.substr(kAten.size());
-  name = name.substr(0, name.find('.'));
-  if (name.ends_with('_')) {
-    name.remove_suffix(1);
-  }
   static const auto& table = *new Table(makeTable());
-  const auto found = table.find(name);
+  const auto found = table.find(rootName(what.op));
   return found == table.end() ? OpTraits{} : found->second;
 }
 

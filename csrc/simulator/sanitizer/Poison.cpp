@@ -41,8 +41,8 @@ void poison(void* base, const WrittenBytes& written, const Region& region, c10::
         for (int64_t at = begin; at + kSize <= end; at += kSize) {
           // An element of which a narrower view wrote a part keeps that part.
           bool untouched = true;
-          for (int64_t byte = at; untouched && byte < at + kSize; ++byte) {
-            untouched = !written.all(byte, byte + 1);
+          for (int64_t byte = at; byte < at + kSize; ++byte) {
+            untouched &= !written.all(byte, byte + 1);
           }
           if (untouched) {
             words[at / kSize] = value;

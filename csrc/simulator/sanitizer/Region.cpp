@@ -28,21 +28,21 @@ Axes simplify(Axes axes) {
   return joined;
 }
 
-int64_t reach(c10::ArrayRef<Axis> axes) {
+int64_t lastOffset(c10::ArrayRef<Axis> axes) {
   return std::accumulate(axes.begin(), axes.end(), int64_t{0}, [](int64_t sum, const Axis& axis) {
     return sum + (axis.stride * axis.last);
   });
 }
 
 /// Whether some index along each axis makes the offsets add up to `target`. Only the indices that
-/// leave a remainder within the reach of the smaller axes are tried, usually one or two.
+/// leave a remainder that the smaller axes can cover are tried, usually one or two.
 bool reaches(c10::ArrayRef<Axis> axes, int64_t target) {
   if (axes.empty()) {
     return target == 0;
   }
   const Axis& outer = axes.back();
   const c10::ArrayRef<Axis> inner = axes.slice(0, axes.size() - 1);
-  const int64_t excess = std::max<int64_t>(0, target - reach(inner));
+  const int64_t excess = std::max<int64_t>(0, target - lastOffset(inner));
   const int64_t highest = std::min(outer.last, target / outer.stride);
   for (int64_t index = (excess + outer.stride - 1) / outer.stride; index <= highest; ++index) {
     if (reaches(inner, target - (index * outer.stride))) {
@@ -70,7 +70,7 @@ Region::Region(int64_t offset, c10::IntArrayRef sizes, c10::IntArrayRef strides,
 }
 
 int64_t Region::end() const {
-  return begin_ + reach(axes_) + run_;
+  return begin_ + lastOffset(axes_) + run_;
 }
 
 /// A shared byte lies some steps above this region's first byte and some below the other's last,

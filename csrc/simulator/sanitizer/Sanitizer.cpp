@@ -12,6 +12,10 @@
 #include <mutex>
 
 #include "runtime/Device.h"
+#include "runtime/handlers/LaunchHandler.h"
+#include "runtime/handlers/MemoryObserver.h"
+#include "runtime/handlers/StartObserver.h"
+#include "runtime/handlers/StreamObserver.h"
 #include "simulator/CallSite.h"
 #include "simulator/sanitizer/Frontend.h"
 #include "simulator/sanitizer/Inspection.h"
@@ -23,25 +27,27 @@ namespace {
 thread_local Submission submission;
 
 /// A launch whose kernel is to call `inspect`.
-struct Appointment {
+struct InspectedLaunch {
   const Task& task;
   std::string site;
   std::optional<Finding> finding;
 };
 
-thread_local Appointment* appointment = nullptr;
+thread_local InspectedLaunch* awaitingInspection = nullptr;
 
 bool resolveFault(const char* address);
 
-class Sanitizer final : public Handler {
+class Sanitizer final : public LaunchHandler, public StreamObserver, public MemoryObserver {
  public:
-  Sanitizer() : Handler(Tier::Check) {}
+  Sanitizer() : LaunchHandler(Tier::Check) {}
 
   int64_t start(Scope scope) {
     const std::scoped_lock lock(mutex_);
     if (!findings_.hasScopes()) {
       checker_ = std::make_unique<Checker>(findings_);
-      attach(*this);
+      memoryObservers.attach(*this);
+      streamObservers.attach(*this);
+      launchHandlers.attach(*this);
     }
     return findings_.open(std::move(scope));
   }
@@ -51,7 +57,9 @@ class Sanitizer final : public Handler {
     checkPinnedMemory();
     Scope scope = findings_.close(id);
     if (!findings_.hasScopes()) {
-      detach(*this);
+      memoryObservers.detach(*this);
+      streamObservers.detach(*this);
+      launchHandlers.detach(*this);
       checker_.reset();
     }
     return scope;
@@ -110,20 +118,21 @@ class Sanitizer final : public Handler {
   }
 
   bool inspect(c10::function_ref<void(Inspection&)> body) {
-    Appointment* const due = std::exchange(appointment, nullptr);
+    InspectedLaunch* const inspected = std::exchange(awaitingInspection, nullptr);
     bool hasRun = false;
-    if (due == nullptr) {
+    if (inspected == nullptr) {
       return false;
     }
     with([&](Checker& checker) {
-      Inspection inspection(checker, due->task.what, due->task.stream, std::move(due->site));
+      Inspection inspection(
+          checker, inspected->task.what, inspected->task.stream, std::move(inspected->site));
       hasRun = true;
       try {
         body(inspection);
-        due->finding = inspection.finish();
+        inspected->finding = inspection.finish();
       } catch (const Finding& finding) {
         inspection.assumeAllWritten();
-        due->finding = finding;
+        inspected->finding = finding;
       } catch (...) {
         inspection.assumeAllWritten();
         throw;
@@ -175,23 +184,20 @@ class Sanitizer final : public Handler {
     raise(finding);
   }
 
-  bool onEventRecord(orEvent_t event, const Stream& stream) override {
+  void onEventRecord(orEvent_t event, const Stream& stream) override {
     with([&](Checker& checker) { checker.clocks.events[event] = checker.clocks.of(stream); });
-    return false;
   }
 
-  bool onEventWait(orEvent_t event, const Stream& waiter) override {
+  void onEventWait(orEvent_t event, const Stream& waiter) override {
     with([&](Checker& checker) { checker.clocks.of(waiter).merge(checker.clocks.events[event]); });
-    return false;
   }
 
   void onEventDestroy(orEvent_t event) override {
     with([&](Checker& checker) { checker.clocks.events.erase(event); });
   }
 
-  bool onStreamWait(const Stream& source, const Stream& waiter) override {
+  void onStreamWait(const Stream& source, const Stream& waiter) override {
     with([&](Checker& checker) { checker.clocks.of(waiter).merge(checker.clocks.of(source)); });
-    return false;
   }
 
   void onEventComplete(orEvent_t event) override {
@@ -231,15 +237,15 @@ class Sanitizer final : public Handler {
   }
 
  private:
-  void launchInspected(Appointment due, Next next) {
+  void launchInspected(InspectedLaunch inspected, Next next) {
     check([](Checker& /*checker*/) { return std::optional<Finding>(); });
-    due.task.stream.synchronize(); // So that the kernel runs on this thread.
-    appointment = &due;
-    const auto done = c10::make_scope_exit([] { appointment = nullptr; });
+    inspected.task.stream.synchronize(); // So that the kernel runs on this thread.
+    awaitingInspection = &inspected;
+    const auto done = c10::make_scope_exit([] { awaitingInspection = nullptr; });
     next();
     // Unless it was skipped, or another thread's work has got in first.
     inspect([](Inspection& inspection) { inspection.assumeAllWritten(); });
-    raise(due.finding);
+    raise(inspected.finding);
   }
 
   /// Another thread may have stopped the sanitizer since this one was notified.
@@ -316,10 +322,8 @@ std::vector<IgnoreRule> rulesFromSetting() {
   return parseIgnoreRules(c10::utils::get_env("OPENREG_SANITIZE_IGNORE").value_or(""));
 }
 
-struct Starter final : Handler {
+struct Starter final : StartObserver {
   enum class Setting : std::uint8_t { Off, On, Collect };
-
-  Starter() : Handler(Tier::Service) {}
 
   void beforeStart() override {
     setting = static_cast<Setting>(
@@ -340,7 +344,7 @@ struct Starter final : Handler {
   Setting setting = Setting::Off;
 };
 
-[[maybe_unused]] const bool followsSetting = attach(*new Starter());
+[[maybe_unused]] const bool followsSetting = startObservers.attach(*new Starter());
 
 } // namespace
 

@@ -6,8 +6,8 @@
 
 #include "runtime/Launch.h"
 #include "runtime/Pointers.h"
+#include "runtime/Profile.h"
 #include "runtime/Window.h"
-#include "simulator/cuda_mode/CudaHandler.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/triton/Grid.h"
 #include "simulator/triton/Inspector.h"
@@ -174,7 +174,7 @@ void launchProgram(
   const std::string_view name =
       c10::Symbol::fromQualString("attr::" + program->name).toUnqualString();
   RECORD_FUNCTION(name.data(), c10::ArrayRef<const c10::IValue>());
-  const bool isCuda = std::ranges::count(handlers(), &cuda_mode::cudaHandler()) > 0;
+  const bool isCuda = profile().level >= Level::Cuda;
   const auto data = std::make_shared<const LaunchData>(program, std::move(arguments), isCuda);
   Remainder left;
   launcherRemainder = &left;

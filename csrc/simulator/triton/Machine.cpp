@@ -1,6 +1,7 @@
 #include "simulator/triton/Machine.h"
 
 #include <c10/util/StringUtil.h>
+#include "simulator/cuda_mode/DeviceAsserts.h"
 
 #include <algorithm>
 #include <bit>
@@ -193,7 +194,7 @@ void Machine::checkAssertion(const Instruction& instruction) const {
   const std::span holds(registers_.lanes<int32_t>(instruction.operands[0]), instruction.count);
   if (std::ranges::find(holds, 0) != holds.end()) {
     throw Fault(
-        710, "device-side assert triggered",
+        cuda_mode::kAssertCode, cuda_mode::kAssertSummary,
         c10::str(describePlace(), ": Assertion `", instruction.text, "` failed."));
   }
 }

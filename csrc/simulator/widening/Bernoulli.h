@@ -2,7 +2,7 @@
 /// draws on one thread through a virtual call for each element. This draws the same numbers inline.
 #pragma once
 
-#include "aten/fallback/FallbackPlan.h"
+#include "simulator/widening/HostKernel.h"
 
 namespace openreg::widening {
 

@@ -9,6 +9,7 @@
 
 #include "aten/fallback/Layouts.h"
 #include "native/HalfProducts.h"
+#include "simulator/OperatorNames.h"
 
 namespace openreg::widening {
 namespace {
@@ -113,15 +114,15 @@ struct Product {
 HostKernel findProduct(const c10::OperatorHandle& op) {
   const auto& [fullName, overload] = op.operator_name();
   const bool isInPlace = fullName.ends_with('_');
-  const std::string_view name(fullName.data(), fullName.size() - (isInPlace ? 1 : 0));
+  const std::string_view name = fullName.starts_with("aten::") ? rootName(fullName) : "";
   static constexpr auto kForms = std::to_array<std::pair<std::string_view, Form>>(
-      {{"aten::addbmm", Form::Summed},
-       {"aten::addmv", Form::Vector},
-       {"aten::baddbmm", Form::Batched},
-       {"aten::bmm", Form::Batched}});
+      {{"addbmm", Form::Summed},
+       {"addmv", Form::Vector},
+       {"baddbmm", Form::Batched},
+       {"bmm", Form::Batched}});
   for (const auto& [known, form] : kForms) {
     if (name == known && (overload.empty() || overload == "out")) {
-      return Product{form, name != "aten::bmm", isInPlace, overload == "out"};
+      return Product{form, name != "bmm", isInPlace, overload == "out"};
     }
   }
   return nullptr;

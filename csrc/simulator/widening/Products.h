@@ -1,7 +1,7 @@
 /// Batched and matrix-vector products of 16-bit floats. See Note [Half precision].
 #pragma once
 
-#include "aten/fallback/FallbackPlan.h"
+#include "simulator/widening/HostKernel.h"
 
 namespace openreg::widening {
 

@@ -67,8 +67,8 @@ size_t missingBytesOf(const at::TensorBase& tensor) {
   return std::min(tensor.nbytes(), missingBytes(first, std::min(span, size - offset)));
 }
 
-struct HostMemoryGuard final : Handler {
-  HostMemoryGuard() : Handler(Tier::Device) {} // Below a dry run, which skips what is large.
+struct HostMemoryGuard final : LaunchHandler {
+  HostMemoryGuard() : LaunchHandler(Tier::Device) {}
 
   void onLaunch(Task& task, Next next) override {
     const auto tensors = touchedTensors(task.what);
@@ -100,7 +100,7 @@ void noteReserved(ptrdiff_t size) {
       reserved - std::min(reserved, residentBytes()) + kHostReserve > hostAvailable() / 2) {
     static auto& guard = *new HostMemoryGuard();
     isHostAtRisk = true;
-    attach(guard);
+    launchHandlers.attach(guard);
   }
 }
 

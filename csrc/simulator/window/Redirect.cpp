@@ -38,7 +38,11 @@ struct RedirectingAllocator final : c10::Allocator {
       return nullptr;
     }
     return [](void* pointer) {
-      inWindow(pointer) ? freeRedirected(pointer) : original->raw_deallocate(pointer);
+      if (inWindow(pointer)) {
+        freeRedirected(pointer);
+      } else {
+        original->raw_deallocate(pointer);
+      }
     };
   }
 

@@ -1,11 +1,13 @@
 // What the backend gains from a device whose memory the host can address.
 #include <c10/core/CPUAllocator.h>
 
-#include "aten/fallback/Executor.h"
+#include "aten/fallback/Chain.h"
+#include "aten/fallback/FallbackPlan.h"
 #include "aten/fallback/Staging.h"
 #include "runtime/Error.h"
-#include "runtime/Handler.h"
 #include "runtime/allocator/Allocator.h"
+#include "runtime/handlers/CacheObserver.h"
+#include "runtime/handlers/StartObserver.h"
 #include "simulator/window/Faults.h"
 #include "simulator/window/HostMemory.h"
 #include "simulator/window/IdlePages.h"
@@ -63,9 +65,7 @@ struct WindowStaging final : Staging {
   }
 };
 
-struct WindowHandler final : Handler {
-  WindowHandler() : Handler(Tier::Service) {}
-
+struct WindowObserver final : StartObserver, CacheObserver {
   void onStart() override {
     check(orGetWindow(&window));
     installFaultHandler();
@@ -78,22 +78,29 @@ struct WindowHandler final : Handler {
   void onReservedChange(ptrdiff_t size) override {
     noteReserved(size);
   }
-
-  const Staging* staging() override {
-    return &overWindow;
-  }
-
-  bool execute(const HostCall& call) override {
-    // Another library's kernel may cache what it allocates, which must not be device memory.
-    const RedirectGuard redirect(call.plan.isAten ? call.resultStream : nullptr);
-    executeInline(call);
-    return true;
-  }
-
-  WindowStaging overWindow;
 };
 
-[[maybe_unused]] const bool windowIsAttached = attach(*new WindowHandler());
+struct ResultsOnDevice final : FallbackHandler {
+  ResultsOnDevice() : FallbackHandler(Tier::Memory) {}
+
+  FallbackStep stepFor(const c10::OperatorHandle& /*op*/) override {
+    return [](const HostCall& call, Next next) {
+      // Another library's kernel may cache what it allocates, which must not be device memory.
+      const RedirectGuard redirect(call.plan.isAten ? call.resultStream : nullptr);
+      next();
+    };
+  }
+};
+
+bool attachWindow() {
+  static auto& observer = *new WindowObserver();
+  startObservers.attach(observer);
+  cacheObservers.attach(observer);
+  fallbackHandlers.attach(*new ResultsOnDevice());
+  return offerStaging(*new WindowStaging());
+}
+
+[[maybe_unused]] const bool windowIsAttached = attachWindow();
 
 } // namespace
 } // namespace openreg

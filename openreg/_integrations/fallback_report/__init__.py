@@ -12,19 +12,19 @@ from openreg._C import fallback_report
 from openreg._integrations.fallback_report import operators as _operators
 
 # Holds the id of the program's first process, which reports even if nothing fell back.
-WANTED = "_OPENREG_FALLBACK_REPORT"
+FALLBACK_REPORT_SETTING = "_OPENREG_FALLBACK_REPORT"
 TOP = 10
 
 
 def register() -> None:
-    if WANTED in os.environ:
+    if FALLBACK_REPORT_SETTING in os.environ:
         fallback_report.start()
         atexit.register(_print_report)
 
 
 def _print_report() -> None:
     costs = _C.fallback_costs()
-    if costs or os.environ.get(WANTED) == str(os.getpid()):
+    if costs or os.environ.get(FALLBACK_REPORT_SETTING) == str(os.getpid()):
         with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
             sys.stdout.flush()
         print(format_report(costs), file=sys.stderr)

@@ -5,7 +5,9 @@ WORD = "union openregWord { void* pointer; int64_t integer; double real; };"
 
 
 def field_of(cpp_type: str) -> str:
-    return "pointer" if cpp_type.endswith("*") else "real" if "float" in cpp_type else "integer"
+    if cpp_type.endswith("*"):
+        return "pointer"
+    return "real" if "float" in cpp_type else "integer"
 
 
 def definition(kernel: str, types: list[str]) -> str:

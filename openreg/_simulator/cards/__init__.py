@@ -1,40 +1,45 @@
-"""Named cards: the GPUs that the devices can pose as. `cards.json` has each figure's source."""
+"""The device's profile, and the cards that it can pose as. See Note [Cards]."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from openreg._C import cards
+import openreg
+from openreg._C import cards as _cards
+from openreg._C.cards import Card, DeviceProfile, Level
+from openreg._device_module._utils import publish
 
-SETTING = "OPENREG_GPU"
-CARDS: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_name("cards.json").read_bytes())
-
-
-def chosen() -> dict[str, Any] | None:
-    """Raises `RuntimeError` for an unknown name. Does not start the devices."""
-    key = cards.chosen()
-    return None if key is None else CARDS[key]
+CARD_SETTING = "OPENREG_GPU"
 
 
-def chosen_key() -> str:
-    return str(cards.chosen())
+def device_profile() -> DeviceProfile:
+    """Which GPU the device is now: its `level`, its `card` if one is named, and `card_or_default`.
+
+    It does not start the devices. It raises `RuntimeError` if `OPENREG_GPU` names no card.
+    """
+    _cards.check_choice()
+    return _cards.profile()
 
 
-def architecture(capability: Sequence[int]) -> int:
-    """A compute capability as one number, such as 89 for 8.9."""
-    major, minor = capability
-    return 10 * major + minor
+def known_cards() -> dict[str, Card]:
+    """The cards that `OPENREG_GPU` can name, by their keys, such as "a100"."""
+    return {card.key: card for card in _cards.all()}
+
+
+def card() -> Card:
+    """The card whose capability and limits CUDA mode reports."""
+    return device_profile().card_or_default
+
+
+def is_cuda_mode() -> bool:
+    return _cards.profile().level >= Level.CUDA
+
+
+def cited_figures() -> dict[str, dict[str, Any]]:
+    """The cards as `cards.json` has them, with each figure's source."""
+    table = json.loads(Path(__file__).with_name("cards.json").read_bytes())
+    return dict(table["cards"])
 
 
 def register() -> None:
-    for key, card in CARDS.items():
-        cards.define(
-            key,
-            card["name"],
-            card.get("aliases", []),
-            architecture(card["capability"]),
-            card["total_memory"],
-            card["multi_processor_count"],
-            card["max_threads_per_multi_processor"],
-        )
+    publish(openreg, device_profile, known_cards, Level)

@@ -16,14 +16,31 @@ from openreg._C import cuda_mode
 from openreg._device_module._utils import publish
 
 # Set for child processes. `import openreg` then enters the mode for good.
-INHERITED = "_OPENREG_AS_CUDA"
+CUDA_MODE_SETTING = "_OPENREG_AS_CUDA"
 
 # In the order in which they are installed.
 _MODULES = (
-    *("devices", "tensors", "namespace", "properties", "processes", "streams"),
-    *("memory", "pools", "addresses", "driver"),
-    *("backends", "autocast", "monitoring", "profiling"),
-    *("sharing", "parallel", "distributed", "nccl", "tracing", "foreign", "kernels"),
+    "devices",
+    "tensors",
+    "namespace",
+    "properties",
+    "processes",
+    "streams",
+    "memory",
+    "pools",
+    "addresses",
+    "driver",
+    "backends",
+    "autocast",
+    "monitoring",
+    "profiling",
+    "sharing",
+    "parallel",
+    "distributed",
+    "nccl",
+    "tracing",
+    "foreign",
+    "kernels",
     *(["compiled_graphs"] if "graph" in PARTS else []),
 )
 
@@ -82,12 +99,8 @@ def suspended() -> Iterator[None]:
         _add_users(users)
 
 
-def is_on() -> bool:
-    return _users > 0
-
-
 def enter_if_inherited() -> None:
-    if os.environ.get(INHERITED) == "1":
+    if os.environ.get(CUDA_MODE_SETTING) == "1":
         _add_users(1)
 
 

@@ -51,25 +51,27 @@ def _by_address(handles: Iterable[int]) -> dict[int, torch.UntypedStorage]:
     return {storage.data_ptr(): storage for storage in storages}
 
 
-def restore(device: int, state: Checkpoint, stale: Iterable[int], heirs: Iterable[int]) -> None:
+def restore(
+    device: int, state: Checkpoint, stale: Iterable[int], new_owners: Iterable[int]
+) -> None:
     """Makes exactly the checkpoint's blocks live. The `stale` storages own those that are to go.
 
-    The `heirs` lie over blocks that come back, and from now on own them.
+    The `new_owners` lie over blocks that come back, and from now on own them.
     """
-    live, losers = pools.live_blocks(device, state.pool), _by_address(stale)
+    live, stale_at = pools.live_blocks(device, state.pool), _by_address(stale)
     surplus = [address for address in live if live[address] != state.blocks.get(address)]
-    if not set(surplus) <= losers.keys() | _owners.keys():
+    if not set(surplus) <= stale_at.keys() | _owners.keys():
         raise RuntimeError("A tensor that the checkpoint would free must be passed as stale")
     for address in surplus:
         if _owners.pop(address, None) is None:
-            loser = losers[address]
-            pools.swap_owners(loser, _storage_over(address, loser.device, loser.nbytes()))
-    winners = _by_address(heirs)
+            storage = stale_at[address]
+            pools.swap_owners(storage, _storage_over(address, storage.device, storage.nbytes()))
+    new_owner_at = _by_address(new_owners)
     for address, sizes in state.blocks.items():
         if live.get(address) != sizes:
             _owners[address] = pools.allocate_at(device, address, *sizes)
-        if address in winners and address in _owners:
-            pools.swap_owners(winners[address], _owners.pop(address))
+        if address in new_owner_at and address in _owners:
+            pools.swap_owners(new_owner_at[address], _owners.pop(address))
 
 
 def _storage_over(address: int, device: torch.device, size: int) -> Any:

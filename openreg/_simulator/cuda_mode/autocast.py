@@ -48,5 +48,5 @@ def install(patches: Patches) -> None:
         forward_rules()
 
     patches.set(torch.library.Library, "impl", register_and_forward)
-    patches.add(torch.ops, "load_library", load_and_forward)
+    patches.set(torch.ops, "load_library", load_and_forward)
     forward_rules()

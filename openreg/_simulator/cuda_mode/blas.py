@@ -4,9 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from openreg._C import cards
-from openreg._simulator.cards import architecture
-from openreg._simulator.cuda_mode import properties
+from openreg._C import cuda_rules
 from openreg._simulator.cuda_mode.patches import Patches
 
 
@@ -16,10 +14,6 @@ def _checked(size: object, library: str) -> int:
     if size < 0:
         raise RuntimeError(f"{library} workspace size must be non-negative, got {size}")
     return size
-
-
-def _size() -> int:
-    return cards.cublas_workspace_size(architecture(properties.get_device_capability()))
 
 
 class _LtSize:
@@ -40,12 +34,14 @@ class _LtSize:
 def answers(patches: Patches) -> dict[str, Callable[..., Any]]:
     """What they set lasts as long as `patches`."""
     lt = _LtSize()
-    patches.callback(cards.set_cublas_workspace_size, -1)
+    patches.callback(cuda_rules.set_cublas_workspace_size, -1)
     return {
-        "clearCublasWorkspaces": cards.clear_workspaces,
-        "getCublasWorkspaceSize": _size,
-        "setCublasWorkspaceSize": lambda n: cards.set_cublas_workspace_size(_checked(n, "cublas")),
-        "resetCublasWorkspaceSize": lambda: cards.set_cublas_workspace_size(-1),
+        "clearCublasWorkspaces": cuda_rules.clear_workspaces,
+        "getCublasWorkspaceSize": cuda_rules.cublas_workspace_size,
+        "setCublasWorkspaceSize": lambda n: cuda_rules.set_cublas_workspace_size(
+            _checked(n, "cublas")
+        ),
+        "resetCublasWorkspaceSize": lambda: cuda_rules.set_cublas_workspace_size(-1),
         "getCublasLtWorkspaceSize": lt.get,
         "setCublasLtWorkspaceSize": lambda n: lt.set(_checked(n, "cublaslt")),
         "resetCublasLtWorkspaceSize": lambda: lt.set(None),

@@ -14,11 +14,12 @@ import torch
 from openreg import _C, _device_module
 from openreg._C import cuda_runtime
 from openreg._C.pools import release
+from openreg._simulator.cards import card
 from openreg._simulator.cuda_mode import addresses, blas, memory, pools, properties, streams
 from openreg._simulator.cuda_mode.patches import Patches
 
 # They report how torch was built, or keep a setting.
-_HARMLESS = re.compile(r"_cuda_(getArchFlags|getCompiledVersion|[gs]et_cudnn_\w+)")
+_NEED_NO_DRIVER = re.compile(r"_cuda_(getArchFlags|getCompiledVersion|[gs]et_cudnn_\w+)")
 
 
 def _refuse(name: str, *args: object, **kwargs: object) -> NoReturn:
@@ -45,7 +46,7 @@ def _set_stream(stream_id: int, device_index: int, device_type: int) -> None:
 
 
 def _sleep(cycles: int) -> None:
-    cuda_runtime.sleep(cycles / (1000 * properties.card()["clock_rate"]))
+    cuda_runtime.sleep(cycles / (1000 * card().clock_rate))
 
 
 def _answers() -> dict[str, Callable[..., Any]]:
@@ -107,7 +108,7 @@ def install(patches: Patches) -> None:
     names = [
         name
         for name in vars(torch._C)
-        if name.startswith(("_cuda_", "_gds_")) and not _HARMLESS.fullmatch(name)
+        if name.startswith(("_cuda_", "_gds_")) and not _NEED_NO_DRIVER.fullmatch(name)
     ]
     replacements: dict[str, object] = {
         name: functools.partial(_refuse, name)
@@ -117,6 +118,6 @@ def install(patches: Patches) -> None:
     answers = _answers() | _allocator_answers() | blas.answers(patches)
     replacements |= {f"_cuda_{name}": _distinct(answer) for name, answer in answers.items()}
     for name, replacement in replacements.items():
-        patches.add(torch._C, name, replacement)
+        patches.set_cuda_binding(name, replacement)
     for name in ("_exchange_device", "_maybe_exchange_device"):
         patches.set(torch.cuda, name, _distinct(_exchange_device))

@@ -46,6 +46,6 @@ def set_per_process_memory_fraction(fraction: float, device: Device = None) -> N
 def install(patches: Patches) -> None:
     for module in (torch.cuda, torch.cuda.memory):
         patches.set(module, "set_per_process_memory_fraction", set_per_process_memory_fraction)
-    patches.add(torch._C, "_host_emptyCache", lambda: torch._C._accelerator_emptyHostCache())  # noqa: PLW0108
+    patches.set_cuda_binding("_host_emptyCache", lambda: torch._C._accelerator_emptyHostCache())  # noqa: PLW0108
     patches.callback(_oom_observers.clear)
     patches.callback(cuda_runtime.set_oom_observer, None)

@@ -14,6 +14,7 @@ from torch.types import Device
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
 from openreg._device_module._utils import resolve
+from openreg._simulator.cards import card
 from openreg._simulator.cuda_mode import properties
 from openreg._simulator.cuda_mode.patches import Patches
 
@@ -31,7 +32,7 @@ def _memory(device: int) -> SimpleNamespace:
 
 
 def _megahertz(device: int) -> int:
-    return int(properties.card()["clock_rate"]) // 1000
+    return card().clock_rate // 1000
 
 
 def _list_processes(device: Device = None) -> str:
@@ -66,7 +67,7 @@ def _change_pynvml(patches: Patches, nvml: ModuleType) -> None:
         "nvmlDeviceGetIndex": lambda device: device.number,
         "nvmlDeviceGetName": lambda device: _device_module.get_device_name(0),
         "nvmlDeviceGetUUID": lambda device: f"GPU-{properties.uuid_of(device.number)}",
-        "nvmlDeviceGetCudaComputeCapability": lambda device: tuple(properties.card()["capability"]),
+        "nvmlDeviceGetCudaComputeCapability": lambda device: card().capability,
         "nvmlDeviceGetMemoryInfo": memory,
         "nvmlDeviceGetUtilizationRates": lambda device: SimpleNamespace(gpu=0, memory=0),
         "nvmlDeviceGetTemperature": lambda device, sensor: _CELSIUS,
@@ -76,7 +77,8 @@ def _change_pynvml(patches: Patches, nvml: ModuleType) -> None:
     for name in [each for each in vars(nvml) if each.startswith(("nvmlDevice", "nvmlSystem"))]:
         answers.setdefault(name, unsupported)
     for name, answer in answers.items():
-        patches.add(nvml, name, answer)
+        if hasattr(nvml, name):  # Its releases differ, and any of them must still import.
+            patches.set(nvml, name, answer)
 
 
 def _describe_gpus(run: object) -> str:

@@ -30,7 +30,7 @@ def _default_device(global_rank: int) -> int:
     return int(os.environ.get("LOCAL_RANK", global_rank)) % _C.device_count()
 
 
-def find_clash(store: Any, rank: int, size: int, device: int) -> str:
+def _find_clash(store: Any, rank: int, size: int, device: int) -> str:
     """Waits for the other ranks, as making the group does anyway."""
     store.set(str(rank), f"{cuda_mode.visible_devices()[device]} of {socket.gethostname()}")
     places = [store.get(str(each)).decode() for each in range(size)]
@@ -57,7 +57,10 @@ def _place(group: Any, given: dict[str, Any], names_devices: bool) -> None:
     else:
         return
     store = c10d.PrefixStore(f"{name}/devices", given["store"])
-    nccl.add_group(name, device, find_clash(store, rank, given["group_size"], device), is_nccl2)
+    # A fake group has no other ranks to answer.
+    is_fake = "fake" in c10d.BackendConfig(given["backend"]).get_device_backend_map().values()
+    clash = "" if is_fake else _find_clash(store, rank, given["group_size"], device)
+    nccl.add_group(name, device, clash, is_nccl2)
     _placed[name] = device, is_nccl2
 
 

@@ -88,7 +88,9 @@ def _gather(tensors: Sequence[Tensor], dim: int, destination: int | None) -> Ten
             raise RuntimeError("Expected all input tensors to have the same number of dimensions")
         if _across(each, dim) != _across(tensors[0], dim):
             raise RuntimeError(f"Input tensor at index {index} has invalid shape {each.shape}")
-    device = "cuda" if destination is None else "cpu" if destination == -1 else destination
+    device: str | int = "cuda"
+    if destination is not None:
+        device = "cpu" if destination == -1 else destination
     return torch.cat([tensor.to(device) for tensor in tensors], dim)
 
 
@@ -101,8 +103,13 @@ def _gather_out(tensors: Sequence[Tensor], out: Tensor, dim: int) -> Tensor:
 
 def install(patches: Patches) -> None:
     for function in (
-        *(_broadcast, _broadcast_out, _broadcast_coalesced),
-        *(_scatter, _scatter_out, _gather, _gather_out),
+        _broadcast,
+        _broadcast_out,
+        _broadcast_coalesced,
+        _scatter,
+        _scatter_out,
+        _gather,
+        _gather_out,
     ):
-        patches.add(torch._C, function.__name__, function)
+        patches.set_cuda_binding(function.__name__, function)
     patches.set(torch.cuda.nccl, "is_available", lambda tensors: False)

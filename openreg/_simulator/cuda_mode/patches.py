@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from openreg._C import cuda_mode
 from openreg._compat.imports import when_imported
 from openreg._compat.patching import require
@@ -14,16 +16,32 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Rewrite = Callable[[tuple[Any, ...], dict[str, Any]], Arguments]
 
 
+# Read before the mode can change what torch says of its build.
+_IS_CUDA_BUILD = torch._C._has_cuda
+
+
 class Patches(contextlib.ExitStack):
     """Closing it undoes every change, last first."""
 
     def set(self, owner: object, name: str, value: object) -> None:
-        """Assigns an attribute that exists, though it may be inherited."""
+        """Assigns an attribute that exists, though it may be inherited. Raises if it does not."""
         require(owner, name)
-        self.add(owner, name, value)
+        self._assign(owner, name, value)
 
     def add(self, owner: object, name: str, value: object) -> None:
-        """Assigns an attribute that a CPU build of torch lacks."""
+        """Assigns an attribute that does not exist. Raises if it does."""
+        if hasattr(owner, name):
+            raise AttributeError(f"openreg has to add {name} to {owner}, which has it already.")
+        self._assign(owner, name, value)
+
+    def set_cuda_binding(self, name: str, value: object) -> None:
+        """Assigns a name of `torch._C` that only a CUDA build of torch has."""
+        if not _IS_CUDA_BUILD and not hasattr(torch._C, name):
+            self.add(torch._C, name, value)
+        else:
+            self.set(torch._C, name, value)
+
+    def _assign(self, owner: object, name: str, value: object) -> None:
         if name in vars(owner):
             self.callback(setattr, owner, name, vars(owner)[name])
         else:

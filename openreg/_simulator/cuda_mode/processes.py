@@ -6,7 +6,7 @@ import torch
 
 from openreg import _C
 from openreg._C import cuda_mode
-from openreg._simulator.cuda_mode import INHERITED
+from openreg._simulator.cuda_mode import CUDA_MODE_SETTING
 from openreg._simulator.cuda_mode.patches import Patches
 
 # Set once a process has entered the mode, so that its children know that they did not start it.
@@ -37,7 +37,7 @@ def is_available() -> bool:
 def install(patches: Patches) -> None:
     patches.set(torch.cuda, "is_available", is_available)
     patches.callback(_poison_forks, False)
-    patches.set_variable(INHERITED, "1")
+    patches.set_variable(CUDA_MODE_SETTING, "1")
     patches.set_variable("_OPENREG_REQUIRED", "1")  # So that `import torch` loads openreg.
     # A GPU's owner empties the variable to hide the real device. A program that empties it later,
     # for itself or for a child, means to have none.

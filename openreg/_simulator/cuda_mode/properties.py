@@ -3,7 +3,6 @@
 import hashlib
 import uuid
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch.types import Device
@@ -11,13 +10,8 @@ from torch.types import Device
 from openreg import _C, _device_module
 from openreg._C import cuda_mode
 from openreg._device_module._utils import _get_device_index
-from openreg._simulator import cards
+from openreg._simulator.cards import card
 from openreg._simulator.cuda_mode.patches import Patches
-
-
-def card() -> dict[str, Any]:
-    """Libraries compare the capability with 8.0 to learn whether bfloat16 and flash work."""
-    return cards.chosen() or cards.CARDS["a100"]
 
 
 def uuid_of(number: int) -> uuid.UUID:
@@ -68,8 +62,12 @@ def get_device_name(device: Device = None) -> str:
 
 def get_device_properties(device: Device = None) -> _CudaDeviceProperties:
     own = _device_module.get_device_properties(_existing(device))._asdict()
-    figures = {k: v for k, v in card().items() if k in _CudaDeviceProperties.__annotations__}
-    own["major"], own["minor"] = card()["capability"]
+    figures = {
+        name: getattr(card(), name)
+        for name in _CudaDeviceProperties.__annotations__
+        if hasattr(card(), name)
+    }
+    own["major"], own["minor"] = card().capability
     index, visible = _existing(device), cuda_mode.visible_devices()
     number = visible[index] if index < len(visible) else index  # The variable may have changed.
     return _CudaDeviceProperties(
@@ -79,13 +77,11 @@ def get_device_properties(device: Device = None) -> _CudaDeviceProperties:
 
 def get_device_capability(device: Device = None) -> tuple[int, int]:
     _existing(device)
-    major, minor = card()["capability"]
-    return major, minor
+    return card().capability
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    is_native = card()["capability"][0] >= 8
-    return _device_module.is_bf16_supported() and (including_emulation or is_native)
+    return _device_module.is_bf16_supported() and (including_emulation or card().has("bfloat16"))
 
 
 def can_device_access_peer(device: Device, peer_device: Device) -> bool:
@@ -101,5 +97,5 @@ def install(patches: Patches) -> None:
         is_bf16_supported,
     ):
         patches.set(torch.cuda, function.__name__, function)
-    patches.set(torch.cuda, "get_arch_list", lambda: ["sm_{}{}".format(*card()["capability"])])
+    patches.set(torch.cuda, "get_arch_list", lambda: ["sm_{}{}".format(*card().capability)])
     patches.set(torch.cuda, "_CudaDeviceProperties", _CudaDeviceProperties)

@@ -137,7 +137,7 @@ def _change_memory_queries(patches: Patches, module: ModuleType) -> None:
 
 
 def _forget_compiled_code() -> None:
-    """It holds the device's name of its day, and no guard would notice the change."""
+    """Compiled code has "cuda" or "openreg" built in, and no guard notices a change of mode."""
     if dynamo := sys.modules.get("torch._dynamo"):
         dynamo.reset_code_caches()
 

@@ -9,11 +9,11 @@ import importlib
 import json
 import os
 
-REQUESTED = "_OPENREG_DRY_RUN"
+DRY_RUN_SETTING = "_OPENREG_DRY_RUN"
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class DryRunRequest:
     folder: str
     supervisor: int  # The process that ends the whole run when it gets SIGUSR1.
     context_size: int
@@ -30,5 +30,5 @@ def register() -> None:
 
 
 def start_if_requested() -> None:
-    if text := os.environ.get(REQUESTED):
-        importlib.import_module(f"{__name__}.run").DryRun(Request(**json.loads(text))).start()
+    if text := os.environ.get(DRY_RUN_SETTING):
+        importlib.import_module(f"{__name__}.run").DryRun(DryRunRequest(**json.loads(text))).start()

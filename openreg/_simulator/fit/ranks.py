@@ -10,7 +10,6 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from openreg._simulator.cuda_mode import nccl
 from openreg._simulator.cuda_mode.patches import Patches
 
 has_skipped_collectives = False
@@ -36,7 +35,6 @@ def install(patches: Patches) -> None:
 
     patches.set(c10d, "rendezvous", rendezvous)
     patches.set(c10d.BackendConfig, "get_device_backend_map", fake_backends)
-    patches.set(nccl, "find_clash", lambda *arguments: "")  # No other rank will answer.
     _skip_gradient_reduction(patches)
 
 

@@ -19,7 +19,7 @@ from openreg._C import fit
 from openreg._simulator import memory_report
 from openreg._simulator.cuda_mode.kernels import take_substitutions
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.fit import Request, compiled, endings, labels, ranks, saving, sizes
+from openreg._simulator.fit import DryRunRequest, compiled, endings, labels, ranks, saving, sizes
 from openreg._simulator.fit.progress import Progress
 
 _MOST_LINES = 20
@@ -28,7 +28,7 @@ _MOST_REPEATS = 20
 
 
 class DryRun:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: DryRunRequest) -> None:
         self._request = request
         self._patches = Patches()  # Never undone.
         self._notes: dict[str, None] = {}
@@ -126,7 +126,7 @@ class DryRun:
             **self._describe_shortages(),
         }
         if self._request.draws and findings["devices"]:
-            memory_report.write_plot(self._own_file(".html"))
+            memory_report.write_memory_plot(self._own_file(".html"))
         self._own_file(".part").write_text(json.dumps(findings))
         self._own_file(".part").replace(self._own_file(".json"))
         self._own_file(".training").unlink(missing_ok=True)

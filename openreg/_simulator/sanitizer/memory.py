@@ -35,8 +35,8 @@ def release_garbage() -> None:
     """Frees what only cycles hold, what autograd's threads keep of a finished pass, and the
     workspaces of a card's cuBLAS.
     """
-    if cards := getattr(_C, "cards", None):
-        cards.clear_workspaces()
+    if cuda_rules := getattr(_C, "cuda_rules", None):
+        cuda_rules.clear_workspaces()
     _C.settle_autograd_threads()
     gc.collect()
 

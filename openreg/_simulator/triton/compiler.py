@@ -19,7 +19,6 @@ from openreg._simulator.triton import lowering, ttir
 
 LIBRARY = os.path.join(os.path.dirname(triton.__file__), "")
 
-_FIRST_WITH_TF32 = 80
 # What a kernel reports without a card. Launch code divides by it.
 _NOMINAL_SHARED_MEMORY = 1024
 
@@ -49,7 +48,7 @@ class Compiler(CUDABackend):
     def __init__(self, target: GPUTarget) -> None:
         super().__init__(target)
         self.binary_ext = "openreg"
-        self._has_card = cards.chosen() is not None
+        self._has_card = cards.device_profile().card is not None
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -86,7 +85,7 @@ class Compiler(CUDABackend):
             passes.common.add_canonicalizer,
             passes.common.add_cse,
         )
-        has_tf32 = self._has_card and self.target.arch >= _FIRST_WITH_TF32
+        has_tf32 = self._has_card and cards.card().has("tf32")
         return json.dumps(lowering.lower(ttir.read(module, LIBRARY), name, has_tf32)).encode()
 
     def _measure(self, options: Any, original: Any) -> dict[str, int | None]:

@@ -10,8 +10,8 @@ from triton.backends.nvidia.driver import CudaDriver, ty_to_cpp
 
 from openreg import _C, _device_module
 from openreg._C import simulator
-from openreg._simulator import cards, cuda_mode
-from openreg._simulator.cuda_mode.properties import card, get_device_properties
+from openreg._simulator.cards import card, is_cuda_mode
+from openreg._simulator.cuda_mode.properties import get_device_properties
 from openreg._simulator.cuda_mode.streams import handle_of
 from openreg._simulator.triton.compiler import LIBRARY, Target
 from openreg._simulator.triton.launcher import Launcher
@@ -56,7 +56,7 @@ class Driver(DriverBase):
 
     def __new__(cls) -> Any:
         """Outside CUDA mode, a real GPU keeps its kernels."""
-        if not cuda_mode.is_on() and CudaDriver.is_active():
+        if not is_cuda_mode() and CudaDriver.is_active():
             return CudaDriver()
         return super().__new__(cls)
 
@@ -69,20 +69,21 @@ class Driver(DriverBase):
 
     @staticmethod
     def get_device_capability(device: int) -> tuple[int, ...]:
-        return tuple(card()["capability"])
+        return card().capability
 
     def get_current_target(self) -> Target:
-        return Target("cuda", cards.architecture(card()["capability"]), 32)
+        major, minor = card().capability
+        return Target("cuda", 10 * major + minor, 32)
 
     @staticmethod
     def get_current_stream(device: int) -> int:
         return handle_of(_C.current_stream(device))
 
     def get_active_torch_device(self) -> torch.device:
-        return torch.device("cuda" if cuda_mode.is_on() else "openreg", _C.current_device())
+        return torch.device("cuda" if is_cuda_mode() else "openreg", _C.current_device())
 
     def get_device_interface(self) -> Any:
-        return torch.cuda if cuda_mode.is_on() else _device_module
+        return torch.cuda if is_cuda_mode() else _device_module
 
     def get_benchmarker(self) -> Any:
         from triton.testing import do_bench

@@ -33,7 +33,6 @@ def needs_a_new_accelerate(request):
 
 
 @pytest.mark.usefixtures("needs_a_new_accelerate")
-@pytest.mark.full
 def test_hugging_face_on_two_small_devices(run):
     run(
         ["--sanitize", "--devices", "2", "--memory", "24MiB"],

@@ -54,7 +54,6 @@ def results(folder):
     return [path.read_text().split() for path in sorted(folder.glob("result*"))]
 
 
-@pytest.mark.full
 def test_two_hosts(tmp_path, loopback):
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
     torchrun = [sys.executable, *TORCHRUN, "--nnodes", "2", "--master-addr", "192.0.2.1"]

@@ -139,7 +139,6 @@ def test_mixed_devices_raise(other, size):
         compiled(x, torch.ones(size, device=other))
 
 
-@pytest.mark.full
 def test_a_bad_index_raises_on_several_threads_too(run_python):
     """In a process of its own, which an exception that left a thread would end."""
     run_python("""
@@ -227,7 +226,6 @@ def test_the_fx_wrapper_is_refused():
         torch.compile(chain, options={"fx_wrapper": True})(*torch.ones(2, 8, device="openreg"))
 
 
-@pytest.mark.full
 @pytest.mark.correct_program
 def test_one_graph_may_span_the_host_and_two_devices():
     def travel(x):
@@ -238,7 +236,6 @@ def test_one_graph_may_span_the_host_and_two_devices():
     torch.testing.assert_close(torch.compile(travel, fullgraph=True)(x), travel(x))
 
 
-@pytest.mark.full
 @pytest.mark.correct_program
 def test_branches_and_constants():
     def choose(x):
@@ -250,7 +247,6 @@ def test_branches_and_constants():
         assert_matches_cpu(choose, sign * torch.rand(9), device="openreg:1", compiled=compiled)
 
 
-@pytest.mark.full
 def test_random_numbers_follow_the_devices_generator():
     x, host_state = torch.ones(1000, device="openreg"), torch.get_rng_state()
     drop = torch.compile(lambda x: functional.dropout(x) + torch.rand_like(x), fullgraph=True)
@@ -264,7 +260,6 @@ def test_random_numbers_follow_the_devices_generator():
 
 
 @pytest.mark.needs("autocast")
-@pytest.mark.full
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast(dtype):
     def project(x, weight):
@@ -278,7 +273,6 @@ def test_autocast(dtype):
     torch.testing.assert_close(results, project(*inputs))
 
 
-@pytest.mark.full
 @pytest.mark.correct_program
 @pytest.mark.parametrize("kind", ["convolution", "attention"])
 def test_a_model_trains_like_the_cpus(kind):
@@ -303,7 +297,6 @@ def test_a_model_trains_like_the_cpus(kind):
     torch.testing.assert_close(train("openreg"), train("cpu"))
 
 
-@pytest.mark.full
 @pytest.mark.correct_program
 def test_operators_whose_lowering_depends_on_the_device():
     def several(x, index):
@@ -315,7 +308,6 @@ def test_operators_whose_lowering_depends_on_the_device():
 
 
 @pytest.mark.needs("composed")
-@pytest.mark.full
 @pytest.mark.parametrize("dropout", [0.0, 0.5])
 def test_attention_of_any_length_has_the_gradient_of_its_own_draw(dropout):
     attend = torch.compile(

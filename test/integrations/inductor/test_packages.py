@@ -75,7 +75,6 @@ def test_a_package_gives_the_cpus_results_in_stream_order_on_any_device(packaged
         loaded(x)
 
 
-@pytest.mark.full
 def test_the_cpp_wrapper_trains_and_does_not_wait():
     def step(x, w, rows):
         y = functional.dropout((x @ w).sin(), 0.0).index_add(0, rows, x)
@@ -122,7 +121,6 @@ class Shimmed(nn.Module):
         )
 
 
-@pytest.mark.full
 def test_each_kind_of_call_in_a_package(tmp_path):
     torch.manual_seed(0)
     small = torch.randint(-5, 5, (32, 32), dtype=torch.int8)
@@ -132,7 +130,6 @@ def test_each_kind_of_call_in_a_package(tmp_path):
     torch.testing.assert_close(results, Shimmed()(*inputs), check_device=False)
 
 
-@pytest.mark.full
 def test_a_cpp_program_runs_a_package_without_python(packaged, tmp_path):
     model, path = packaged
     source = Path(__file__).with_name("RunPackage.cpp")

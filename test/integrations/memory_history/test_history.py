@@ -120,7 +120,6 @@ def test_the_options_choose_what_has_a_stack(record, options, on_block, entries)
     assert [bool(entry["frames"]) for entry in trace()] == entries
 
 
-@pytest.mark.full
 def test_a_freed_segment_names_the_call_that_emptied_the_cache(record):
     allocate_here(64 << 20)
     record(stacks="python")

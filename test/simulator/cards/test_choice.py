@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from openreg._simulator.cards import CARDS
+import openreg
+from openreg._simulator.cards import cited_figures
+
+CARDS = cited_figures()
 
 SPELLINGS = {
     "A100": "a100",
@@ -31,10 +34,11 @@ def test_names_are_forgiven_their_spelling(on_card):
     spellings = SPELLINGS | {card["name"]: key for key, card in CARDS.items()}
     code = f"""
         import os
-        from openreg._C import cards
+        import openreg
         for name, key in {spellings!r}.items():
             os.environ["OPENREG_GPU"] = name
-            assert cards.chosen() == key, name
+            card = openreg.device_profile().card
+            assert (card and card.key) == key, name
     """
     on_card("", code)
 
@@ -65,6 +69,7 @@ def test_properties_are_the_cards_unless_memory_is_set(on_card, memory, size):
 
 @pytest.mark.needs("composed")
 @pytest.mark.parametrize(("card", "works"), [("a100", False), ("l4", True), ("", True)])
+@pytest.mark.needs("cuda_rules")
 def test_float8_products_need_capability_8_9(on_card, card, works):
     code = """
         a = torch.ones(16, 16, device=D).to(torch.float8_e4m3fn)
@@ -77,7 +82,10 @@ def test_float8_products_need_capability_8_9(on_card, card, works):
 
 
 def test_the_command_lists_the_cards(python):
-    assert json.loads(python("-m", "openreg", "gpus", "--json").stdout) == CARDS
+    listed = json.loads(python("-m", "openreg", "gpus", "--json").stdout)
+    features = {key: card.pop("features") for key, card in listed.items()}
+    assert listed == CARDS
+    assert features == {key: card.features for key, card in openreg.known_cards().items()}
     rows = python("-m", "openreg", "gpus").stdout.splitlines()[1:]
     assert [row.split()[0] for row in rows] == list(CARDS)
 

@@ -165,7 +165,6 @@ def test_a_replay_draws_what_eager_code_would(on_card):
 
 
 @pytest.mark.needs("daemon")
-@pytest.mark.full
 def test_the_daemon_leaves_the_numbers_alone(on_card):
     code = """
         torch.manual_seed(0)

@@ -4,7 +4,7 @@ import pytest
 from openreg_tools.autoload import REQUIRED
 
 import openreg
-from openreg._simulator.cuda_mode import INHERITED
+from openreg._simulator.cuda_mode import CUDA_MODE_SETTING
 
 
 @pytest.fixture
@@ -19,6 +19,8 @@ def run_as_cuda(run_python):
 
     def run(code, env=None, **options):
         code = "import os, pytest, torch\n" + textwrap.dedent(code)
-        return run_python(code, env={INHERITED: "1", REQUIRED: "1", **(env or {})}, **options)
+        return run_python(
+            code, env={CUDA_MODE_SETTING: "1", REQUIRED: "1", **(env or {})}, **options
+        )
 
     return run

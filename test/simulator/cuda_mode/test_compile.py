@@ -71,7 +71,6 @@ def test_a_cuda_stream_inside_compiled_code():
 
 
 @pytest.mark.needs("inductor")
-@pytest.mark.full
 def test_a_program_that_starts_in_the_mode(run_python):
     run_python(
         """
@@ -97,7 +96,6 @@ class Placing(torch.nn.Linear):
         return super().forward(x.to("cuda")).sin() + steps
 
 
-@pytest.mark.full
 @pytest.mark.needs("inductor")
 @pytest.mark.skipif(
     torch.__version__ < "2.16.0a0", reason="AOTInductor knew only torch's own devices"

@@ -95,7 +95,6 @@ def test_cuda_mode_dtensor_random_numbers(rank, size):
     training.run_random(rank, "cuda")
 
 
-@pytest.mark.full
 def test_a_gpu_script_on_more_ranks_than_the_default_devices(tmp_path, loopback):
     openreg_run = [sys.executable, "-m", "openreg", "run", "--as-cuda", "--devices", "3"]
     rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]

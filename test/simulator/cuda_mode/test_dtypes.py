@@ -2,13 +2,13 @@ import itertools
 
 import pytest
 import torch
-from codegen import rules
+from codegen import cuda_rules
 
 import openreg
 
 # Where OpInfo's answer is not a fact about CUDA's kernel for a dtype.
 DEPENDS_ON_THE_GPU = {torch.bfloat16: {"addbmm", "bmm", "matmul", "__rmatmul__", "bilinear"}}
-REFUSED = {op for row in rules.rows() if "refuses" in row for op in row["ops"]}
+REFUSED = {op for row in cuda_rules.rows() if row.refuses for op in row.overloads()}
 EXCLUDED = {
     "_scaled_mm": "the formats depend on the GPU, and on the pair of operands",
     "_scaled_mm_v2": "the same",
@@ -44,7 +44,7 @@ def is_refused(op, dtype):
         try:
             op(sample.input, *sample.args, **sample.kwargs)
         except RuntimeError as error:
-            if "refuses it in CUDA mode" in str(error):
+            if "but CUDA does not" in str(error) or "Only the CPU has" in str(error):
                 return True
     return False
 

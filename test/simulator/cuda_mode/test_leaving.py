@@ -104,3 +104,11 @@ def test_a_generator_is_copied_in_the_mode():
         twin = copy.deepcopy(generator)
         assert twin.device == torch.device("cuda:1")
         assert torch.equal(twin.get_state(), generator.get_state())
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="a CPU build of torch has no such names")
+def test_a_binding_that_torch_has_dropped_is_an_error_and_changes_nothing(monkeypatch):
+    monkeypatch.delattr(torch._C, "_cuda_emptyCache")
+    with pytest.raises(AttributeError, match="_cuda_emptyCache"), openreg.as_cuda():
+        pass
+    assert not is_on()

@@ -58,12 +58,7 @@ def test_the_sensors_and_the_outside_profiler_answer():
         assert "GPU 1: openreg simulator (simulated" in collect_env.get_gpu_info(None)
 
 
-def test_pynvml_reports_the_simulated_devices(run_as_cuda, tmp_path):
-    (tmp_path / "pynvml.py").write_text(
-        "class NVMLError(Exception): pass\n"
-        "NVML_ERROR_INVALID_ARGUMENT, NVML_ERROR_NOT_SUPPORTED = 2, 3\n"
-        "def nvmlDeviceGetFanSpeed(handle): raise SystemExit('reached the library')\n"
-    )
+def test_pynvml_reports_the_simulated_devices(run_as_cuda):
     code = """
         import pynvml
         pynvml.nvmlInit()

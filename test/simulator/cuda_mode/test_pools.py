@@ -131,7 +131,6 @@ def test_pinned_memory_has_statistics():
     assert stats["host_alloc_time.count"] == 1
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("memory", "fits"), [("30MiB", False), ("42MiB", True), ("16MiB", True)])
 def test_a_request_needs_room_for_a_whole_segment_unless_the_device_is_smaller(
     run_as_cuda, memory, fits

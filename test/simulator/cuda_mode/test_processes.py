@@ -21,7 +21,6 @@ def test_visible_devices_are_read_at_first_use(run_as_cuda):
     """)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("at_start", "seen"), [("", "2 2"), ("0", "1 0")])
 def test_an_empty_value_at_the_start_hides_only_real_gpus(run_as_cuda, at_start, seen):
     code = """
@@ -104,7 +103,6 @@ RANKS = """
 
 
 @pytest.mark.needs("distributed")
-@pytest.mark.full
 def test_each_nccl_rank_needs_a_device_of_its_own(run_as_cuda):
     run_as_cuda(RANKS)
 

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.full
-
 GIB = 2**30
 # Each script ends by checking what it took of the host.
 FRUGAL = """

@@ -15,7 +15,6 @@ JOBS = {
 }
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("job", JOBS)
 def test_a_rank_has_its_share_of_the_optimizers_state(fit, job):
     wrap, shards = JOBS[job]

@@ -56,7 +56,6 @@ def test_the_plot_is_drawn_although_the_script_was_stopped(training):
     assert sorted(path.name for path in folder.glob("*.html")) == ["memory.html"]
 
 
-@pytest.mark.full
 def test_steps_overrides_that(fit):
     assert fit(TRAINING, "--steps", "9").report["steps"] == 9
 
@@ -79,7 +78,6 @@ def test_running_out_carries_on_to_say_how_much_is_needed(fit):
     assert "It would run out at script.py:6, asking for 4.0 GiB." in result.out
 
 
-@pytest.mark.full
 def test_the_cache_is_emptied_where_the_card_would_empty_it(fit):
     code = """
         for size in range(6, 13):
@@ -95,12 +93,10 @@ FRAGMENTS = """
 """
 
 
-@pytest.mark.full
 def test_gaps_in_the_cache_count(fit):
     assert fit(FRAGMENTS, gpu="t4", status=1).report["peak_reserved"] == 20 * GIB
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "setting",
     [
@@ -113,14 +109,12 @@ def test_the_allocators_settings_close_them(fit, setting):
     assert fit(FRAGMENTS, gpu="t4", env=setting).report["peak_reserved"] < 11.1 * GIB
 
 
-@pytest.mark.full
 def test_the_fullest_device_decides(fit):
     code = "kept = [torch.empty(2**28 << i, device=i) for i in range(2)]"
     report = fit(code, "--devices", "2").report
     assert (report["device"], report["peak_allocated"]) == (1, 2 * GIB)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
@@ -133,7 +127,6 @@ def test_a_script_that_fails_or_uses_no_device_has_no_verdict(fit, code, reason)
     assert reason in fit(code, status=2).report["reason"]
 
 
-@pytest.mark.full
 def test_search_finds_the_largest_value_that_fits(fit):
     code = "torch.empty(int(sys.argv[1].split('=')[1]) * 2**30, device='cuda')"
     result = fit(code, "--search", "B=2..5", gpu="t4", arguments=["--batch={B}"])

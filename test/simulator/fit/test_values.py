@@ -35,7 +35,6 @@ def test_an_unknown_value_is_harmless_and_an_unknown_size_is_its_bound(fit):
     assert "script.py:6: aten::index.Tensor took the largest size" in result.out
 
 
-@pytest.mark.full
 def test_a_scaled_and_clipped_step_is_taken(fit):
     result = fit("""
         model = nn.Sequential(nn.Linear(4096, 4096), nn.LayerNorm(4096), nn.Linear(4096, 9)).cuda()
@@ -67,7 +66,6 @@ def test_large_tensors_cost_the_host_nothing(fit):
     )
 
 
-@pytest.mark.full
 def test_compiled_code_runs_eagerly_and_is_called_an_estimate(fit):
     code = """
         def never(graph, inputs):
@@ -78,7 +76,6 @@ def test_compiled_code_runs_eagerly_and_is_called_an_estimate(fit):
     assert "estimate" in fit(code).report["notes"][0]
 
 
-@pytest.mark.full
 def test_a_model_that_is_built_on_the_host_is_pointed_out(fit):
     result = fit("nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(7))).cuda()")
     assert "script.py:4 builds a model on the host first" in result.errors

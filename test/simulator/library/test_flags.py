@@ -109,7 +109,6 @@ def test_a_boundary_that_writes_its_argument(compiled_graphs):
 
 
 @pytest.mark.needs("inductor")
-@pytest.mark.full
 def test_a_model_with_constants_buffers_and_views_is_cut():
     @custom_op(subgraph_boundary=True, backward=lambda ctx, grad: negated(grad))
     def negated(x: Tensor) -> Tensor:
@@ -133,7 +132,6 @@ def test_a_model_with_constants_buffers_and_views_is_cut():
 
 
 @pytest.mark.needs("inductor")
-@pytest.mark.full
 def test_the_compile_cache_notices_a_change_to_what_backward_calls(run_python, tmp_path):
     program = """
         import torch, openreg.library

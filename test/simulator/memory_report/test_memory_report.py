@@ -53,6 +53,6 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_program_runs(run_
 def test_the_page_has_a_protocol_that_the_viewer_reads(monkeypatch, tmp_path):
     monkeypatch.setattr(pickle, "dumps", functools.partial(pickle.dumps, protocol=5))  # Python 3.14
     page = tmp_path / "out.html"
-    memory_report.write_plot(page)
+    memory_report.write_memory_plot(page)
     assert pickle_in(page).startswith(pickle.PROTO + bytes([4]))
     assert "$" not in page.read_text(), "torch's template has a field that was not filled in"

@@ -62,7 +62,6 @@ def test_a_gather_still_races_and_a_bad_index_fails_at_the_next_sync():
     assert gather(x, index).tolist() == [2, 5]
 
 
-@pytest.mark.full
 @pytest.mark.skipif(
     torch.__version__ < "2.16.0a0", reason="AOTInductor knew only torch's own devices"
 )

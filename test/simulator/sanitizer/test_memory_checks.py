@@ -18,7 +18,6 @@ def test_inject_oom_fails_one_allocation():
     assert (x + x).tolist() == [2, 2]
 
 
-@pytest.mark.full
 def test_nothing_leaks_wherever_a_step_runs_out(fallback):
     model = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 3), torch.nn.BatchNorm1d(2)).to("openreg")
     x = torch.ones(2, 2, 8, device="openreg")

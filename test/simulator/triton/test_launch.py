@@ -199,7 +199,7 @@ def test_compiling_for_a_real_target_still_gives_ptx():
 
 
 @pytest.mark.needs("inductor")
-@pytest.mark.parametrize("device", ["openreg", pytest.param("cuda", marks=pytest.mark.full)])
+@pytest.mark.parametrize("device", ["openreg", "cuda"])
 def test_kernels_and_triton_ops_inside_compiled_code(run_python, device):
     run_python(f"""
         import contextlib, torch, triton, triton.language as tl, openreg
@@ -264,7 +264,6 @@ def test_a_custom_op_has_a_triton_backend():
 
 
 @pytest.mark.needs("fit")
-@pytest.mark.full
 def test_a_dry_run_skips_a_large_kernel(python, tmp_path):
     (tmp_path / "script.py").write_text(
         "import torch, triton, triton.language as tl\n"

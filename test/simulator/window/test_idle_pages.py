@@ -4,7 +4,6 @@ import pytest
 
 
 @pytest.mark.needs("kernels")
-@pytest.mark.full
 def test_a_growing_tensor_does_not_fill_the_host(run_python):
     run_python(
         """

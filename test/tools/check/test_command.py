@@ -99,7 +99,6 @@ sources.find("acos").inplace_variant = None
 """
 
 
-@pytest.mark.full
 def test_a_check_that_compared_nothing_is_skipped_and_a_run_of_such_fails(run, tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN_SAMPLES)
     options = *ON_OPENREG, "--import", "broken", "--jobs", "1", "--json", "r.json"
@@ -113,7 +112,6 @@ def test_a_check_that_compared_nothing_is_skipped_and_a_run_of_such_fails(run, t
     assert run(tmp_path, *options, "--only", "operators/opinfo[acos*,float32]").returncode == 0
 
 
-@pytest.mark.full
 def test_ranks_pass_fail_as_expected_and_are_replaced(run, tmp_path):
     (tmp_path / "expected.txt").write_text("distributed/reduce (crashed): planted\nrng: not run")
     options = "--quick", "--only", "distributed", "--expected", "expected.txt", "--json", "r.json"
@@ -126,7 +124,6 @@ def test_ranks_pass_fail_as_expected_and_are_replaced(run, tmp_path):
     assert set(verdicts.values()) == {"passed"}
 
 
-@pytest.mark.full
 def test_a_script_starts_its_own_ranks(run, tmp_path):
     name, fault = "distributed/all_reduce[SUM,float32]", "all_reduce_does_nothing"
     run(tmp_path, *FAULTY, "--only", name, "--json", "r.json", PLANTED_FAULTS=fault)
@@ -135,7 +132,6 @@ def test_a_script_starts_its_own_ranks(run, tmp_path):
     assert "Tensor-likes are not equal" in result.stderr
 
 
-@pytest.mark.full
 def test_the_ranks_of_a_script_start_from_one_seed(run_python):
     (check,) = registry.collect(["distributed/ddp_averages_the_gradients"])
     run_python(script_for(check, Target("openreg")))
@@ -153,7 +149,6 @@ registry.run = run
 """
 
 
-@pytest.mark.full
 def test_a_new_worker_imports_the_databases_before_a_checks_time_starts(run, tmp_path):
     (tmp_path / "crash.py").write_text(CRASH_IF_PREPARED)
     options = "--only", "operators/opinfo[acos*,float32]", "--jobs", "1", "--json", "r.json"
@@ -217,7 +212,6 @@ torch.Event = lambda *args, **kwargs: (pathlib.Path("wedged").touch(), os.abort(
 """
 
 
-@pytest.mark.full
 def test_results_are_kept_if_the_backend_stops_loading(run, tmp_path):
     (tmp_path / "wedge.py").write_text(WEDGED_BY_A_CRASH)
     options = "--only", "devices,streams/an_event*", "--jobs", "1", "--json", "r.json"
@@ -297,7 +291,6 @@ def test_openreg_passes_in_full(run, tmp_path):
     assert verdicts == {(area, "passed") for area in names.AREAS}
 
 
-@pytest.mark.full
 def test_random_numbers_need_not_be_the_cpus(run, tmp_path):
     (tmp_path / "other_numbers.py").write_text(
         "import torch\n"

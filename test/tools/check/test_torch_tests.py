@@ -110,7 +110,6 @@ def test_each_outcome_is_a_row_and_a_crash_or_a_hang_is_one(run, tmp_path):
     )
 
 
-@pytest.mark.full
 def test_an_interrupted_run_resumes(launch, run, tmp_path):
     write(tmp_path, test_pausing=PAUSING, test_other="raise SystemExit")
     command = *COMMAND, "--jobs", "1", "--only", "test_pausing.py"
@@ -125,7 +124,6 @@ def test_an_interrupted_run_resumes(launch, run, tmp_path):
     assert ((tmp_path / "ran").read_text(), len(rows_of(tmp_path))) == ("a\n", 2)
 
 
-@pytest.mark.full
 def test_shards_have_each_test_once(run, tmp_path):
     write(tmp_path, test_pausing=PAUSING)
     names = []

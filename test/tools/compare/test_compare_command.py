@@ -47,7 +47,6 @@ def test_findings_come_in_order_each_with_its_line_and_a_script_that_shows_it(tm
     assert (mended.returncode, mended.stderr) == (0, "")
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("source", "status", "message"),
     [

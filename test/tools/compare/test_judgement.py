@@ -162,7 +162,6 @@ def test_memory_stays_flat_however_often_an_operator_differs(watch, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_opinfos_samples_give_no_finding(watch, dtype):
     from openreg_tools.check.comparison import with_backward

@@ -37,7 +37,7 @@ def source(ops: Sequence[NativeOp]) -> str:
             '#include "aten/rules/DeviceCheck.h"',
             '#include "aten/wrappers/DtypeFilter.h"',
             '#include "aten/fallback/Fallback.h"',
-            '#include "runtime/Handler.h"',
+            '#include "runtime/Profile.h"',
             '#include "aten/wrappers/Structured.h"',
             '#include "aten/wrappers/Syncing.h"',
             '#include "native/Operators.h"',
@@ -69,7 +69,7 @@ def _wrapper(op: NativeOp, f: NativeFunction) -> str:
         )
         if op.has_shortcut and f.func.kind() is SchemaKind.functional:
             call[:0] = _try_shortcut(f, arguments)
-        body = [*_filter_dtypes(op, f), *_offer_to_handlers(f), *_select_device(f)]
+        body = [*_filter_dtypes(op, f), *_check_generator_kind(f), *_select_device(f)]
         body += _keep_sync_rule(f, signature, call)
         return "\n".join([f"{signature.defn(_name(f))} {{", *(f"  {s}" for s in body), "}\n"])
 
@@ -91,11 +91,10 @@ def _filter_dtypes(op: NativeOp, f: NativeFunction) -> Iterator[str]:
     yield from _fall_back_if(" || ".join(refusals), f)
 
 
-def _offer_to_handlers(f: NativeFunction) -> Iterator[str]:
-    """For the kernels whose numbers differ between GPUs."""
-    rounds = any("tf32" in row and f.root_name in row["ops"] for row in rules.rows())
-    if rounds or f.func.arguments.has_generator_arg():
-        yield from _fall_back_if(f'notifyAll(&Handler::claims, "aten::{f.root_name}")', f)
+def _check_generator_kind(f: NativeFunction) -> Iterator[str]:
+    """A native kernel draws the CPU's numbers."""
+    if f.func.arguments.has_generator_arg():
+        yield from _fall_back_if("profile().generator != GeneratorKind::Cpu", f)
 
 
 def _fall_back_if(condition: str, f: NativeFunction) -> Iterator[str]:
@@ -126,12 +125,11 @@ def _keep_sync_rule(
     f: NativeFunction, signature: DispatcherSignature, call: list[str]
 ) -> list[str]:
     """A kernel that sizes its result by the data needs none: it waits when it reads them."""
-    sync = next((r["sync"] for r in rules.rows() if "sync" in r and f.root_name in r["ops"]), None)
-    if sync is None:
+    if not rules.may_sync(f):
         return call
     stack = f"c10::impl::boxArgs({', '.join(a.name for a in signature.arguments())})"
     return [
-        f'return withSyncRule("aten::{f.func.name}", SyncRule::{sync}, {stack},',
+        f'return withSyncRule("aten::{f.func.name}", {stack},',
         f"    [&]() -> {signature.returns_type().cpp_type()} {{",
         *(f"  {line}" for line in call),
         "});",

@@ -232,7 +232,7 @@ def _converted(call: Call, convert: Callable[[Any], Any]) -> Call:
 def _compare_portably(
     call: Call, actual: Outcome, expected: Outcome, tolerance: Tolerance
 ) -> str | None:
-    """To the tolerance of `openreg compare`, with the same second opinions."""
+    """To the tolerance of `openreg compare`, with the same reruns on the CPU."""
 
     def run_converted(convert: Callable[[Any], Any]) -> Outcome:
         def function(*args: Any, **kwargs: Any) -> Any:
@@ -242,7 +242,7 @@ def _compare_portably(
         converted = dataclasses.replace(_converted(call, convert), function=function)
         return observe(converted, CPU, tolerance)
 
-    opinions = functools.cache(functools.partial(rounding.second_opinions, run_converted, True))
+    reruns = functools.cache(functools.partial(rounding.rerun_on_cpu, run_converted, True))
     freedom = functools.cache(lambda: freedom_in(lambda: observe(call, CPU, tolerance)))
     for path, wanted in expected.values.items():
         found = actual.values[path]
@@ -255,7 +255,7 @@ def _compare_portably(
             continue
         if not rounding.is_inexact(wanted):
             return f"{path} {mismatch.text}"
-        others = [each.values.get(path) for each in opinions(wanted.dtype)]
+        others = [each.values.get(path) for each in reruns(wanted.dtype)]
         usable = [each for each in others if each is not None and each.shape == wanted.shape]
         if mismatch := rounding.compare(found, wanted, None, usable):
             return f"{path} {mismatch.text}"

@@ -4,7 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from openreg._simulator.cards import CARDS
+import openreg
+from openreg.tooling import programs
 
 
 def add_command(commands: Any) -> None:
@@ -14,12 +15,15 @@ def add_command(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    cards = openreg.known_cards()
     if arguments.json:
-        print(json.dumps(CARDS, indent=2))
+        figures = programs.cited_figures()
+        listing = {key: figures[key] | {"features": card.features} for key, card in cards.items()}
+        print(json.dumps(listing, indent=2))
         return
     row = "{:<10} {:<26} {:>10} {:>10} {:>4}".format
     print(row("card", "name", "capability", "memory", "SMs"))
-    for key, card in CARDS.items():
-        capability = "{}.{}".format(*card["capability"])
-        memory = f"{card['total_memory'] / 2**30:.1f} GiB"
-        print(row(key, card["name"], capability, memory, card["multi_processor_count"]))
+    for key, card in cards.items():
+        capability = "{}.{}".format(*card.capability)
+        memory = f"{card.total_memory / 2**30:.1f} GiB"
+        print(row(key, card.name, capability, memory, card.multi_processor_count))

@@ -96,7 +96,7 @@ def report() -> int:
         except RuntimeError as error:
             problem = f"no device can be used. {error}"
     versions = {package: version(package) for package in ("openreg", "torch")}
-    if build := sys.modules.get("openreg._build"):
+    if build := sys.modules.get("openreg._build"):  # It stays loaded if openreg's import fails.
         versions["built for torch"] = build.TORCH_VERSION
     versions["Python"] = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
 

@@ -6,7 +6,7 @@ import json
 import sys
 from typing import Any
 
-from openreg._integrations.fallback_report import operators
+from openreg.tooling import operators
 
 _KINDS_HELP = """\
 native       openreg has a kernel for it

@@ -4,8 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from openreg import _C
-from openreg._simulator import memory_report
+import torch
+
+from openreg.tooling import programs
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 from openreg_tools.cli import script
 
@@ -38,7 +39,7 @@ def apply_settings(
         os.environ.setdefault(name, value)
     os.environ.update({name: value for name, value in settings.items() if value is not None})
     try:
-        _C.init()
+        torch.get_device_module("openreg").init()
     except (RuntimeError, ValueError) as error:
         parser.error(str(error))
 
@@ -46,6 +47,6 @@ def apply_settings(
 def check_memory_report(parser: argparse.ArgumentParser, path: Path) -> None:
     """Finds a bad path before the program runs."""
     try:
-        memory_report.write_plot(path)  # An empty one.
+        programs.write_memory_plot(path)  # An empty one.
     except OSError as error:
         parser.error(f"cannot write the memory report: {error}")

@@ -10,8 +10,7 @@ import os
 import sys
 from typing import Any
 
-from openreg._integrations import fallback_report
-from openreg._simulator import cards, cuda_mode, memory_report
+from openreg.tooling import programs
 from openreg_tools.cli import program, script
 
 
@@ -60,14 +59,14 @@ def _sanitizer_settings(arguments: argparse.Namespace) -> dict[str, str]:
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     command = [sys.executable, *script.python_arguments(parser, arguments)]
     settings = {
-        cuda_mode.INHERITED: "1" if arguments.as_cuda or arguments.gpu is not None else None,
-        cards.SETTING: arguments.gpu,
+        programs.CUDA_MODE_SETTING: "1" if arguments.as_cuda or arguments.gpu is not None else None,
+        programs.CARD_SETTING: arguments.gpu,
         **_sanitizer_settings(arguments),
-        fallback_report.WANTED: str(os.getpid()) if arguments.fallback_report else None,
+        programs.FALLBACK_REPORT_SETTING: str(os.getpid()) if arguments.fallback_report else None,
     }
     program.apply_settings(parser, arguments, settings)
     if arguments.memory_report:
         program.check_memory_report(parser, arguments.memory_report)
-        os.environ[memory_report.REQUESTED] = f"{os.getpid()}:{arguments.memory_report}"
+        os.environ[programs.MEMORY_REPORT_SETTING] = f"{os.getpid()}:{arguments.memory_report}"
     # The program takes over this process, so its status and its signals need no passing on.
     os.execv(sys.executable, command)

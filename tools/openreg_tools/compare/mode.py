@@ -31,8 +31,8 @@ def _on_cpu(snapshot: Snapshot, *convert: Callable[[Any], Any]) -> Outputs | Non
     return operators.outputs_of(signature, arguments, result)
 
 
-def _second_opinions(snapshot: Snapshot) -> list[Outputs]:
-    runs = tolerance.second_opinions(
+def _rerun_on_cpu(snapshot: Snapshot) -> list[Outputs]:
+    runs = tolerance.rerun_on_cpu(
         functools.partial(_on_cpu, snapshot),
         rounds_inside=operators.is_fused_attention(snapshot.signature.name),
     )
@@ -177,7 +177,7 @@ class CompareMode(TorchDispatchMode):
     def _differences(
         self, snapshot: Snapshot, outputs: Outputs, expected: Outputs, is_widened: bool
     ) -> Iterator[Difference]:
-        opinions = functools.cache(lambda: _second_opinions(snapshot))
+        reruns = functools.cache(lambda: _rerun_on_cpu(snapshot))
         for path, value in outputs.items():
             if path not in expected:
                 continue
@@ -203,7 +203,7 @@ class CompareMode(TorchDispatchMode):
                     continue
             found = tolerance.compare(actual, wanted, self._rtol)
             if found and tolerance.is_inexact(wanted):
-                others = [_as_tensor(each[path]) for each in opinions() if path in each]
+                others = [_as_tensor(each[path]) for each in reruns() if path in each]
                 found = tolerance.compare(
                     actual,
                     wanted,

@@ -28,13 +28,9 @@ class Place(NamedTuple):
 
 @functools.cache
 def _owner(file: str) -> str:
-    return (
-        "hidden"
-        if file.startswith(_HIDDEN)
-        else "library"
-        if file.startswith(_INSTALLED)
-        else "user"
-    )
+    if file.startswith(_HIDDEN):
+        return "hidden"
+    return "library" if file.startswith(_INSTALLED) else "user"
 
 
 @functools.lru_cache(maxsize=2**14)

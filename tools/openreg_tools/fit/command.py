@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from openreg._simulator import cards
+import openreg
+from openreg.tooling import programs
 from openreg_tools.cli import program, script
 from openreg_tools.fit import report, runs, supervisor, text
 from openreg_tools.fit.findings import Run
@@ -62,7 +63,7 @@ def add_command(commands: Any) -> None:
 
 def _report(run: Run) -> Report:
     capacity = torch.get_device_module("openreg").get_device_properties(0).total_memory
-    return report.build(cards.chosen_key(), capacity, run)
+    return report.build(openreg.device_profile().card_or_default.key, capacity, run)
 
 
 def _judge(command: list[str], options: runs.Options) -> Report:
@@ -99,8 +100,8 @@ def _find_largest(search: Search, run: Callable[[int], Report]) -> Report:
 
 def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     command = script.python_arguments(parser, arguments)
-    program.apply_settings(parser, arguments, {cards.SETTING: arguments.gpu})
-    if cards.chosen() is None:
+    program.apply_settings(parser, arguments, {programs.CARD_SETTING: arguments.gpu})
+    if openreg.device_profile().card is None:
         parser.error("name a card with --gpu. `openreg gpus` lists them")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"cannot write the report: there is no folder {arguments.json.parent}")

@@ -3,7 +3,7 @@
 import signal
 from typing import Any
 
-from openreg._simulator.cards import CARDS
+import openreg
 from openreg_tools.fit.findings import Process, Run
 
 Report = dict[str, Any]
@@ -94,7 +94,9 @@ def _notes(run: Run, process: Process, others: int) -> list[str]:
             "Collectives were skipped. NCCL's own buffers, often 0.5 to 1 GiB, are not counted."
         )
     if process.expandable_slack is not None:
-        notes.append("With expandable segments, reserved memory is estimated as having no gaps.")
+        notes.append(
+            "With expandable segments, reserved memory is estimated without fragmentation."
+        )
     if others:
         notes.append("Other processes used the same device. Their peaks count as uncertainty.")
     return list(dict.fromkeys(notes))
@@ -111,9 +113,8 @@ def _figures(capacity: int, run: Run) -> Report:
     uncertainty = UNCERTAINTY + others + (_NCCL_BUFFERS if process.has_skipped_collectives else 0)
     headroom = capacity - needed
     cut_short = next((each for each in (process, *run.processes) if each.is_cut_short), None)
-    large_enough = [
-        name for name, card in CARDS.items() if card["total_memory"] >= needed + uncertainty
-    ]
+    by_size = sorted(openreg.known_cards().values(), key=lambda card: card.total_memory)
+    large_enough = [card.key for card in by_size if card.total_memory >= needed + uncertainty]
     return {
         "needed": needed,
         "headroom": headroom,
@@ -127,9 +128,7 @@ def _figures(capacity: int, run: Run) -> Report:
         "lines": device["lines"],
         "ran_out": process.ran_out,
         "caught": sum(each.raised for each in run.processes),
-        "smallest_card": min(
-            large_enough, key=lambda each: CARDS[each]["total_memory"], default=None
-        ),
+        "smallest_card": large_enough[0] if large_enough else None,
         "stopped": (cut_short or process).stopped,
         "complete": cut_short is None,
         "steps": process.steps,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import openreg
-from openreg._simulator import cuda_mode, fit
+from openreg.tooling import programs
 from openreg_tools import startup
 from openreg_tools.fit import findings, report, supervisor
 from openreg_tools.fit.findings import Run
@@ -41,7 +41,7 @@ def run(command: list[str], options: Options, raises: int | None) -> Run:
 
 def _run(command: list[str], options: Options, raises: int | None) -> Run:
     with scratch.temporary() as folders:
-        request = fit.Request(
+        request = programs.DryRunRequest(
             folder=str(folders.findings),
             supervisor=os.getpid(),
             context_size=report.CONTEXT,
@@ -49,7 +49,7 @@ def _run(command: list[str], options: Options, raises: int | None) -> Run:
             raises=raises,
             draws=options.memory_report is not None,
         )
-        env = _environment(folders, options) | {fit.REQUESTED: request.encode()}
+        env = _environment(folders, options) | {programs.DRY_RUN_SETTING: request.encode()}
         refusals = []
         for enter in _sandboxes(options):
             try:
@@ -91,7 +91,7 @@ def _environment(folders: Scratch, options: Options) -> dict[str, str]:
     holes = folders.findings / "holes.so"  # LD_PRELOAD has no way to escape a space in a path.
     holes.symlink_to(Path(openreg.__file__).with_name("lib") / "libopenreg_holes.so")
     env = publishing.environment(str(folders.findings)) | {
-        cuda_mode.INHERITED: "1",
+        programs.CUDA_MODE_SETTING: "1",
         "OPENREG_EXECUTOR": "inline",
         "OPENREG_SANITIZE": "0",
         "LD_PRELOAD": os.pathsep.join(filter(None, (str(holes), os.environ.get("LD_PRELOAD")))),

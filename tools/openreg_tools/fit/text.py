@@ -3,7 +3,7 @@
 import os
 import re
 
-from openreg._integrations.memory_history.summary import format_size
+from openreg.tooling.programs import format_size
 from openreg_tools.fit.report import FAILED, FITS, Report
 
 _SHOWN_LINES = 5

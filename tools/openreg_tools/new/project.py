@@ -69,7 +69,10 @@ def _write(files: Mapping[str, str], folder: Path) -> None:
     except BaseException:
         for top in {folder / path.partition("/")[0] for path in files}:
             with contextlib.suppress(OSError):
-                shutil.rmtree(top) if top.is_dir() else top.unlink()
+                if top.is_dir():
+                    shutil.rmtree(top)
+                else:
+                    top.unlink()
         for each in missing:
             with contextlib.suppress(OSError):
                 each.rmdir()

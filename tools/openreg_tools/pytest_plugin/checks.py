@@ -13,13 +13,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
+import torch
 
 import openreg
-from openreg import _C
-from openreg._C.cuda_mode import revive
-from openreg._simulator import cards, cuda_mode
-from openreg._simulator.cuda_mode.kernels import take_substitutions
-from openreg._simulator.sanitizer.sanitizer import as_one_error, take_findings, take_ignored
+from openreg.tooling import programs
+from openreg.tooling.tests import (
+    as_one_error,
+    cuda_mode_suspended,
+    revive_device,
+    take_findings,
+    take_ignored,
+    take_substitutions,
+)
 from openreg_tools.autoload import LIBRARY_SETTINGS
 
 
@@ -61,7 +66,7 @@ def _reviving_the_device() -> Iterator[None]:
     try:
         yield
     finally:
-        unseen = revive()
+        unseen = revive_device()
     if unseen is not None:
         pytest.fail(f"CUDA error: device-side assert triggered\n{unseen}", pytrace=False)
 
@@ -80,11 +85,14 @@ def _expects_a_hazard(item: pytest.Item) -> bool:
 
 
 def _choose_card(name: str, environment: pytest.MonkeyPatch) -> None:
-    if _C.is_initialized() and os.environ.get(cards.SETTING) != name:
-        raise pytest.UsageError(f"The devices have started already. Set {cards.SETTING} instead.")
-    environment.setenv(cards.SETTING, name)
+    has_started = torch.get_device_module("openreg").is_initialized()
+    if has_started and os.environ.get(programs.CARD_SETTING) != name:
+        raise pytest.UsageError(
+            f"The devices have started already. Set {programs.CARD_SETTING} instead."
+        )
+    environment.setenv(programs.CARD_SETTING, name)
     try:
-        cards.chosen()
+        openreg.device_profile()
     except RuntimeError as error:
         raise pytest.UsageError(str(error)) from None
 
@@ -143,9 +151,11 @@ class Checks:
             yield  # Other plugins' teardown relies on their setup.
             raise
         if "as-cuda" in self._flags - test.flags:
-            test.scope.enter_context(cuda_mode.suspended())
+            test.scope.enter_context(cuda_mode_suspended())
             # This process may have inherited the mode itself, as a worker of xdist does.
-            test.scope.enter_context(pytest.MonkeyPatch.context()).setenv(cuda_mode.INHERITED, "0")
+            test.scope.enter_context(pytest.MonkeyPatch.context()).setenv(
+                programs.CUDA_MODE_SETTING, "0"
+            )
         if "sanitize" in test.flags:
             take_findings()  # Those of an earlier test that opted out and used `sanitize` itself.
             # What a fixture started is still tracked in the test, and forgotten before the next.

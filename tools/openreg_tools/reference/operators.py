@@ -153,7 +153,7 @@ def _attention(signature: Signature, arguments: Arguments) -> Any:
         return [(weights @ v).to(query.dtype)]
     grad = get(signature.parameters[0]).to(dtype)
     # Fused kernels start from the saved result and a float32 logsumexp. Their roundings show where
-    # one weight is near 1, so the second opinions must have them too.
+    # one weight is near 1, so the reruns on the CPU must have them too.
     totals = scores.logsumexp(-1, keepdim=True)
     weights = weights * (totals - totals.float()).nan_to_num(0).exp()
     expectation = (grad * get("out").to(dtype)).sum(-1, keepdim=True)

@@ -65,7 +65,7 @@ def jittered(
     return widened(value) * (1 + epsilon * signs)
 
 
-def second_opinions(
+def rerun_on_cpu(
     run: Callable[[Callable[[Any], Any]], Result],
     rounds_inside: bool,
     dtype: torch.dtype | None = None,
@@ -108,10 +108,10 @@ def are_identical(a: Tensor, b: Tensor) -> bool:
 
 
 def _is_explained(
-    actual: Tensor, expected: Tensor, rtol: float, atol: float, opinions: Sequence[Tensor]
+    actual: Tensor, expected: Tensor, rtol: float, atol: float, reruns: Sequence[Tensor]
 ) -> Tensor:
     """Where the device is as near to the exact result as one can ask of this computation."""
-    exact, *others = (each.to_dense() for each in opinions)
+    exact, *others = (each.to_dense() for each in reruns)
     noise = torch.zeros_like(exact.abs())
     for each in others:
         noise += (each - exact).abs().nan_to_num(0, 0)
@@ -134,9 +134,9 @@ def _describe(actual: Tensor, expected: Tensor, wrong: Tensor) -> str:
 
 
 def compare(
-    actual: Tensor, expected: Tensor, rtol: float | None, opinions: Sequence[Tensor] = ()
+    actual: Tensor, expected: Tensor, rtol: float | None, reruns: Sequence[Tensor] = ()
 ) -> Mismatch | None:
-    """`opinions` are those of `second_opinions`."""
+    """`reruns` are those of `rerun_on_cpu`."""
     if actual.shape != expected.shape:
         return Mismatch(
             f"has the shape {list(actual.shape)}, but the CPU's has {list(expected.shape)}"
@@ -158,6 +158,6 @@ def compare(
         limits.tiny * limits.eps, min(limits.tiny, _SINGLE.tiny)
     )
     wrong = ~torch.isclose(actual, expected, rtol, atol, equal_nan=True)
-    if opinions and wrong.any():
-        wrong &= ~_is_explained(actual, expected, rtol, atol, opinions)
+    if reruns and wrong.any():
+        wrong &= ~_is_explained(actual, expected, rtol, atol, reruns)
     return Mismatch(_describe(actual, expected, wrong), rtol, atol) if wrong.any() else None

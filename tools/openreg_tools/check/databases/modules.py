@@ -16,7 +16,7 @@ def _runner(module: torch.nn.Module, *, backward: bool) -> Callable[..., Any]:
     """A function that moves a copy of `module` to a device and runs it there."""
 
     def run(device: torch.device, dtype: torch.dtype, args: Any, kwargs: Any) -> Any:
-        moved = copy.deepcopy(module).to(dtype).to(device)  # A second opinion asks for float64.
+        moved = copy.deepcopy(module).to(dtype).to(device)  # A rerun on the CPU asks for float64.
         seed(device)
         with torch.set_grad_enabled(backward):
             output = moved(*args, **kwargs)

@@ -36,7 +36,8 @@ def follow(checks: list[Check], rows: Iterable[Row]) -> list[Row]:
     is_terminal = sys.stdout.isatty()
 
     def show(text: str, end: str = "\n") -> float:
-        print("\r\x1b[K" * is_terminal + text, end=end, flush=True)
+        erase_line = "\r\x1b[K" if is_terminal else ""
+        print(erase_line + text, end=end, flush=True)
         return time.monotonic()
 
     left = collections.Counter(check.family for check in checks)

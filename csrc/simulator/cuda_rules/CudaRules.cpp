@@ -1,0 +1,27 @@
+#include "simulator/cuda_rules/CudaRules.h"
+
+#include "simulator/cuda_rules/Layouts.h"
+#include "simulator/cuda_rules/Refusals.h"
+#include "simulator/cuda_rules/Temporaries.h"
+#include "simulator/cuda_rules/Tf32.h"
+
+namespace openreg::rules {
+namespace cuda {
+namespace {
+
+#include "generated/CudaRules.inc" // kCudaRules, in the order of their names.
+
+} // namespace
+} // namespace cuda
+
+c10::ArrayRef<CudaRule> allCudaRules() {
+  return cuda::kCudaRules;
+}
+
+const CudaRule* findCudaRule(const c10::OperatorHandle& op) {
+  const std::string name = c10::toString(op.operator_name());
+  const auto* const row = std::ranges::lower_bound(cuda::kCudaRules, name, {}, &CudaRule::op);
+  return row != cuda::kCudaRules.end() && row->op == name ? row : nullptr;
+}
+
+} // namespace openreg::rules

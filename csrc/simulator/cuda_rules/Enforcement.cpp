@@ -1,0 +1,142 @@
+// The kernel that applies an operator's rule. See Note [CUDA's rules].
+#include <mutex>
+
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/Fallback.h"
+#include "runtime/Device.h"
+#include "runtime/Profile.h"
+#include "runtime/handlers/StartObserver.h"
+#include "simulator/cuda_rules/CudaRules.h"
+
+namespace openreg::rules {
+namespace {
+
+constexpr auto kRuleKey = c10::DispatchKey::PrivateUse1;
+
+/// The device on which a call takes its temporaries. An empty tensor launches no kernel.
+std::optional<c10::DeviceIndex> deviceOfKernel(c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::DeviceIndex> device;
+  bool isEmpty = false;
+  for (const c10::IValue& value : arguments) {
+    forEachTensor(value, [&](const at::Tensor& tensor) {
+      isEmpty |= value.isTensor() && tensor.numel() == 0;
+      if (!device && tensor.is_privateuseone()) {
+        device = tensor.device().index();
+      }
+    });
+  }
+  return isEmpty ? std::nullopt : device;
+}
+
+class RuleKernel final : public c10::OperatorKernel {
+ public:
+  RuleKernel(const CudaRule& rule, const c10::OperatorHandle& op)
+      : rule_(rule),
+        argumentCount_(op.schema().arguments().size()),
+        resultCount_(op.schema().returns().size()),
+        own_(op.getComputedKernelForDispatchKey(kRuleKey)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+    lazyInit();
+    const bool isCuda = profile().level >= Level::Cuda;
+    const bool hasCard = profile().card != nullptr;
+    RuleCall call{.arguments = torch::jit::last(*stack, argumentCount_), .op = rule_.op};
+    if (hasCard && rule_.refuseOnCard != nullptr) {
+      rule_.refuseOnCard(call);
+    }
+    if (isCuda && rule_.refuse != nullptr) {
+      rule_.refuse(call);
+    }
+
+    const bool laysOut = isCuda && rule_.layOut != nullptr;
+    const bool takesTemporaries = hasCard && rule_.takeTemporaries != nullptr;
+    c10::SmallVector<c10::IValue, 8> arguments; // The kernel takes them off the stack.
+    if (laysOut || takesTemporaries) {
+      arguments.assign(call.arguments.begin(), call.arguments.end());
+    }
+    if (hasCard && rule_.usesTf32 != nullptr && rule_.usesTf32(call)) {
+      fallback(op, stack); // Its chain rounds the factors, which a native kernel would not.
+    } else {
+      own_.callBoxed(op, keys, stack);
+    }
+
+    call.arguments = arguments;
+    call.results = torch::jit::last(*stack, resultCount_);
+    if (laysOut) {
+      rule_.layOut(call);
+    }
+    // After the kernel, since CUDA allocates the results first.
+    if (const auto device = takesTemporaries ? deviceOfKernel(arguments) : std::nullopt) {
+      const DeviceGuard guard(*device);
+      rule_.takeTemporaries(call);
+    }
+  }
+
+ private:
+  const CudaRule& rule_;
+  size_t argumentCount_;
+  size_t resultCount_;
+  c10::SafeKernelFunction own_;
+};
+
+/// Where a kernel was registered tells one from another.
+std::string originOfKernel(const c10::OperatorHandle& op) {
+  return op.getComputedKernelForDispatchKey(kRuleKey).debug();
+}
+
+/// For each of `allCudaRules()`.
+const std::vector<std::string>& ownOrigins() {
+  static const auto& origins = *[] {
+    auto all = std::make_unique<std::vector<std::string>>();
+    for (const CudaRule& rule : allCudaRules()) {
+      all->push_back(originOfKernel(findOperator(rule.op)));
+    }
+    return all.release();
+  }();
+  return origins;
+}
+
+Registrations registerRuleKernels() {
+  Registrations registrations;
+  for (size_t index = 0; index < allCudaRules().size(); ++index) {
+    const CudaRule& rule = allCudaRules()[index];
+    const c10::OperatorHandle op = findOperator(rule.op);
+    if (originOfKernel(op) == ownOrigins()[index]) {
+      auto kernel =
+          c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<RuleKernel>(rule, op));
+      registrations.push_back(overrideKernel(op.operator_name(), kRuleKey, std::move(kernel)));
+    }
+  }
+  return registrations;
+}
+
+struct RulesOfCard final : StartObserver {
+  void onStart() override {
+    if (profile().card != nullptr) {
+      enforced = enforceCudaRules();
+    }
+  }
+
+  std::shared_ptr<const Registrations> enforced;
+};
+
+const bool rulesOfCardAreAttached = startObservers.attach(*new RulesOfCard());
+
+} // namespace
+
+void noteOwnKernels() {
+  ownOrigins();
+}
+
+std::shared_ptr<const Registrations> enforceCudaRules() {
+  static std::mutex mutex;
+  static auto& live = *new std::weak_ptr<const Registrations>();
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<const Registrations> registrations = live.lock();
+  if (registrations == nullptr) {
+    live = registrations = std::make_shared<const Registrations>(registerRuleKernels());
+  }
+  return registrations;
+}
+
+} // namespace openreg::rules
