@@ -1,10 +1,18 @@
 """Each user's example runs, and shows what its docstring promises."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
+README = (ROOT / "README.md").read_text()
+
+
+def shown_in_the_readme(program):
+    """The arguments that the README gives the program, and the lines of output that it shows."""
+    command, output = re.search(rf"(?ms)^\$ {program} (.*?)\n(.*?)```", README).groups()
+    return shlex.split(command), output.splitlines()
 
 
 def test_an_author_sees_two_bugs_that_the_cpu_hides(python):
@@ -35,8 +43,29 @@ def test_a_vendor_sees_what_to_port_and_is_left_no_files(python, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_readmes_first_program_fails_as_it_says(run_python):
-    blocks = r"```python\n(.*?)```\s*```text\n(.*?)```"
-    code, shown = re.search(blocks, (ROOT / "README.md").read_text(), re.DOTALL).groups()
+def test_the_readmes_cuda_tests_give_the_finding_that_it_shows(python):
+    source = (EXAMPLES / "test_prefetch.py").read_text()
+    assert re.search(r"```python\n(.*?)```", README, re.DOTALL)[1] in source
+    arguments, shown = shown_in_the_readme("pytest")
+    result = python("-m", "pytest", "-p", "no:cacheprovider", *arguments, cwd=ROOT, check=False)
+    assert "1 failed, 1 passed" in result.stdout
+    lines = result.stdout.replace(str(ROOT), "...").splitlines()
+    assert [line for line in lines if line.startswith("E ")] == shown
+
+
+def test_the_readmes_llama_gets_the_verdict_that_it_shows(python):
+    arguments, shown = shown_in_the_readme("openreg")
+    output = python("-m", "openreg", *arguments, cwd=ROOT).stdout
+    assert "\n".join(shown) in output
+
+
+def test_the_readmes_program_fails_as_it_says(run_python):
+    blocks = r"```python\n([^`]*)```\s*```text\n([^`]*)```"
+    code, shown = re.search(blocks, README).groups()
     result = run_python(code, check=False)
     assert result.stderr.splitlines()[-1].split() == shown.split()
+
+
+def test_the_example_of_the_device_profile_runs(run_python):
+    page = (ROOT / "docs" / "levels.md").read_text()
+    run_python(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
