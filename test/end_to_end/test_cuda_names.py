@@ -1,4 +1,4 @@
-"""Keeps docs/torch-cuda.md true."""
+"""Keeps the tables of `torch.cuda`'s names in docs/api.md true."""
 
 import inspect
 import re
@@ -9,7 +9,8 @@ import torch
 
 import openreg
 
-PAGE = Path(__file__).parents[2] / "docs" / "torch-cuda.md"
+PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+TABLES = PAGE.read_text().partition("\n## `torch.cuda`'s names\n")[2]
 
 
 def read_section(text):
@@ -18,7 +19,7 @@ def read_section(text):
     return [found for names, _reason in rows for found in re.findall(r"`(\w+)`(†?)", names)]
 
 
-SECTIONS = [read_section(text) for text in PAGE.read_text().split("\n## ")[1:]]
+SECTIONS = [read_section(text) for text in TABLES.split("\n### ")[1:]]
 PRESENT, MODE_ONLY, ABSENT = (
     [name for name, _ in section if name in torch.cuda.__all__] for section in SECTIONS
 )
