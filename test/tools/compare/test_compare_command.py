@@ -79,13 +79,20 @@ def test_a_bad_option_is_refused(tmp_path, arguments, message):
 
 
 WORK = """
-import _thread, concurrent.futures, multiprocessing, subprocess, sys, threading, torch
+import _thread, concurrent.futures, multiprocessing, subprocess, sys, threading, time, torch
 
 def work(done=None):
     x = torch.rand(3, 3).to("openreg")
     x @ x.T
     if done:
         done.set()
+
+def work_with_no_other_thread():
+    if not hasattr(time, "has_parked"):
+        time.has_parked = threading.Event()
+        time.sleep = lambda seconds: (time.has_parked.set(), threading.Event().wait())
+        time.has_parked.wait()
+    work()
 
 class Tagged(torch.nn.Parameter):
     pass
@@ -129,6 +136,7 @@ def test_it_sees_threads_lazy_modules_and_subclasses(tmp_path, start):
     [
         ("in_child('fork', work)", "a child process"),
         ("in_child('spawn', work)", "a child process"),
+        ("in_child('spawn', work_with_no_other_thread)", "a child process"),
         (
             "subprocess.run([sys.executable, '-c', 'import openreg, train; train.work()'])",
             "a child",

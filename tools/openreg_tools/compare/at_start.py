@@ -50,6 +50,17 @@ def start(load: Any, when_imported: Any) -> None:
         while not _note_if_used(device_type):
             time.sleep(0.002)
 
+    def note_before_sending(module: Any) -> None:
+        send_bytes = module.Connection._send_bytes
+
+        def send(connection: Any, data: Any) -> None:
+            _note_if_used(device_type)
+            send_bytes(connection, data)
+
+        module.Connection._send_bytes = send
+
     atexit.register(_note_if_used, device_type)
-    if "--multiprocessing-fork" in sys.argv:  # A pool kills its workers.
+    if "--multiprocessing-fork" in sys.argv:
+        # A pool kills its workers as soon as it has their results, and a daemon dies at any time.
+        when_imported("multiprocessing.connection", note_before_sending)
         threading.Thread(target=watch, daemon=True).start()
