@@ -13,7 +13,7 @@ RUN = PATH="$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("scripts
 install = $(PIP_INSTALL) --no-build-isolation $(TORCH_INDEX:%=--extra-index-url %) --editable '.$1'
 SOURCES = git ls-files --cached --others --exclude-standard
 
-.PHONY: build demo test test-full bench docs lint format clean
+.PHONY: build demo test test-full dtypes bench docs lint format clean
 .NOTPARALLEL:
 
 # pip would build too, but shows no progress.
@@ -37,6 +37,11 @@ test: build
 
 test-full:
 	$(MAKE) test PYTEST_ARGS='--full $(PYTEST_ARGS)'
+
+# Writes the tables of dtypes again from torch's CUDA backend. docs/reference.md explains it.
+dtypes: build
+	$(call install,[test])
+	PYTHONPATH=tools $(PYTHON) -m idle_cuda a100 -m idle_cuda.dtype_tables
 
 bench: build
 	$(call install,[test])

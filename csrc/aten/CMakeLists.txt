@@ -5,4 +5,4 @@ target_include_directories(openreg_backend PUBLIC ${PROJECT_BINARY_DIR})
 file(GLOB sources CONFIGURE_DEPENDS *.cpp fallback/*.cpp rules/*.cpp ../native/minimal/*.cpp)
 add_sources(aten ${sources})
 
-generate_tables(rules OUTPUTS Rules.inc Adapters.inc INPUTS rules/rules.yaml)
+generate_tables(rules OUTPUTS Rules.inc Adapters.inc INPUTS rules/rules.yaml rules/dtypes.yaml)

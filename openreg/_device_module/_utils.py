@@ -2,7 +2,7 @@
 
 import operator
 from types import ModuleType
-from typing import Any
+from typing import Any, SupportsIndex
 
 import torch
 from torch.types import Device
@@ -16,7 +16,7 @@ DEVICE_TYPES: tuple[str, ...] = ("openreg",)
 def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = False) -> int:
     """The index that `device` names, unchecked. The CPU's is -1.
 
-    With `optional`, `None` and a device with no index stand for the current device.
+    With `optional`, whatever has no index stands for the current device, as it does on CUDA.
     """
     if isinstance(device, str):
         device = torch.device(device)
@@ -28,7 +28,7 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
             raise ValueError(f"Expected {name} device, but got: {device}")
     # A `torch.openreg.device` context has `idx`.
     index = device.index if isinstance(device, torch.device) else getattr(device, "idx", device)
-    if index is not None:
+    if isinstance(index, SupportsIndex):
         return operator.index(index)
     if not optional:
         raise ValueError(

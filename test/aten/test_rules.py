@@ -11,7 +11,7 @@ def table(monkeypatch, tmp_path):
         (tmp_path / "rules.yaml").write_text(text)
         rules.rows.cache_clear()
 
-    monkeypatch.setattr(rules, "TABLE", tmp_path / "rules.yaml")
+    monkeypatch.setattr(rules, "FOLDER", tmp_path)
     yield write
     rules.rows.cache_clear()
 
@@ -20,8 +20,9 @@ def test_a_row_reaches_the_tables(table):
     table("- {ops: [add], refuses: [int8], sync: true, devices: {other: Same}, why: A test.}")
     source = rules.source()
     assert "hasDtype(firstOf(self), {c10::ScalarType::Char})" in source
-    for overload in ("add.Tensor", "add_.Tensor", "add.out", "add.Scalar"):
+    for overload in ("add.Tensor", "add_.Tensor", "add.out"):
         assert f'{{.op = "aten::{overload}", .refuse = refuse0, .sync = sync0}}' in source
+    assert '{.op = "aten::add.Scalar", .refuse = refuse1, .sync = sync0}' in source
     assert '{"aten::add.Tensor", "self",' in source
     assert '{"aten::add.Tensor", "other",' not in source
 

@@ -79,14 +79,17 @@ def test_any_order_of_calls_gets_the_best_fit_and_true_statistics(run_python):
         """
         import itertools, random, torch, openreg
 
+        ages = {}
+
         def free_blocks(kind):
             found = []
             for segment in torch.openreg.memory_snapshot():
+                age = ages.setdefault(segment["address"], len(ages))
                 blocks = segment["blocks"] if segment["segment_type"] == kind else []
                 free = [block["state"] == "inactive" for block in blocks]
                 assert not any(a and b for a, b in itertools.pairwise(free))
                 for block in itertools.compress(blocks, free):
-                    found.append((block["size"], block["address"], len(blocks) > 1))
+                    found.append((block["size"], age, block["address"], len(blocks) > 1))
             return found
 
         random.seed(0)
@@ -99,8 +102,8 @@ def test_any_order_of_calls_gets_the_best_fit_and_true_statistics(run_python):
                     size = unit * random.randint(1, 12)
                     fits = [block for block in free_blocks(kind) if block[0] >= size]
                     live.append(torch.empty(size, dtype=torch.uint8, device="openreg"))
-                    assert not fits or live[-1].data_ptr() == min(fits)[1]
-                fragments = [size for size, _, shares in free_blocks(kind) if shares]
+                    assert not fits or live[-1].data_ptr() == min(fits)[2]
+                fragments = [size for size, *_, shares in free_blocks(kind) if shares]
                 stats = torch.openreg.memory_stats()
                 assert stats[f"inactive_split.{kind}_pool.current"] == len(fragments)
                 assert stats[f"inactive_split_bytes.{kind}_pool.current"] == sum(fragments)
@@ -219,3 +222,26 @@ def test_the_settings_come_from_the_environment(run_python, name):
         assert torch.openreg.memory_reserved() == 32 * 2**20
     """
     run_python(code, env={name: "large_segment_size_mb: 32, expandable_segments:False"})
+
+
+def test_the_memory_fraction_comes_from_the_environment(run_python):
+    code = """
+        import pytest, torch, openreg
+        assert torch.openreg.get_per_process_memory_fraction() == 0.25
+        torch.empty(10 << 20, dtype=torch.uint8, device="openreg")
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.empty(20 << 20, dtype=torch.uint8, device="openreg")
+    """
+    setting = "max_split_size_mb:64, per_process_memory_fraction: 0.25"
+    run_python(code, env={"PYTORCH_CUDA_ALLOC_CONF": setting, "OPENREG_MEMORY": "64MiB"})
+
+
+def test_of_equal_blocks_the_older_segments_is_taken():
+    with torch.openreg.stream(torch.openreg.Stream()):
+        first, second = allocate(32 * MiB), allocate(32 * MiB)
+        del first
+        torch.openreg.empty_cache()  # The next segment may now get the lower address.
+        third = allocate(32 * MiB)
+        older = second.data_ptr()
+        del second, third
+        assert allocate(32 * MiB).data_ptr() == older

@@ -16,6 +16,12 @@ from codegen.rule_code import Functions, applicable, full_name
 from codegen.rule_table import Expression
 
 FOLDER = Path(__file__).parents[2] / "csrc" / "simulator" / "cuda_rules" / "tables"
+# Of `CudaRule` in C++, in its order.
+_MEMBERS = (
+    *("refuse", "kernel", "layOut"),
+    *("refuseOnCard", "usesTf32", "takeTemporaries"),
+    *("asserts", "tf32Factors"),
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,10 +31,12 @@ class CudaRule(rule_code.RefusingRow):
     missing: bool = False
     nondeterministic: bool = False
     asserts: list[str] | None = None
+    kernel: Expression | None = None
     layout: dict[str, Expression] | None = None
     needs: str | None = None
     tf32: list[str] | None = None
     temporaries: list[Expression] | None = None
+    even_if_empty: bool = False
 
 
 @functools.cache
@@ -49,7 +57,7 @@ class _Tables:
             "usesTf32": Functions("usesTf32", returns="bool", ending="return false;"),
             "takeTemporaries": Functions("takeTemporaries", has_results=True),
         }
-        self.lists: dict[str, dict[str, str]] = {"asserts": {}, "tf32Factors": {}}
+        self.lists: dict[str, dict[str, str]] = {"kernel": {}, "asserts": {}, "tf32Factors": {}}
 
     def add(self, row: CudaRule) -> None:
         row.add_refusal(self.functions["refuse"])
@@ -60,8 +68,9 @@ class _Tables:
         if row.needs:
             self._add_need(row, row.needs)
         if row.temporaries:
-            sizes = ", ".join(f"Temporary({each})" for each in row.temporaries)
-            self._add_statement(row, "takeTemporaries", f"hold({{{sizes}}});", has_results=True)
+            self._add_temporaries(row, row.temporaries)
+        if row.kernel:
+            self._add_kernel(row, row.kernel)
         for result, layout in (row.layout or {}).items():
             self._add_layout(row, result, layout)
         if row.asserts:
@@ -80,6 +89,18 @@ class _Tables:
             raise row.error(f"cards.json has no feature called '{name}'")
         statement = f"requireFeature(call, Feature::{cards.features()[name].enumerator});"
         self._add_statement(row, "refuseOnCard", statement)
+
+    def _add_temporaries(self, row: CudaRule, sizes: list[Expression]) -> None:
+        statement = f"hold(listOf({', '.join(sizes)}));"
+        if not row.even_if_empty:
+            statement = f"if (sizeOf(inputs) != Size::Empty) {{ {statement} }}"
+        self._add_statement(row, "takeTemporaries", statement, has_results=True)
+
+    def _add_kernel(self, row: CudaRule, kernel: Expression) -> None:
+        if row.when:
+            raise row.error("`when` does not go with `kernel`")
+        for f in applicable(row):
+            self.lists["kernel"][full_name(f)] = kernel
 
     def _add_layout(self, row: CudaRule, result: str, layout: Expression) -> None:
         statement = f"relayOut(call, {result}, {layout});"
@@ -107,11 +128,12 @@ def source() -> str:
     tables = _Tables()
     for row in rows():
         tables.add(row)
-    code, columns = "", {}
+    code, columns = "", dict(tables.lists)
     for member, functions in tables.functions.items():
         definitions, columns[member] = functions.write()
         code += definitions
-    return code + rule_code.struct_table("CudaRule", "kCudaRules", columns | tables.lists)
+    in_order = {member: columns[member] for member in _MEMBERS}
+    return code + rule_code.struct_table("CudaRule", "kCudaRules", in_order)
 
 
 if __name__ == "__main__":

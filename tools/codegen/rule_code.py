@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from torchgen.model import NativeFunction, Type
+from torchgen.model import DispatchKey, NativeFunction, Type
 
 from codegen import torch_schemas
 from codegen.rule_table import Dtype, Message, Row
@@ -55,7 +55,10 @@ def _declaration(name: str, schema_type: Type, value: str) -> str | None:
 
 def _declarations(f: NativeFunction, has_results: bool) -> dict[str, str | None]:
     """For each name that an expression may use. `result` is the first of `result0`, `result1`..."""
-    found = {}
+    count = len(f.func.arguments.flat_non_out)
+    found: dict[str, str | None] = {
+        "inputs": f"const auto inputs = call.arguments.slice(0, {count});"
+    }
     if has_results:
         for position, result in enumerate(f.func.returns):
             for name in ["result", "result0"] if position == 0 else [f"result{position}"]:
@@ -68,6 +71,11 @@ def _declarations(f: NativeFunction, has_results: bool) -> dict[str, str | None]
 
 def _free_names(code: str) -> set[str]:
     return {match[1] for match in _FREE_NAME.finditer(code) if match[1]}
+
+
+def _has_kernel(f: NativeFunction) -> bool:
+    on_cuda = torch_schemas.load().backend_indices[DispatchKey.CUDA]
+    return not f.has_composite_implicit_autograd_kernel or on_cuda.has_kernel(f)
 
 
 def applicable(
@@ -85,8 +93,8 @@ def applicable(
         if not found:
             raise row.error(f"no overload of '{op}' has all of {', '.join(sorted(needed))}")
         if needs_kernel:
-            found = [f for f in found if not f.has_composite_implicit_autograd_kernel]
-        if not found:
+            found = [f for f in found if _has_kernel(f)]
+        if not found and f"{op}?" not in row.ops:
             raise row.error(f"'{op}' is made of other operators. Name the one that has the kernel")
         yield from found
 
@@ -185,4 +193,9 @@ class RefusingRow(Row):
         first = f"firstOf({tensors[0]})"
         text = f"c10::str({pieces})" if pieces else f'notImplementedFor("{f.root_name}", {first})'
         condition = f"hasDtype({first}, {dtype_list(self.refuses)})"
+        for argument in f.func.arguments.flat_non_out:
+            if argument.name == "dtype" and argument.type.is_nullable():
+                condition += f" && (!dtype || *dtype == {first}.scalar_type())"
+            elif argument.name == "other":
+                condition += f" && keepsDtype({first}, other)"
         return f"if ({condition}) {{ C10_THROW_ERROR({error}, {text}); }}"

@@ -1,4 +1,4 @@
-"""Turns csrc/aten/rules/rules.yaml, and torch's definitions, into C++. See Note [Rules].
+"""Turns the tables of csrc/aten/rules/, and torch's definitions, into C++. See Note [Rules].
 
 `python -m codegen.rules FOLDER` writes `Rules.inc` for the core, and `Adapters.inc` for the part
 `composed`.
@@ -16,7 +16,7 @@ from codegen import rule_code, rule_table, torch_schemas
 from codegen.rule_code import Functions, applicable, full_name
 from codegen.rule_table import Dtype, Expression
 
-TABLE = Path(__file__).parents[2] / "csrc" / "aten" / "rules" / "rules.yaml"
+FOLDER = Path(__file__).parents[2] / "csrc" / "aten" / "rules"
 
 DeviceRule = Literal["Same", "CpuScalar", "MovedScalar", "AnyScalar", "Cpu", "Anywhere"]
 
@@ -36,7 +36,7 @@ class Rule(rule_code.RefusingRow):
 @functools.cache
 def rows() -> list[Rule]:
     """Raises `TableError` for a row that is not well formed."""
-    table = rule_table.load(TABLE, Rule)
+    table = [row for file in sorted(FOLDER.glob("*.yaml")) for row in rule_table.load(file, Rule)]
     for row in table:
         fixed = (row.devices, row.takes, row.adapter, row.host_results, row.updates_statistics)
         if row.when and any(fixed):
@@ -138,8 +138,6 @@ def adapters_source() -> str:
                 takes.setdefault(op, []).extend(row.takes)
             if row.adapter and adapters.setdefault(op, row.adapter) != row.adapter:
                 raise row.error(f"{op} has an `adapter` already")
-            if op in takes and op in adapters:
-                raise row.error(f"{op} cannot have both `takes` and an `adapter`")
     sets = {op: f"setOf({rule_code.dtype_list(dtypes)})" for op, dtypes in takes.items()}
     return rule_code.struct_table(
         "Adaptation", "kAdaptations", {"takes": sets, "adapter": adapters}

@@ -1,11 +1,15 @@
 """The differences between two recordings."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Iterator
 from typing import Any
 
-from .recording import RecorderError, Recording
+from .call_report import CallReport
+from .expected import Known, is_known
+from .recording import Outcomes, RecorderError, Recording
+from .sweeps import SWEEPS
 
 ABSENT = "<absent>"
 
@@ -35,8 +39,38 @@ def _is_estimate(outcome: Any) -> bool:
     )
 
 
-def compare(first: Recording, second: Recording, only: list[str], any_card: bool) -> int:
-    """Prints a report, and returns the number of probes that differ."""
+@dataclasses.dataclass
+class Tally:
+    total: int = 0
+    differing: int = 0
+    known: int = 0
+    undecided: int = 0
+
+
+def _compare_probes(
+    kind: str, first: Outcomes, second: Outcomes, known: list[Known], tally: Tally
+) -> None:
+    for name in first | second:
+        left, right = first.get(name, ABSENT), second.get(name, ABSENT)
+        if any(isinstance(each, dict) and "undecided" in each for each in (left, right)):
+            tally.undecided += 1
+            continue
+        tally.total += 1
+        found = list(differences(left, right))
+        if found and is_known(known, "outcome", f"{kind}/{name}"):
+            tally.known += 1
+        elif found:
+            tally.differing += 1
+            print(f"\n{kind}: {name}")
+            for where, a, b in found:
+                print(f"  {where or 'outcome'}")
+                print(f"    first:  {json.dumps(a)}\n    second: {json.dumps(b)}")
+
+
+def compare(
+    first: Recording, second: Recording, only: list[str], any_card: bool, known: list[Known]
+) -> bool:
+    """Prints a report, and returns whether every difference is known."""
     if first.card != second.card and not any_card:
         raise RecorderError(
             f"the recordings are of different cards, {first.card!r} and {second.card!r}. "
@@ -56,16 +90,14 @@ def compare(first: Recording, second: Recording, only: list[str], any_card: bool
         if kind not in shared:
             print(f"note: {kind} is not compared: {skipped.get(kind, 'only one recording has it')}")
 
-    total = differing = 0
+    probes, calls = Tally(), CallReport(known)
     for kind in only or shared:
-        left, right = first.outcomes[kind], second.outcomes[kind]
-        for name in left | right:
-            total += 1
-            if found := list(differences(left.get(name, ABSENT), right.get(name, ABSENT))):
-                differing += 1
-                print(f"\n{kind}: {name}")
-            for where, a, b in found:
-                print(f"  {where or 'outcome'}")
-                print(f"    first:  {json.dumps(a)}\n    second: {json.dumps(b)}")
-    print(f"\n{differing} of {total} probes differ")
-    return differing
+        if kind in SWEEPS:
+            calls.add(kind, first.outcomes[kind], second.outcomes[kind])
+        else:
+            _compare_probes(kind, first.outcomes[kind], second.outcomes[kind], known, probes)
+    if probes.total or probes.undecided:
+        print(f"\n{probes.differing} of {probes.total} probes differ", end="")
+        print(f", apart from {probes.known} known differences" if probes.known else "", end="")
+        print(f". {probes.undecided} more are undecided" if probes.undecided else "")
+    return calls.print() and probes.differing == 0

@@ -8,6 +8,11 @@ from typing import Any
 # Raise this when the layout changes, or when a probe keeps its name and changes its meaning.
 FORMAT = 1
 
+# The `driver` of a recording of torch's own CUDA backend with no GPU, which is `simulated` too.
+IDLE_DRIVER = "idle runtime"
+
+Outcomes = dict[str, Any]  # By the probe's name.
+
 
 class RecorderError(Exception):
     """A problem that is reported as a message, without a traceback."""
@@ -24,10 +29,12 @@ class Recording:
 
     def title(self) -> str:
         source = "simulated" if self.simulated else f"driver {self.driver}"
+        if self.driver == IDLE_DRIVER:
+            source = "no GPU: torch's CUDA backend on the idle runtime"
         return f"{self.card} ({source}), torch {self.torch}"
 
     def save(self, path: Path) -> None:
-        text = json.dumps({"format": FORMAT, **vars(self)}, indent=1, allow_nan=False)
+        text = json.dumps({"format": FORMAT, **vars(self)}, allow_nan=False)
         try:
             path.write_text(text + "\n")
         except OSError as error:

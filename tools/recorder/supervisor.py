@@ -1,5 +1,6 @@
 """Starts workers and collects their outcomes, so that a probe that crashes loses no other."""
 
+import dataclasses
 import json
 import os
 import signal
@@ -10,18 +11,25 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .probes import Unavailable
+from .probes import Selection, Unavailable
 from .recording import RecorderError, Recording
+from .sweeps import SWEEPS
+
+_SETTINGS = {"PYTHONHASHSEED": "0"}  # OpInfo draws some samples from sets.
+# cuDNN's workspaces depend on its release and on timing, so the sweeps leave them out.
+_SWEEP_SETTINGS = {"CUDNN_CONV_WSCAP_DBG": "0"}
 
 
-def _run_worker(task: str, start: int = 0) -> tuple[Any, list[Any], int]:
+def _run_worker(task: str, selection: Selection, start: int = 0) -> tuple[Any, list[Any], int]:
     """Returns the worker's first message, its later ones, and its exit status."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "messages")
         log.touch()
+        chosen = json.dumps(dataclasses.asdict(selection))
+        settings = _SETTINGS | (_SWEEP_SETTINGS if task in SWEEPS else {})
         worker = subprocess.run(
-            [sys.executable, Path(__file__).parent, "_worker", task, str(start), log],
-            env=os.environ | {"PYTHONHASHSEED": "0"},  # OpInfo draws some samples from sets.
+            [sys.executable, Path(__file__).parent, "_worker", task, str(start), chosen, log],
+            env=os.environ | settings,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
@@ -40,10 +48,10 @@ def _crash(status: int) -> dict[str, str]:
     return {"crashed": f"signal {-status}" if status < 0 else f"exit status {status}"}
 
 
-def _record_kind(kind: str, recording: Recording) -> None:
+def _record_kind(kind: str, selection: Selection, recording: Recording) -> None:
     done = 0
     while True:
-        names, outcomes, status = _run_worker(kind, done)
+        names, outcomes, status = _run_worker(kind, selection, done)
         if done + len(outcomes) < len(names) and (status != 0 or not outcomes):
             outcomes.append(_crash(status))
         recording.outcomes.setdefault(kind, {}).update(zip(names[done:], outcomes, strict=False))
@@ -52,10 +60,10 @@ def _record_kind(kind: str, recording: Recording) -> None:
             return
 
 
-def record(kinds: list[str], output: Path) -> None:
+def record(kinds: list[str], selection: Selection, output: Path) -> None:
     """Runs the probes of `kinds`. Saves after each kind, so an interruption keeps those before."""
     try:
-        machine, _, _ = _run_worker("machine")
+        machine, _, _ = _run_worker("machine", selection)
     except Unavailable as reason:
         raise RecorderError(f'cannot use "cuda": {reason}') from None
     recording = Recording(**machine)
@@ -64,7 +72,7 @@ def record(kinds: list[str], output: Path) -> None:
     for kind in kinds:
         began = time.monotonic()
         try:
-            _record_kind(kind, recording)
+            _record_kind(kind, selection, recording)
         except Unavailable as reason:
             recording.skipped[kind] = str(reason)
             print(f"{kind}: skipped: {reason}", flush=True)

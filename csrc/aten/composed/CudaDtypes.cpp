@@ -1,16 +1,13 @@
-// Dtypes that an operator's CUDA kernel takes and its CPU kernel does not: the `takes` and
-// `adapter` of rules.yaml. They are steps of the fallback's chain, so they work on CPU tensors, and
-// a native kernel replaces any of them as it would replace the CPU's.
+// Dtypes that an operator's CUDA kernel takes and its CPU kernel does not. See Adapters.h.
 #include <ATen/ops/empty_like.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
+#include "aten/composed/Adapters.h"
 #include "aten/composed/Composed.h"
-#include "aten/fallback/Chain.h"
+#include "aten/fallback/Arguments.h"
 #include "aten/rules/Rules.h"
-#include "runtime/Settings.h"
 
 namespace openreg::adapters {
 namespace {
@@ -23,9 +20,50 @@ bool hasDtype(const IValue& value, ScalarType dtype) {
   return value.isTensor() && value.toTensor().defined() && value.toTensor().scalar_type() == dtype;
 }
 
-/// Computes the call with its `narrow` tensors made `wide`, and converts back what it writes and
-/// returns.
-void computeWidened(const HostCall& call, Next next, ScalarType narrow, ScalarType wide) {
+/// A dtype and the one that stands in for it. float16 and complex32 go together, since an operator
+/// may turn one into the other.
+class Substitution {
+ public:
+  explicit Substitution(ScalarType narrow) : narrow_(c10::toRealValueType(narrow)) {
+    if (narrow == at::kBool) {
+      wide_ = at::kByte;
+    } else if (c10::isIntegralType(narrow, /*includeBool=*/false)) {
+      wide_ = at::kDouble;
+    }
+  }
+
+  ScalarType widened(ScalarType dtype) const {
+    return replaced(dtype, narrow_, wide_);
+  }
+
+  ScalarType narrowed(ScalarType dtype) const {
+    return replaced(dtype, wide_, narrow_);
+  }
+
+  /// Whether a call that has this tensor would be promoted, or is a mistake that widening hides.
+  bool isMixedWith(const Tensor& tensor) const {
+    const ScalarType dtype = c10::toRealValueType(tensor.scalar_type());
+    return dtype != narrow_ && tensor.dim() > 0 && (dtype == wide_ || c10::isFloatingType(dtype));
+  }
+
+ private:
+  ScalarType replaced(ScalarType dtype, ScalarType from, ScalarType to) const {
+    if (narrow_ == at::kHalf && dtype == c10::toComplexType(from)) {
+      return c10::toComplexType(to);
+    }
+    return dtype == from ? to : dtype;
+  }
+
+  ScalarType narrow_;
+  ScalarType wide_ = at::kFloat;
+};
+
+bool isDtypeArgument(const c10::Argument& argument, const IValue& value) {
+  return value.isInt() && argument.name() == "dtype";
+}
+
+/// Computes the call in the wider dtype, and converts back what it writes and returns.
+void computeWidened(const HostCall& call, Next next, const Substitution& dtypes) {
   struct Written {
     Tensor original;
     Tensor copy;
@@ -33,37 +71,78 @@ void computeWidened(const HostCall& call, Next next, ScalarType narrow, ScalarTy
   std::vector<Written> written;
   const std::span<IValue> values = call.arguments();
   for (size_t index = 0; index < values.size(); ++index) {
-    if (hasDtype(values[index], narrow)) {
-      const c10::Argument& argument = call.op.schema().arguments()[index];
-      const Tensor original = values[index].toTensor();
-      const Tensor copy = argument.is_out() ? at::empty_like(original, wide) : original.to(wide);
+    const c10::Argument& argument = call.op.schema().arguments()[index];
+    if (isDtypeArgument(argument, values[index])) {
+      values[index] = dtypes.widened(values[index].toScalarType());
+    }
+    values[index] = mapTensors(values[index], [&](const Tensor& original) {
+      const ScalarType wide = dtypes.widened(original.scalar_type());
+      if (wide == original.scalar_type()) {
+        return original;
+      }
+      Tensor copy = argument.is_out() ? at::empty_like(original, wide) : original.to(wide);
       if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) {
         written.push_back({original, copy});
       }
-      values[index] = copy;
-    }
+      return copy;
+    });
   }
 
   next();
 
   for (auto& [original, copy] : written) {
-    writeOut(original, copy.to(narrow));
+    writeOut(original, copy.to(original.scalar_type()));
   }
   for (IValue& result : call.results()) {
-    if (hasDtype(result, wide)) {
-      const auto found = std::ranges::find_if(
-          written, [&](const Written& entry) { return entry.copy.is_same(result.toTensor()); });
-      result = found != written.end() ? found->original : result.toTensor().to(narrow);
-    }
+    result = mapTensors(result, [&](const Tensor& wide) {
+      const auto isCopy = [&](const Written& entry) { return entry.copy.is_same(wide); };
+      const auto found = std::ranges::find_if(written, isCopy);
+      return found != written.end() ? found->original
+                                    : wide.to(dtypes.narrowed(wide.scalar_type()));
+    });
   }
 }
 
-ScalarType widerThan(ScalarType dtype) {
-  if (dtype == at::kBool) {
-    return at::kByte;
+/// The first of `dtypes` that the call has. A `dtype` argument counts in place of the tensors.
+std::optional<ScalarType> findDtype(const HostCall& call, const DtypeSet& dtypes) {
+  const auto listed = [&](ScalarType dtype) {
+    return dtypes[static_cast<size_t>(dtype)] ? std::optional(dtype) : std::nullopt;
+  };
+  std::optional<ScalarType> found;
+  const std::span<IValue> values = call.arguments();
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (isDtypeArgument(call.op.schema().arguments()[index], values[index])) {
+      return listed(values[index].toScalarType());
+    }
+    // After the first argument, integers are indices.
+    if (!found && values[index].isTensor() && values[index].toTensor().defined()) {
+      const ScalarType dtype = values[index].toTensor().scalar_type();
+      const bool isOut = call.op.schema().arguments()[index].is_out();
+      const bool isIndex = c10::isIntegralType(dtype, /*includeBool=*/true) && index > 0 && !isOut;
+      found = isIndex ? std::nullopt : listed(dtype);
+    }
   }
-  return c10::isIntegralType(dtype, /*includeBool=*/false) ? at::kDouble : at::kFloat;
+  return found;
 }
+
+/// Each value's bin, or -1. The last bin includes `high`.
+Tensor exactBins(const Tensor& values, int64_t bins, __int128 low, __int128 high) {
+  const Tensor result = values.clone(at::MemoryFormat::Contiguous);
+  for (int64_t& value : std::span(result.mutable_data_ptr<int64_t>(), result.numel())) {
+    const auto bin = static_cast<int64_t>((value - low) * bins / (high - low));
+    value = value < low || value > high ? -1 : std::min(bin, bins - 1);
+  }
+  return result;
+}
+
+/// float64 holds integers up to 2^53.
+bool survivesWidening(const Tensor& tensor) {
+  const bool isWide = tensor.scalar_type() == at::kLong || tensor.scalar_type() == at::kUInt64;
+  return !isWide || tensor.numel() == 0 ||
+      tensor.to(at::kDouble).abs().max().item<double>() < 0x1p53;
+}
+
+} // namespace
 
 DtypeSet setOf(std::initializer_list<ScalarType> dtypes) {
   DtypeSet set;
@@ -73,20 +152,27 @@ DtypeSet setOf(std::initializer_list<ScalarType> dtypes) {
   return set;
 }
 
-/// Computes in a wider dtype if the first tensor has one of `narrowDtypes`.
-void widen(const HostCall& call, Next next, const DtypeSet& narrowDtypes) {
-  const std::span<IValue> values = call.arguments();
-  const ScalarType dtype =
-      std::ranges::find_if(values, &IValue::isTensor)->toTensor().scalar_type();
-  const ScalarType wide = widerThan(dtype);
-  // A call that mixes the two is a mistake, which widening would hide.
-  if (!narrowDtypes[static_cast<size_t>(dtype)] ||
-      std::ranges::any_of(values, [&](const IValue& value) { return hasDtype(value, wide); })) {
+void widen(const HostCall& call, Next next, const DtypeSet& dtypes) {
+  const std::optional<ScalarType> dtype = findDtype(call, dtypes);
+  if (!dtype) {
+    next();
+    return;
+  }
+  const Substitution substitution(*dtype);
+  const bool hasDtypeArgument = call.op.schema().argumentIndexWithName("dtype").has_value();
+  bool canWiden = true;
+  for (const IValue& value : call.arguments()) {
+    forEachTensor(value, [&](const Tensor& tensor) {
+      canWiden &= hasDtypeArgument || !substitution.isMixedWith(tensor);
+      canWiden &= tensor.scalar_type() != *dtype || survivesWidening(tensor);
+    });
+  }
+  if (!canWiden) {
     next();
     return;
   }
   const ComposedScope scope(call.op);
-  computeWidened(call, next, dtype, wide);
+  computeWidened(call, next, substitution);
 }
 
 /// `(self, dim, half_to_float)`: a float32 result from a float16 input.
@@ -110,7 +196,7 @@ void softmaxBackward(const HostCall& call, Next next) {
   }
   const ComposedScope scope(call.op);
   values[3] = at::kFloat;
-  computeWidened(call, next, at::kHalf, at::kFloat);
+  computeWidened(call, next, Substitution(at::kHalf));
 }
 
 /// `sum` takes the same arguments. A complex number is NaN if either part is.
@@ -134,16 +220,6 @@ void compressedHalves(const HostCall& call, Next next) {
   }
 }
 
-/// Each value's bin, or -1. The last bin includes `high`.
-Tensor exactBins(const Tensor& values, int64_t bins, __int128 low, __int128 high) {
-  const Tensor result = values.clone(at::MemoryFormat::Contiguous);
-  for (int64_t& value : std::span(result.mutable_data_ptr<int64_t>(), result.numel())) {
-    const auto bin = static_cast<int64_t>((value - low) * bins / (high - low));
-    value = value < low || value > high ? -1 : std::min(bin, bins - 1);
-  }
-  return result;
-}
-
 /// `(self, bins, min, max)`. float64 would round integers past 2^53, such as timestamps, so those
 /// are replaced by the numbers of their bins.
 void integerHistogram(const HostCall& call, Next next) {
@@ -154,41 +230,41 @@ void integerHistogram(const HostCall& call, Next next) {
     const __int128 low = isGiven ? values[2].toInt() : self.min().item<int64_t>();
     const __int128 high = isGiven ? values[3].toInt() : self.max().item<int64_t>();
     constexpr int64_t kExact = int64_t{1} << 52;
-    if (low <= high && (high > kExact || low < -kExact)) {
+    if (low <= high && (high > kExact || low < -kExact || !survivesWidening(self))) {
       const int widening = low == high ? 1 : 0; // As torch does for a range of one value.
       values[0] = exactBins(self, values[1].toInt(), low - widening, high + widening);
       values[2] = 0;
       values[3] = values[1];
     }
   }
-  widen(call, next, setOf({at::kByte, at::kChar, at::kShort, at::kInt, at::kLong}));
+  next();
 }
 
-struct Adaptation {
-  std::string_view op;
-  DtypeSet takes;
-  void (*adapter)(const HostCall& call, Next next) = nullptr;
-};
-
-#include "generated/Adapters.inc" // kAdaptations.
-
-struct DtypeAdapters final : FallbackHandler {
-  DtypeAdapters() : FallbackHandler(Tier::Dtypes) {}
-
-  FallbackStep stepFor(const c10::OperatorHandle& op) override {
-    const std::string name = c10::toString(op.operator_name());
-    const auto* const row = std::ranges::find(kAdaptations, name, &Adaptation::op);
-    if (row == kAdaptations.end()) {
-      return nullptr;
-    }
-    if (row->adapter != nullptr) {
-      return row->adapter;
-    }
-    return [row](const HostCall& call, Next next) { widen(call, next, row->takes); };
+/// `trace`, whose CPU kernel has few dtypes.
+void sumOfDiagonal(const HostCall& call, Next next) {
+  const Tensor self = call.arguments()[0].toTensor();
+  if (self.dim() != 2 ||
+      !(self.dtype() == at::kBool || c10::isBarebonesUnsignedType(self.scalar_type()))) {
+    next();
+    return;
   }
-};
+  call.stack.back() = self.diagonal().sum();
+}
 
-const bool dtypeAdaptersAreAttached = fallbackHandlers.attach(*new DtypeAdapters());
+/// A fused Adam step, `(params, grads, exp_avgs, exp_avg_sqs, ...)`, may keep the moments of
+/// float32 parameters in bfloat16.
+void halfPrecisionState(const HostCall& call, Next next) {
+  const auto startsWith = [&](size_t position, ScalarType dtype) {
+    const c10::ArrayRef<IValue> list = call.arguments()[position].toListRef();
+    return !list.empty() && hasDtype(list.front(), dtype);
+  };
+  if (startsWith(0, at::kFloat) && startsWith(1, at::kFloat) && startsWith(2, at::kBFloat16) &&
+      startsWith(3, at::kBFloat16)) {
+    const ComposedScope scope(call.op);
+    computeWidened(call, next, Substitution(at::kBFloat16));
+  } else {
+    next();
+  }
+}
 
-} // namespace
 } // namespace openreg::adapters

@@ -3,6 +3,7 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/var_mean.h>
 
+#include "aten/composed/Adapters.h"
 #include "aten/composed/Composed.h"
 
 namespace openreg {
@@ -185,7 +186,7 @@ Tensor backwardInput(
 }
 
 /// Returns the gradients of the input and of the weight.
-std::tuple<Tensor, Tensor> rmsNormBackward(
+std::tuple<Tensor, Tensor> rmsNormGradients(
     const Tensor& gradOut,
     const Tensor& input,
     c10::IntArrayRef shape,
@@ -224,6 +225,13 @@ std::tuple<Tensor, Tensor> rmsNormBackward(
 
 } // namespace
 
+void adapters::rmsNormBackward(const HostCall& call, Next /*next*/) {
+  static const auto kernel =
+      c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(rmsNormGradients));
+  const ComposedScope scope(call.op);
+  kernel.callBoxed(call.op, c10::DispatchKeySet(), &call.stack);
+}
+
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("batch_norm_stats", composed<stats>());
   m.impl("batch_norm_gather_stats", composed<gatherStats>());
@@ -232,7 +240,6 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("batch_norm_elemt.out", composed<normalizeOut>());
   m.impl("batch_norm_backward_reduce", composed<backwardReduce>());
   m.impl("batch_norm_backward_elemt", composed<backwardInput>());
-  m.impl("_fused_rms_norm_backward", composed<rmsNormBackward>());
 }
 
 } // namespace openreg

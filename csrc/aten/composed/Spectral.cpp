@@ -1,94 +1,155 @@
 // Fourier transforms of 16-bit floats. CUDA returns bfloat16's in float32, and float16's in half
-// precision if the lengths are powers of two. Core's composites refuse both on other devices before
-// any kernel is called, so they are converted above them.
+// precision. On other devices core's composites take only complex32, so the rest are converted
+// above them.
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_fft_c2c.h>
+#include <ATen/ops/_fft_r2c.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <torch/library.h>
 
-#include <bit>
 #include <numeric>
 #include <span>
 
-namespace openreg {
+#include "aten/composed/Composed.h"
+#include "aten/rules/Vocabulary.h"
+
+namespace openreg::spectral {
 namespace {
 
-bool isHalfPrecision(const c10::IValue& value) {
-  return value.isTensor() && value.toTensor().defined() &&
-      c10::toRealValueType(value.toTensor().scalar_type()) == at::kHalf;
+using at::Tensor;
+
+/// The arguments of a transform, `(self, n, dim, norm)`, in which the two may be lists.
+struct Signal {
+  explicit Signal(std::span<c10::IValue> arguments) : values(arguments[0].toTensor()) {
+    const auto integersIn = [](const c10::IValue& value) {
+      return value.isInt() ? c10::DimVector{value.toInt()} : rules::integersOf(value);
+    };
+    const c10::DimVector lengths = integersIn(arguments[1]);
+    dims = integersIn(arguments[2]);
+    if (arguments[2].isNone()) {
+      dims.resize(lengths.empty() ? values.dim() : lengths.size());
+      std::iota(dims.begin(), dims.end(), -std::ssize(dims));
+    }
+    TORCH_CHECK(
+        !dims.empty() && (lengths.empty() || lengths.size() == dims.size()),
+        "A transform needs at least one dimension, and a length for each if it has any");
+    for (size_t index = 0; index < dims.size(); ++index) {
+      dims[index] = c10::maybe_wrap_dim(dims[index], values.dim(), /*wrap_scalar=*/false);
+      TORCH_CHECK(std::ranges::count(dims, dims[index]) == 1, "FFT dims must be unique");
+      if (!lengths.empty() && lengths[index] != -1) {
+        resize(dims[index], lengths[index]);
+      }
+    }
+    norm = arguments[3].toOptional<std::string>().value_or("backward");
+    TORCH_CHECK(
+        norm == "backward" || norm == "forward" || norm == "ortho",
+        "Invalid normalization mode: \"", norm, "\"");
+  }
+
+  void resize(int64_t dim, int64_t length) {
+    TORCH_CHECK(length > 0, "Invalid number of data points (", length, ") specified");
+    if (length <= values.size(dim)) {
+      values = values.narrow(dim, 0, length);
+      return;
+    }
+    c10::DimVector padding(2 * (values.dim() - dim), 0);
+    padding.back() = length - values.size(dim);
+    values = at::constant_pad_nd(values, padding);
+  }
+
+  /// As `_fft_r2c` numbers them: no scaling, by the root of the length, or by the length.
+  int64_t scaling(bool isForward) const {
+    if (norm == "ortho") {
+      return 1;
+    }
+    return (norm == "forward") == isForward ? 2 : 0;
+  }
+
+  Tensor values;
+  c10::DimVector dims;
+  std::string norm;
+};
+
+/// The inverse transform of a real signal is the conjugate of the forward one.
+Tensor transformRealSignal(std::string_view name, const Signal& signal) {
+  const bool isForward = !name.starts_with("i");
+  const int64_t scaling = signal.scaling(isForward);
+  const c10::IntArrayRef dims = signal.dims;
+  if (isForward || dims.size() == 1) {
+    const bool isOneSided = name != "fft" && name != "ifft";
+    const Tensor result = at::_fft_r2c(signal.values, dims, scaling, isOneSided);
+    return isForward ? result : result.conj();
+  }
+  const Tensor half = at::_fft_r2c(signal.values, dims.back(), scaling, /*onesided=*/true);
+  return at::_fft_c2c(half.conj_physical(), dims.slice(0, dims.size() - 1), scaling, false);
 }
 
-std::vector<int64_t> integersIn(const c10::IValue& value) {
-  if (value.isNone()) {
-    return {};
-  }
-  return value.isList() ? value.toIntVector() : std::vector{value.toInt()};
+bool takesRealSignal(std::string_view name) {
+  return name == "fft" || name == "ifft" || name.starts_with("rfft") || name.starts_with("ihfft");
 }
 
-/// The lengths that are transformed. `arguments` start with the input, the lengths and the
-/// dimensions.
-std::vector<int64_t> signalSizes(
-    std::string_view name, const c10::Stack& arguments, const at::Tensor& result) {
-  std::vector<int64_t> given = integersIn(arguments[1]);
-  if (name == "aten::stft") {
-    return given;
-  }
-  std::vector<int64_t> dims = integersIn(arguments[2]);
-  if (arguments[2].isNone()) {
-    dims.resize(given.empty() ? result.dim() : given.size());
-    std::iota(dims.begin(), dims.end(), -std::ssize(dims));
-  }
-  std::vector<int64_t> sizes;
-  std::ranges::transform(
-      dims, std::back_inserter(sizes), [&](int64_t d) { return result.size(d); });
-  // The result of a real signal has only half of the last.
-  if (!sizes.empty() &&
-      (name.starts_with("aten::fft_rfft") || name.starts_with("aten::fft_ihfft"))) {
-    const bool isGiven = !given.empty() && given.back() > 0;
-    sizes.back() = isGiven ? given.back() : arguments[0].toTensor().size(dims.back());
-  }
-  return sizes;
-}
-
-void widenThenDecompose(const c10::OperatorHandle& op, c10::Stack* stack) {
-  const std::vector<c10::Argument>& parameters = op.schema().arguments();
-  const std::span arguments = std::span(*stack).last(parameters.size());
-  const bool isHalf = isHalfPrecision(arguments.front());
-  const c10::Stack given = isHalf ? c10::Stack(arguments.begin(), arguments.end()) : c10::Stack();
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    c10::IValue& value = arguments[index];
-    const bool isBFloat16 = value.isTensor() && value.toTensor().dtype() == at::kBFloat16;
-    if (isHalf ? isHalfPrecision(value) : isBFloat16 && !parameters[index].is_out()) {
-      value = value.toTensor().to(value.toTensor().is_complex() ? at::kComplexFloat : at::kFloat);
+void convertInputs(std::span<c10::IValue> inputs, c10::ScalarType from, c10::ScalarType to) {
+  for (c10::IValue& value : inputs) {
+    if (rules::hasDtype(rules::tensorOf(value), {from})) {
+      value = value.toTensor().to(to);
     }
   }
-  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-  if (!isHalf) {
+}
+
+void transform(const c10::OperatorHandle& op, c10::Stack* stack) {
+  const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
+  const std::string_view name =
+      std::string_view(op.schema().name()).substr(std::size("aten::fft_") - 1);
+  if (rules::hasDtype(arguments[0].toTensor(), {at::kHalf}) && takesRealSignal(name)) {
+    Tensor result = transformRealSignal(name, Signal(arguments));
+    if (op.schema().arguments().back().is_out()) {
+      const ComposedScope scope(op, Steps::Recorded);
+      result = writeOut(arguments.back().toTensor(), result);
+    }
+    torch::jit::drop(*stack, arguments.size());
+    stack->emplace_back(std::move(result));
     return;
   }
-  const at::Tensor wide = stack->back().toTensor();
-  const std::vector<int64_t> sizes = signalSizes(op.operator_name().name, given, wide);
+  convertInputs(arguments.first(1), at::kBFloat16, at::kFloat);
+  convertInputs(arguments.first(1), at::kHalf, at::kComplexHalf);
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
+
+/// `(self, n_fft, hop_length, win_length, window, ...)`.
+void shortTimeTransform(const c10::OperatorHandle& op, c10::Stack* stack) {
+  const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
+  const Tensor& window = rules::tensorOf(arguments[4]);
+  const bool isHalf = rules::hasDtype(arguments[0].toTensor(), {at::kHalf}) &&
+      (!window.defined() || rules::hasDtype(window, {at::kHalf}));
+  const int64_t length = arguments[1].toInt();
   TORCH_CHECK(
-      std::ranges::all_of(sizes, [](uint64_t size) { return std::has_single_bit(size); }),
+      !isHalf || rules::arePowersOfTwo(length),
       "cuFFT only supports dimensions whose sizes are powers of two when computing in half "
-      "precision, but got a signal size of",
-      c10::IntArrayRef(sizes));
-  stack->back() = parameters.back().is_out()
-      ? given.back().toTensor().resize_(wide.sizes()).copy_(wide)
-      : wide.to(wide.is_complex() ? at::kComplexHalf : at::kHalf);
+      "precision, but got a signal size of[",
+      length, "]");
+  convertInputs(arguments, at::kBFloat16, at::kFloat);
+  if (isHalf) {
+    convertInputs(arguments, at::kHalf, at::kFloat);
+  }
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  if (isHalf) {
+    const Tensor wide = stack->back().toTensor();
+    stack->back() = wide.to(wide.is_complex() ? at::kComplexHalf : at::kHalf);
+  }
 }
 
 void registerTransforms(torch::Library& library) {
-  const auto add = [&](const std::string& name) {
-    library.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&widenThenDecompose>());
-  };
-  for (const char* transform : {"fft", "ifft", "rfft", "irfft", "hfft", "ihfft"}) {
-    for (const char* dimensions : {"", "2", "n"}) {
-      add(c10::str("fft_", transform, dimensions));
-      add(c10::str("fft_", transform, dimensions, ".out"));
+  using torch::CppFunction;
+  for (const char* kind : {"fft", "ifft", "rfft", "irfft", "hfft", "ihfft"}) {
+    for (const char* ending : {"", "2", "n", ".out", "2.out", "n.out"}) {
+      const std::string name = c10::str("fft_", kind, ending);
+      library.impl(name.c_str(), CppFunction::makeFromBoxedFunction<&transform>());
     }
   }
-  add("stft");
-  add("stft.center");
+  for (const char* name : {"stft", "stft.center"}) {
+    library.impl(name, CppFunction::makeFromBoxedFunction<&shortTimeTransform>());
+  }
 }
 
 } // namespace
@@ -102,4 +163,4 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   registerTransforms(m);
 }
 
-} // namespace openreg
+} // namespace openreg::spectral

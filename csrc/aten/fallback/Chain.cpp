@@ -74,6 +74,12 @@ std::span<c10::IValue> HostCall::results() const {
   return std::span(stack).last(op.schema().returns().size());
 }
 
+bool isComputedElsewhere(const HostCall& call) {
+  using enum FallbackHandler::Tier;
+  return std::ranges::any_of(
+      linksFor(call), [](const Link& link) { return link.tier == User || link.tier == Remote; });
+}
+
 void runChain(const HostCall& call) {
   runLinks(call, linksFor(call));
 }

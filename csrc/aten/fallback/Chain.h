@@ -71,6 +71,10 @@ struct FallbackChain {
   std::vector<Link> links;
 };
 
+/// Whether a step of the tier `User` or `Remote` is in the call's chain. Such a step shows the
+/// arguments to others.
+bool isComputedElsewhere(const HostCall& call);
+
 /// Passes the call down the whole chain.
 void runChain(const HostCall& call);
 

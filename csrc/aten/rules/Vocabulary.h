@@ -7,6 +7,8 @@
 #include <ATen/core/ivalue.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "aten/rules/Rules.h"
 #include "runtime/Error.h"
@@ -44,7 +46,60 @@ inline bool isMaskedFill(const Tensors& indices, const Tensor& values, bool accu
       std::ranges::none_of(indices, isOnCpu) && values.numel() == 1 && !accumulate;
 }
 
+/// `isin` does so if the candidates are few. Otherwise it finds the unique values, and sorts them.
+inline bool comparesEachPair(const Tensor& elements, const Tensor& candidates) {
+  return candidates.numel() < static_cast<int64_t>(10 * std::pow(elements.numel(), 0.145));
+}
+
+/// The lengths that a Fourier transform works on. The last may be given.
+inline c10::DimVector signalSizes(const Tensor& input, c10::IntArrayRef dims, int64_t last = 0) {
+  c10::DimVector sizes;
+  for (const int64_t dim : dims) {
+    sizes.push_back(dim == dims.back() && last > 0 ? last : input.size(dim));
+  }
+  return sizes;
+}
+
+inline bool arePowersOfTwo(c10::IntArrayRef sizes) {
+  return std::ranges::all_of(sizes, [](uint64_t size) { return std::has_single_bit(size); });
+}
+
+/// Many kernels return early for a small call, before they check anything.
+enum class Size : std::uint8_t {
+  Empty, ///< An operand has no elements.
+  Single, ///< The first has one.
+  Several,
+};
+
+inline Size sizeOf(c10::ArrayRef<c10::IValue> inputs) {
+  constexpr int kOperands = 3; // Later tensors are mostly optional, and empty if they are not used.
+  int seen = 0;
+  Size size = Size::Several;
+  for (const c10::IValue& value : inputs) {
+    if (seen < kOperands && value.isTensor() && value.toTensor().defined()) {
+      const int64_t count = value.toTensor().numel();
+      if (count == 0) {
+        return Size::Empty;
+      }
+      if (seen++ == 0 && count == 1) {
+        size = Size::Single;
+      }
+    }
+  }
+  return size;
+}
+
 // The rest is for the generated code.
+
+/// Whether an elementwise operator computes in the dtype of `tensor`, with this other operand.
+inline bool keepsDtype(const Tensor& tensor, const Tensor& other) {
+  const bool isNumber = other.dim() == 0 && c10::canCast(other.scalar_type(), tensor.scalar_type());
+  return other.dtype() == tensor.dtype() || (isNumber && tensor.dim() > 0);
+}
+
+inline bool keepsDtype(const Tensor& tensor, const c10::Scalar& other) {
+  return c10::canCast(other.type(), tensor.scalar_type());
+}
 
 /// An argument that was not given is an undefined tensor, or an empty list.
 inline const Tensor& tensorOf(const c10::IValue& value) {

@@ -13,7 +13,7 @@
 #   raises: TypeError                With `message`, any other refusal. In the message, each {...} is
 #   message: text                    an expression. Either may also replace the usual one of `refuses`.
 #   takes: [dtypes]                  The CPU lacks these, so they are computed in a wider dtype.
-#   adapter: name                    The same, by a function of csrc/aten/composed/CudaDtypes.cpp.
+#   adapter: name                    Other such calls, by a function of csrc/aten/composed/Adapters.h.
 #   host_results: true               The results are CPU tensors.
 #   updates_statistics: true         It writes its `running_*` arguments, unknown to its schema.
 
@@ -67,26 +67,74 @@
   sync: true
   when: "!output_size"
   why: The repeats are summed to size the result.
-- ops: [_linalg_eigh, _linalg_svd, "cholesky?", linalg_eig]
+- ops: ["cholesky?", _linalg_eigh, _linalg_eigvals, _linalg_svd, linalg_eig, linalg_eigvals.out,
+        linalg_lstsq, linalg_matrix_exp, "linalg_matrix_sqrth?", "linalg_polar?"]
   sync: true
-  why: They read the solver's status.
-- ops: [_coalesce, _to_sparse, _to_sparse_csc, _to_sparse_csr]
+  when: sizeOf(inputs) != Size::Empty
+  why: They read the solver's status, or a norm.
+- ops: [_coalesce, _to_sparse, _to_sparse_csc, _to_sparse_csr, _sparse_csr_sum]
   sync: true
   why: They count the elements to keep.
+- ops: [_unique, _unique2, unique_consecutive, unique_dim, unique_dim_consecutive]
+  sync: true
+  when: self.numel() > 0
+  why: They count them too.
+- ops: [equal]
+  sync: true
+  when: self.numel() > 0 && self.sizes() == other.sizes()
+  why: Shapes are compared on the host.
+- ops: [histc]
+  sync: true
+  when: min.toDouble() == max.toDouble() && self.numel() > 0
+  why: It finds the range.
+- ops: [isin.Tensor_Tensor, isin.Tensor_Tensor_out]
+  sync: true
+  when: elements.numel() > 0 && !comparesEachPair(elements, test_elements)
+  why: It finds the unique values.
+- ops: [searchsorted]
+  sync: true
+  when: sorter.defined() && sorter.numel() > 0
+  why: The range of the sorter is checked.
+- {ops: [_ctc_loss_backward], sync: true, why: The lengths are copied to the device.}
+- ops: [segment_reduce]
+  sync: true
+  when: lengths.defined() && !unsafe
+  why: The lengths are checked.
 
-- ops: [_upsample_bicubic2d_aa, _upsample_bicubic2d_aa_backward, _upsample_bilinear2d_aa,
-        _upsample_bilinear2d_aa_backward, avg_pool3d, avg_pool3d_backward, multi_margin_loss,
-        multi_margin_loss_backward, multilabel_margin_loss_backward,
-        multilabel_margin_loss_forward, sparse_sampled_addmm]
+# dtypes.yaml has most dtypes that only CUDA takes. These are the ones that it cannot tell.
+- ops: [sparse_sampled_addmm]
   takes: &halves [float16, bfloat16]
-  why: &cuda_only OpInfo lists these dtypes for CUDA, and not for the CPU.
-- {ops: [polygamma, round, rrelu_with_noise], takes: [float16], why: *cuda_only}
-- {ops: [abs, trace], takes: [bool], why: *cuda_only}
-- ops: [scatter]
-  takes: [float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz]
+  why: &cuda_only CUDA has kernels for these, and the CPU does not.
+- ops: [_sample_dirichlet, _standard_gamma, _standard_gamma_grad, binomial]
+  takes: *halves
   why: *cuda_only
+- {ops: [scatter], takes: [float8_e4m3fnuz, float8_e5m2fnuz], why: *cuda_only}
+- {ops: [polygamma, round, rrelu_with_noise], takes: [float16], why: *cuda_only}
+- {ops: [_fft_c2c, _fft_c2r, _fft_r2c], takes: [float16, complex32], why: *cuda_only}
 - {ops: [addmm, addmv, mm], adapter: compressedHalves, why: *cuda_only}
 - {ops: [histc], adapter: integerHistogram, why: *cuda_only}
 - {ops: [nansum], adapter: complexNansum, why: *cuda_only}
+- {ops: [trace.default], adapter: sumOfDiagonal, why: *cuda_only}
+- ops: [_fused_adam_.default, _fused_adam_.tensor_lr, _fused_adamw_.default,
+        _fused_adamw_.tensor_lr]
+  adapter: halfPrecisionState
+  why: *cuda_only
 - {ops: [_log_softmax, _softmax], adapter: softmax, why: &mixed Only CUDA has half_to_float.}
 - {ops: [_log_softmax_backward_data, _softmax_backward_data], adapter: softmaxBackward, why: *mixed}
+- {ops: [_linalg_svd], adapter: anySvdDriver, why: Only CUDA has a choice of drivers.}
+- {ops: [linalg_lu, linalg_lu_factor_ex], adapter: luWithoutPivots, why: The CPU always pivots.}
+- {ops: [_fused_rms_norm_backward], adapter: rmsNormBackward, why: The CPU has no such kernel.}
+- ops: [_fft_c2c, _fft_r2c]
+  raises: RuntimeError
+  message: >-
+    cuFFT only supports dimensions whose sizes are powers of two when computing in half precision,
+    but got a signal size of{c10::IntArrayRef(signalSizes(self, dim))}
+  when: hasDtype(self, {Half, ComplexHalf}) && !arePowersOfTwo(signalSizes(self, dim))
+  why: &cufft cuFFT has no other kernels in half precision.
+- ops: [_fft_c2r]
+  raises: RuntimeError
+  message: >-
+    cuFFT only supports dimensions whose sizes are powers of two when computing in half precision,
+    but got a signal size of{c10::IntArrayRef(signalSizes(self, dim, last_dim_size))}
+  when: hasDtype(self, {ComplexHalf}) && !arePowersOfTwo(signalSizes(self, dim, last_dim_size))
+  why: *cufft

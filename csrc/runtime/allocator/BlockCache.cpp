@@ -39,6 +39,21 @@ size_t preferredSegmentSize(size_t size) {
 
 } // namespace
 
+/// torch leaves this key of PYTORCH_ALLOC_CONF to each backend.
+double BlockCache::configuredFraction() {
+  const c10::CachingAllocator::ConfigTokenizer tokens(Config::last_allocator_settings());
+  double configured = 1;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i] == "per_process_memory_fraction" && tokens.checkToken(i + 1, ":")) {
+      configured = tokens.toDouble(i + 2);
+    }
+  }
+  TORCH_CHECK_VALUE(
+      configured >= 0 && configured <= 1,
+      "per_process_memory_fraction must be between 0 and 1, but is ", configured, ".");
+  return configured;
+}
+
 MemoryEvent BlockCache::describe(Action action, const Block& block) const {
   const bool isSegment = action == Action::SEGMENT_ALLOC || action == Action::SEGMENT_FREE;
   return {

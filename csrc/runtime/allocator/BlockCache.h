@@ -65,7 +65,7 @@ class BlockCache {
   void resetStats(bool peaks);
 
   /// The share of the capacity that the cache may reserve.
-  double fraction = 1;
+  double fraction = configuredFraction();
 
   std::map<c10::MempoolId_t, PrivatePool> privatePools;
   /// The private pool that a stream allocates from, or failing that a thread. It has a user.
@@ -79,6 +79,7 @@ class BlockCache {
     std::vector<Event> events;
   };
 
+  static double configuredFraction();
   BlockPool& poolFor(size_t size, const Stream& stream);
   Block* takeAfterGrowing(BlockPool& pool, size_t size);
   bool tryNewSegment(BlockPool& pool, size_t size);

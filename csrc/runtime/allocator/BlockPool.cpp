@@ -16,7 +16,8 @@ bool isFree(const Block* neighbour) {
 } // namespace
 
 Block* BlockPool::addSegment(char* pointer, size_t size) { // NOLINT(*-non-const-parameter)
-  auto* first = new Block{.pointer = pointer, .size = size, .pool = this};
+  auto* first =
+      new Block{.pointer = pointer, .size = size, .pool = this, .segmentNumber = ++segmentsAdded_};
   insert(first);
   add(stats_.segment, 1);
   add(stats_.reserved_bytes, size);
@@ -108,6 +109,7 @@ Block* BlockPool::cutTail(Block* block, size_t size) {
       .pointer = block->pointer + size,
       .size = block->size - size,
       .pool = this,
+      .segmentNumber = block->segmentNumber,
       .previous = block,
       .next = block->next};
   if (block->next != nullptr) {

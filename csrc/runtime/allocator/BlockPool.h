@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "runtime/allocator/MemoryStats.h"
@@ -22,6 +23,7 @@ struct Block {
   char* pointer;
   size_t size;
   BlockPool* pool;
+  size_t segmentNumber = 0; ///< A pool numbers its segments in the order in which it gets them.
   Block* previous = nullptr; ///< The neighbours within the segment.
   Block* next = nullptr;
   size_t requested : 61 = 0;
@@ -84,8 +86,9 @@ class BlockPool {
     mutable Block* block;
 
     bool operator<(const Entry& other) const {
-      return std::pair(block->size, block->pointer) <
-          std::pair(other.block->size, other.block->pointer);
+      // As on CUDA, the older segment wins a tie, so the driver's addresses decide nothing.
+      return std::tie(block->size, block->segmentNumber, block->pointer) <
+          std::tie(other.block->size, other.block->segmentNumber, other.block->pointer);
     }
   };
   using Entries = std::set<Entry>;
@@ -100,6 +103,7 @@ class BlockPool {
   bool small_;
   DeviceStats& stats_;
   Entries free_;
+  size_t segmentsAdded_ = 0;
   // What the last removal and the last join left over, so that the next need not allocate.
   Entries::node_type spareEntry_;
   std::unique_ptr<Block> spareBlock_;

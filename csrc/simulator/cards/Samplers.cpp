@@ -15,6 +15,18 @@ std::unordered_map<std::string, c10::KernelFunction>& samplers() {
   return all;
 }
 
+/// How far CUDA's kernel moves the generator. These draw until a value is accepted, so here their
+/// values are the CPU's, but later operators get the card's numbers.
+uint64_t offsetTakenBy(std::string_view op) {
+  if (op == "aten::_standard_gamma" || op == "aten::_sample_dirichlet") {
+    return 12;
+  }
+  if (op == "aten::poisson") {
+    return 20;
+  }
+  return op == "aten::binomial" ? 44 : 4;
+}
+
 struct Sampling final : FallbackHandler {
   Sampling() : FallbackHandler(Tier::Numbers) {}
 
@@ -27,17 +39,19 @@ struct Sampling final : FallbackHandler {
     }
     const auto found = samplers().find(c10::toString(op.operator_name()));
     const c10::KernelFunction* const sampler = found != samplers().end() ? &found->second : nullptr;
-    return [position = argument->position, sampler](const HostCall& call, Next next) {
+    const uint64_t offset = offsetTakenBy(op.schema().name());
+    return [position = argument->position, sampler, offset](const HostCall& call, Next next) {
       c10::IValue& generator = call.arguments()[position];
       auto* const engine = generator.isGenerator()
           ? dynamic_cast<Engine*>(generator.toGenerator().unsafeGetGeneratorImpl())
           : nullptr;
-      if (engine != nullptr && sampler != nullptr) {
+      if (engine != nullptr && sampler != nullptr && call.keys.has(c10::DispatchKey::Dense) &&
+          !call.keys.has(c10::DispatchKey::SparseCsr)) {
         sampler->callBoxed(call.op, call.keys, &call.stack);
         return;
       }
       if (engine != nullptr) {
-        generator = at::detail::createCPUGenerator(engine->reserve(4).of(0, 0)[0]);
+        generator = at::detail::createCPUGenerator(engine->reserve(offset).of(0, 0)[0]);
       }
       next();
     };

@@ -8,12 +8,12 @@
 #include "python/Bindings.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
-#include "simulator/cuda_mode/Attention.h"
 #include "simulator/cuda_mode/Builtins.h"
 #include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/cuda_mode/Dispatch.h"
 #include "simulator/cuda_mode/Visibility.h"
+#include "simulator/cuda_mode/attention/Choice.h"
 
 namespace openreg {
 namespace {
@@ -67,7 +67,7 @@ void bindCudaMode(py::module_& m) {
       "attention_obstacle",
       [](int backend, const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
          const std::optional<at::Tensor>& mask, double dropout, bool causal, bool grouped) {
-        return obstacleTo(
+        return attention::obstacleTo(
             static_cast<at::SDPBackend>(backend),
             {query, key, value, mask, dropout, causal, grouped});
       });

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "simulator/cards/ProfileSource.h"
-#include "simulator/cuda_mode/Attention.h"
 #include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/Cudnn.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/cuda_mode/Visibility.h"
+#include "simulator/cuda_mode/attention/Choice.h"
 #include "simulator/cuda_rules/CudaRules.h"
 
 namespace openreg::cuda_mode {
@@ -62,7 +62,7 @@ Registrations overrideDispatch() {
       redirectDevice(*op, registrations);
     }
   }
-  chooseAttentionAsCuda(registrations);
+  attention::chooseAsCuda(registrations);
   restrictRecurrentLayers(registrations);
   for (FallbackHandler* handler : {&deviceAsserts(), &cpuKernelsOfLibraries()}) {
     fallbackHandlers.attach(*handler);

@@ -1,9 +1,16 @@
 #include "simulator/cuda_rules/CudaRules.h"
 
+#include "simulator/cuda_rules/Kernels.h"
 #include "simulator/cuda_rules/Layouts.h"
 #include "simulator/cuda_rules/Refusals.h"
 #include "simulator/cuda_rules/Temporaries.h"
 #include "simulator/cuda_rules/Tf32.h"
+#include "simulator/cuda_rules/families/Convolutions.h"
+#include "simulator/cuda_rules/families/Indexing.h"
+#include "simulator/cuda_rules/families/Products.h"
+#include "simulator/cuda_rules/families/Reductions.h"
+#include "simulator/cuda_rules/families/Sorting.h"
+#include "simulator/cuda_rules/families/Transforms.h"
 
 namespace openreg::rules {
 namespace cuda {

@@ -9,13 +9,18 @@
 #include <memory>
 
 #include "aten/rules/Rules.h"
+#include "runtime/handlers/LaunchHandler.h"
 
 namespace openreg::rules {
+
+/// Computes a call in CUDA's way. `own` runs the operator's own kernel on `stack`.
+using Kernel = void (*)(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
 
 struct CudaRule {
   std::string_view op;
   // In CUDA mode.
   void (*refuse)(const RuleCall& call) = nullptr;
+  Kernel kernel = nullptr;
   void (*layOut)(const RuleCall& call) = nullptr;
   // On a named card.
   void (*refuseOnCard)(const RuleCall& call) = nullptr;

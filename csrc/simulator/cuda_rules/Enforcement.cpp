@@ -13,19 +13,28 @@ namespace {
 
 constexpr auto kRuleKey = c10::DispatchKey::PrivateUse1;
 
-/// The device on which a call takes its temporaries. An empty tensor launches no kernel.
-std::optional<c10::DeviceIndex> deviceOfKernel(c10::ArrayRef<c10::IValue> arguments) {
+/// The device of the first tensor that is on one.
+std::optional<c10::DeviceIndex> deviceAmong(c10::ArrayRef<c10::IValue> values) {
   std::optional<c10::DeviceIndex> device;
-  bool isEmpty = false;
-  for (const c10::IValue& value : arguments) {
+  for (const c10::IValue& value : values) {
     forEachTensor(value, [&](const at::Tensor& tensor) {
-      isEmpty |= value.isTensor() && tensor.numel() == 0;
       if (!device && tensor.is_privateuseone()) {
         device = tensor.device().index();
       }
     });
   }
-  return isEmpty ? std::nullopt : device;
+  return device;
+}
+
+void takeTemporaries(const CudaRule& rule, const RuleCall& call) {
+  std::optional<c10::DeviceIndex> device = deviceAmong(call.results);
+  if (!device) {
+    device = deviceAmong(call.arguments);
+  }
+  if (device) {
+    const DeviceGuard guard(*device);
+    rule.takeTemporaries(call);
+  }
 }
 
 class RuleKernel final : public c10::OperatorKernel {
@@ -56,6 +65,8 @@ class RuleKernel final : public c10::OperatorKernel {
     }
     if (hasCard && rule_.usesTf32 != nullptr && rule_.usesTf32(call)) {
       fallback(op, stack); // Its chain rounds the factors, which a native kernel would not.
+    } else if (isCuda && rule_.kernel != nullptr) {
+      rule_.kernel(op, *stack, [&] { own_.callBoxed(op, keys, stack); });
     } else {
       own_.callBoxed(op, keys, stack);
     }
@@ -65,10 +76,8 @@ class RuleKernel final : public c10::OperatorKernel {
     if (laysOut) {
       rule_.layOut(call);
     }
-    // After the kernel, since CUDA allocates the results first.
-    if (const auto device = takesTemporaries ? deviceOfKernel(arguments) : std::nullopt) {
-      const DeviceGuard guard(*device);
-      rule_.takeTemporaries(call);
+    if (takesTemporaries) { // After the kernel, since CUDA allocates the results first.
+      takeTemporaries(rule_, call);
     }
   }
 

@@ -10,25 +10,6 @@
 namespace openreg::rules {
 namespace {
 
-c10::DimVector denseStrides(c10::IntArrayRef sizes, const DimensionOrder& order) {
-  const auto rank = std::ssize(sizes);
-  c10::DimVector strides(rank, 0);
-  int64_t step = 1;
-  const auto place = [&](int64_t dimension) {
-    if (strides[dimension] == 0) {
-      strides[dimension] = step;
-      step *= sizes[dimension];
-    }
-  };
-  for (auto each = order.rbegin(); each != order.rend(); ++each) {
-    place(c10::maybe_wrap_dim(*each, rank));
-  }
-  for (int64_t dimension = rank - 1; dimension >= 0; --dimension) {
-    place(dimension);
-  }
-  return strides;
-}
-
 /// The stride of a dimension of size 1 moves no element.
 bool hasElementsAt(const Tensor& tensor, c10::IntArrayRef strides) {
   for (int64_t dimension = 0; dimension < tensor.dim(); ++dimension) {
@@ -40,6 +21,25 @@ bool hasElementsAt(const Tensor& tensor, c10::IntArrayRef strides) {
 }
 
 } // namespace
+
+c10::DimVector denseStrides(c10::IntArrayRef sizes, const DimensionOrder& order) {
+  const auto rank = std::ssize(sizes);
+  c10::DimVector strides(rank, 0);
+  int64_t step = 1;
+  const auto place = [&](int64_t dimension) {
+    if (strides[dimension] == 0) {
+      strides[dimension] = step;
+      step *= std::max<int64_t>(sizes[dimension], 1);
+    }
+  };
+  for (auto each = order.rbegin(); each != order.rend(); ++each) {
+    place(c10::maybe_wrap_dim(*each, rank));
+  }
+  for (int64_t dimension = rank - 1; dimension >= 0; --dimension) {
+    place(dimension);
+  }
+  return strides;
+}
 
 DimensionOrder like(const Tensor& tensor) {
   DimensionOrder order(tensor.dim());
@@ -59,7 +59,8 @@ void relayOut(const RuleCall& call, const Tensor& result, const DimensionOrder& 
     return;
   }
   const auto isResult = [&](const c10::IValue& value) {
-    return value.isTensor() && value.toTensor().is_alias_of(result);
+    return value.isTensor() && value.toTensor().has_storage() &&
+        value.toTensor().is_alias_of(result);
   };
   if (std::ranges::any_of(call.arguments, isResult)) {
     return;

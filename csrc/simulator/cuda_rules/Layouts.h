@@ -28,6 +28,8 @@ DimensionOrder like(const Tensor& tensor);
 /// Channels last if `tensor` is, and otherwise row-major.
 DimensionOrder memoryFormatOf(const Tensor& tensor);
 
+c10::DimVector denseStrides(c10::IntArrayRef sizes, const DimensionOrder& order);
+
 /// For the generated code. Rearranges a new result within its own memory, so that it takes no more.
 void relayOut(const RuleCall& call, const Tensor& result, const DimensionOrder& order);
 

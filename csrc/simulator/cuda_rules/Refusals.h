@@ -13,6 +13,14 @@ inline bool has(Feature feature) {
   return cards::cardOrDefault().has(feature);
 }
 
+inline bool isDeterministic() {
+  return at::globalContext().deterministicAlgorithms();
+}
+
+inline bool differInDtype(const Tensor& input, const Tensor& parameter) {
+  return parameter.defined() && parameter.dtype() != input.dtype();
+}
+
 // The rest is for the generated code.
 
 [[noreturn]] inline void throwMissing(const RuleCall& call) {
@@ -24,7 +32,7 @@ inline bool has(Feature feature) {
 }
 
 inline void alertIfDeterministic(const RuleCall& call) {
-  if (at::globalContext().deterministicAlgorithms()) {
+  if (isDeterministic()) {
     at::Context::alertNotDeterministic(c10::str(baseName(call.op), "_cuda"));
   }
 }
@@ -32,7 +40,7 @@ inline void alertIfDeterministic(const RuleCall& call) {
 inline void requireFeature(const RuleCall& call, Feature feature) {
   const Card& card = cards::cardOrDefault();
   const Capability oldest = cards::allFeatures()[static_cast<size_t>(feature)].oldest;
-  TORCH_CHECK_NOT_IMPLEMENTED(
+  TORCH_CHECK(
       card.has(feature), withoutOverload(call.op),
       " is only supported on CUDA devices with compute capability >= ", oldest.major, '.',
       oldest.minor, ", and the ", card.name, " has ", card.capability.major, '.',

@@ -1,5 +1,5 @@
-/// What `temporaries` in the tables may use. Each gives a number of bytes, or a `Temporary`.
-/// See Note [Temporaries].
+/// What `temporaries` in the tables may use, besides the headers in `families/`. Each function
+/// gives a number of bytes, a `Temporary` or a list of them. See Note [Temporaries].
 #pragma once
 
 #include "aten/rules/Vocabulary.h"
@@ -7,11 +7,13 @@
 
 namespace openreg::rules {
 
-inline Temporary cublasWorkspace() {
-  return Temporary(0, Temporary::Kind::Cublas);
-}
+/// One block of the allocator, for a status, a count or a short list of pointers.
+constexpr size_t kFewBytes = 8;
+/// What cub takes for a short scan, and for one that adds up 64-bit integers.
+constexpr size_t kScanState = 1023;
+constexpr size_t kWideScanState = 1279;
 
-/// Zero for a tensor that was not given.
+/// Zero for a tensor that was not given, as are the rest.
 inline size_t bytesOf(const Tensor& tensor) {
   return tensor.defined() ? tensor.nbytes() : 0;
 }
@@ -21,26 +23,35 @@ inline size_t bytesAs(const Tensor& tensor, c10::ScalarType dtype) {
   return tensor.defined() ? tensor.numel() * c10::elementSize(dtype) : 0;
 }
 
+/// What `tensor.to(dtype)` allocates.
+inline size_t castCopy(const Tensor& tensor, c10::ScalarType dtype) {
+  return hasDtype(tensor, {dtype}) ? 0 : bytesAs(tensor, dtype);
+}
+
 /// What `tensor.contiguous()` allocates.
 inline size_t contiguousCopy(
     const Tensor& tensor, at::MemoryFormat format = at::MemoryFormat::Contiguous) {
   return tensor.defined() && !tensor.is_contiguous(format) ? tensor.nbytes() : 0;
 }
 
-/// cuBLAS takes a matrix by row or by column, and any other is copied.
-size_t matrixCopy(const Tensor& matrix);
+/// The size of the dtype in which a kernel adds up the tensor's elements.
+inline size_t sumSize(const Tensor& tensor) {
+  return hasDtype(tensor, {Half, BFloat16, ComplexHalf}) ? 2 * tensor.itemsize()
+                                                         : tensor.itemsize();
+}
 
-/// The buffer in which the blocks of a reduction meet.
-size_t reductionBuffer(const Tensor& input, const Tensor& output);
+inline size_t onlyIf(bool condition, size_t size) {
+  return condition ? size : 0;
+}
 
-/// How many elements a radix sort takes at once. Zero if a line fits a block's shared memory.
-size_t radixSortLength(const Tensor& input, int64_t dim);
+/// The size along `dim`, which is 1 for a tensor with no dimensions.
+inline int64_t lengthOf(const Tensor& tensor, int64_t dim) {
+  return tensor.dim() == 0 ? 1 : tensor.size(dim);
+}
 
-/// The memory format in which cuDNN takes a convolution's tensors.
-at::MemoryFormat convolutionFormat(const Tensor& input, const Tensor& weight);
-
-/// An estimate. `output` has the shape of the forward pass's result.
-Temporary cudnnWorkspace(
-    const Tensor& input, const Tensor& weight, const Tensor& output, int64_t groups);
+/// By how much `size` exceeds `other`.
+inline size_t beyond(size_t size, size_t other) {
+  return size - std::min(size, other);
+}
 
 } // namespace openreg::rules

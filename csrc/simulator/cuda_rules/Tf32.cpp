@@ -1,20 +1,26 @@
 #include "simulator/cuda_rules/Tf32.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/eye.h>
+#include <c10/util/env.h>
 
-#include <bit>
-#include <cmath>
 #include <span>
 
 #include "aten/fallback/Chain.h"
 #include "runtime/handlers/StartObserver.h"
 #include "simulator/cards/Card.h"
 #include "simulator/cuda_rules/CudaRules.h"
+#include "simulator/cuda_rules/Tf32Rounding.h"
 
 namespace openreg::rules {
 namespace {
 
 bool allowsTf32(at::Float32Op op) {
+  // NVIDIA's libraries read this. torch's own guard holds only for cuBLAS.
+  static const bool isOverridden = c10::utils::get_env("NVIDIA_TF32_OVERRIDE") == "0";
+  if (isOverridden || (op == at::Float32Op::MATMUL && at::NoTF32Guard::should_disable_tf32())) {
+    return false;
+  }
   return cards::cardOrDefault().has(Feature::Tf32) &&
       at::globalContext().float32Precision(at::Float32Backend::CUDA, op) ==
       at::Float32Precision::TF32;
@@ -25,15 +31,19 @@ bool hasFloats(const Tensor& factor) {
       !factor.is_nested() && factor.dim() >= 2;
 }
 
-/// To the nearest, with ties away from zero.
-Tensor roundToTf32(const Tensor& factor) {
-  Tensor rounded = factor.clone(); // Dense, whatever its layout.
-  const size_t count = rounded.nbytes() / sizeof(float);
-  for (float& value : std::span(static_cast<float*>(rounded.mutable_data_ptr()), count)) {
-    const auto nearest = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
-    value = std::isnan(value) ? value : nearest;
+/// Replaces the factors of a product with few rows by an identity matrix and their product, which
+/// leaves the bias, the scales and the result to the operator. Returns whether it did.
+bool multiplyAhead(c10::IValue& left, c10::IValue& right) {
+  if (!hasFewRows(left.toTensor(), right.toTensor())) {
+    return false;
   }
-  return rounded;
+  const Tensor product = multiplyInPanels(left.toTensor(), right.toTensor());
+  if (!product.isfinite().all().item<bool>()) { // The identity's zeros would spread a NaN.
+    return false;
+  }
+  left = at::eye(product.size(0), product.options());
+  right = product;
+  return true;
 }
 
 void computeInTf32(const CudaRule& rule, const HostCall& call, Next next) {
@@ -43,8 +53,12 @@ void computeInTf32(const CudaRule& rule, const HostCall& call, Next next) {
     return;
   }
   const Tensor first = arguments[*rule.tf32Factors.begin()].toTensor();
-  for (const size_t position : rule.tf32Factors) {
-    arguments[position] = roundToTf32(arguments[position].toTensor());
+  const bool isDone = !isComputedElsewhere(call) &&
+      multiplyAhead(arguments[rule.tf32Factors.begin()[0]], arguments[rule.tf32Factors.begin()[1]]);
+  if (!isDone) {
+    for (const size_t position : rule.tf32Factors) {
+      arguments[position] = roundToTf32(arguments[position].toTensor());
+    }
   }
   next();
   if (rule.op.starts_with("aten::convolution_backward")) { // The bias's gradient is a plain sum.

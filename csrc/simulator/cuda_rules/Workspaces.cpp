@@ -88,7 +88,7 @@ c10::DataPtr take(const Temporary& temporary) {
       }
     case Temporary::Kind::Cublas:
       if (!keepsCublasWorkspaces()) {
-        return deviceAllocator().allocate(currentCublasSize());
+        return deviceAllocator().allocate(std::min(temporary.size, currentCublasSize()));
       }
       keptWorkspaces().reserve(currentCublasSize());
   }
@@ -97,11 +97,11 @@ c10::DataPtr take(const Temporary& temporary) {
 
 } // namespace
 
-void hold(std::initializer_list<Temporary> temporaries) {
+void hold(c10::ArrayRef<Temporary> temporaries) {
   const auto done = c10::make_scope_exit([] { beingTaken = nullptr; });
-  c10::SmallVector<c10::DataPtr, 4> held;
+  c10::SmallVector<c10::DataPtr, 8> held;
   for (const Temporary& temporary : temporaries) {
-    if (temporary.size > 0 || temporary.kind == Temporary::Kind::Cublas) {
+    if (temporary.size > 0) {
       beingTaken = &temporary;
       held.push_back(take(temporary));
     }

@@ -5,9 +5,11 @@
 /// that the peak is the card's.
 #pragma once
 
+#include <c10/util/ArrayRef.h>
+#include <c10/util/SmallVector.h>
+
 #include <concepts>
 #include <cstdint>
-#include <initializer_list>
 
 namespace openreg::rules {
 
@@ -16,7 +18,7 @@ struct Temporary {
   enum class Kind : std::uint8_t {
     Plain,
     Optional, ///< The kernel does without it, if there is no room.
-    Cublas, ///< cuBLAS's workspace, which torch may keep for the next call.
+    Cublas, ///< At most `size` of cuBLAS's workspace, which torch may keep for the next call.
   };
 
   template <std::integral Size>
@@ -26,8 +28,25 @@ struct Temporary {
   Kind kind;
 };
 
+using Temporaries = c10::SmallVector<Temporary, 8>;
+
+/// Joins sizes in bytes, temporaries and lists of them.
+template <typename... Parts>
+Temporaries listOf(const Parts&... parts) {
+  Temporaries list;
+  const auto add = [&]<typename Part>(const Part& part) {
+    if constexpr (std::same_as<Part, Temporaries>) {
+      list.append(part);
+    } else {
+      list.emplace_back(part);
+    }
+  };
+  (add(parts), ...);
+  return list;
+}
+
 /// Allocates them all on the current device, in order, and frees them again.
-void hold(std::initializer_list<Temporary> temporaries);
+void hold(c10::ArrayRef<Temporary> temporaries);
 
 /// Whether this thread is inside `hold`, and whether it is asking for an optional temporary.
 bool isTakingTemporary();

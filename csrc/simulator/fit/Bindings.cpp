@@ -88,6 +88,7 @@ void bindFit(py::module_& m) {
     trackUsage();
     startDryRun();
   });
+  m.def("skip_large_kernels", startDryRun);
   bindFitUsage(m);
   bindFitValues(m);
 }

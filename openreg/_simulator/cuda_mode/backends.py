@@ -40,10 +40,39 @@ class _NoProfiler:
         return lambda *args: 0
 
 
+class _FftPlanCache:
+    """A device's cache of cuFFT plans. Transforms here need no plan, so it stays empty."""
+
+    def __init__(self, device_index: int) -> None:
+        self.device_index = device_index
+        self._max_size = 4096
+
+    @property
+    def size(self) -> int:
+        return 0
+
+    @property
+    def max_size(self) -> int:
+        return self._max_size
+
+    @max_size.setter
+    def max_size(self, limit: int) -> None:
+        if limit < 0:
+            raise RuntimeError(f"cuFFT plan cache size must be non-negative, but got {limit}")
+        self._max_size = limit
+
+    def clear(self) -> None:
+        pass
+
+
 def install(patches: Patches) -> None:
     if not torch.backends.cuda.is_built():
         patches.set(torch.backends.cuda, "is_built", lambda: True)
         patches.set(torch.cuda.nvtx, "_nvtx", _NoProfiler())
+    patches.set(torch.backends.cuda, "cuFFTPlanCache", _FftPlanCache)
+    patches.set(
+        torch.backends.cuda, "cufft_plan_cache", torch.backends.cuda.cuFFTPlanCacheManager()
+    )
     patches.set(torch.backends.cudnn, "is_available", lambda: True)
     patches.set(torch.backends.cudnn, "is_acceptable", _is_acceptable)
     patches.set(torch.backends.cudnn, "version", lambda: _CUDNN_VERSION)
@@ -54,5 +83,8 @@ def install(patches: Patches) -> None:
     patches.set(torch, "_use_cudnn_rnn_flatten_weight", lambda: False)
 
     patches.set(torch._C, "_is_flash_attention_available", lambda: True)
+    # It is for releases of cuDNN that have a bug.
+    if hasattr(torch._C, "_is_cudnn_attention_decode_disabled"):
+        patches.set(torch._C, "_is_cudnn_attention_decode_disabled", lambda: False)
     for name, backend in _ATTENTION_CHECKS.items():
         patches.set(torch._C, name, functools.partial(_can_use, backend))

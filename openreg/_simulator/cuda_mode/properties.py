@@ -88,6 +88,12 @@ def can_device_access_peer(device: Device, peer_device: Device) -> bool:
     return _existing(device) != _existing(peer_device)
 
 
+def _get_arch_list() -> list[str]:
+    """What torch was built for, which need not include the card. A CPU build names the card."""
+    built_for: str | None = getattr(torch._C, "_cuda_getArchFlags", lambda: None)()
+    return built_for.split() if built_for else ["sm_{}{}".format(*card().capability)]
+
+
 def install(patches: Patches) -> None:
     for function in (
         can_device_access_peer,
@@ -97,5 +103,5 @@ def install(patches: Patches) -> None:
         is_bf16_supported,
     ):
         patches.set(torch.cuda, function.__name__, function)
-    patches.set(torch.cuda, "get_arch_list", lambda: ["sm_{}{}".format(*card().capability)])
+    patches.set(torch.cuda, "get_arch_list", _get_arch_list)
     patches.set(torch.cuda, "_CudaDeviceProperties", _CudaDeviceProperties)

@@ -5,8 +5,10 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from codegen import torch_schemas
+from codegen import rules, torch_schemas
 from torch.utils._pytree import tree_map_only
+
+from openreg._build import PARTS
 
 aten = torch.ops.aten
 
@@ -40,7 +42,12 @@ def test_every_cuda_only_operator_is_served_or_listed():
     operators = list(cuda_only())
     assert ("aten::batch_norm_stats", "PrivateUse1") in operators
     served = {op for op in operators if torch._C._dispatch_has_kernel_for_dispatch_key(*op)}
+    adapted = {f"aten::{name}" for row in rules.rows() if row.adapter for name in row.ops}
+    served |= {op for op in operators if op[0] in adapted}
     listed = {op for op in operators if re.search("|".join(UNSERVED), op[0])}
+    if "cuda_mode" in PARTS:  # It supplies CUDA's attention kernels, for dense tensors.
+        attention = r"((flash|efficient|cudnn)_attention|mem_eff)\w*$"
+        listed -= {op for op in listed if re.search(attention, op[0]) and op[1] == "PrivateUse1"}
     assert set(operators) - served == listed
 
 

@@ -17,14 +17,15 @@ KERNELS = {
 # The changes to a plain call, and the kernels that take it, in CUDA's order.
 CALLS = [
     ({}, "flash efficient cudnn"),
-    ({"heads": 65536, "key_heads": 65536}, "flash efficient cudnn"),
+    ({"heads": 65535, "key_heads": 65535}, "flash efficient cudnn"),
+    ({"heads": 65536, "key_heads": 65536}, "efficient"),
     ({"dtype": torch.float}, "efficient"),
     ({"dtype": torch.double}, ""),
     ({"masked": True}, "efficient cudnn"),
     ({"features": 12}, "flash"),
     ({"features": 264}, "efficient"),
     ({"features": 6, "dtype": torch.float}, ""),
-    ({"key_heads": 1}, "flash cudnn"),
+    ({"key_heads": 1}, "flash efficient cudnn"),
     ({"keys": 3, "causal": True}, "efficient cudnn"),
 ]
 

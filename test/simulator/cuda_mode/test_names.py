@@ -115,3 +115,17 @@ def test_comm_fills_given_tensors():
     assert torch.cuda.comm.broadcast(x[1:], out=parts[1:])[0].tolist() == [1, 2, 3]
     with pytest.raises(RuntimeError, match="output tensors to be CUDA tensors"):
         torch.cuda.comm.broadcast(x, out=[x])
+
+
+def test_whatever_names_no_device_stands_for_the_current_one():
+    assert torch.cuda.get_device_capability((0, 1, 2)) == torch.cuda.get_device_capability()
+
+
+def test_the_cache_of_fft_plans_can_be_limited_and_cleared():
+    cache = torch.backends.cuda.cufft_plan_cache
+    assert cache.max_size == 4096
+    cache.max_size = 0
+    cache.clear()
+    assert (cache.size, cache.max_size, cache[1].max_size) == (0, 0, 4096)
+    with pytest.raises(RuntimeError, match="non-negative"):
+        cache.max_size = -1

@@ -72,8 +72,8 @@ def test_kernels_take_cudas_temporaries(on_card):
         assert extra(lambda: x.softmax(1)) == 0
         assert extra(lambda: x.T.softmax(1)) == x.nbytes
         assert extra(lambda: x * half) == 0
-        assert extra(x.sort) == 0
-        assert extra(long.sort) == 5 * long.nbytes
+        assert extra(x.sort) == 256 * 8  # One row of positions.
+        assert extra(long.sort) == pytest.approx(5 * long.nbytes + 817_664, rel=0.01)  # And cub's.
         images, weight = x.view(4, 16, 32, 32), torch.ones(16, 16, 3, 3, device=D)
         assert extra(lambda: F.conv2d(images, weight, padding=1)) == 2 * x.nbytes + weight.nbytes
     """

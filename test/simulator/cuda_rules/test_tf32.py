@@ -46,3 +46,40 @@ HIGH = "torch.set_float32_matmul_precision('high')"
 )
 def test_factors_are_rounded_where_the_card_and_the_flags_would(on_card, card, flags, rounded):
     assert on_card(card, f"\n    {flags}{CASES}").stdout.split() == rounded.split()
+
+
+def test_a_product_with_few_rows_rounds_as_any_other(on_card):
+    code = f"""
+        {HIGH}
+        torch.manual_seed(0)
+
+        def rounded(x):
+            return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32).double()
+
+        rows, weight, bias = torch.randn(3, 700), torch.randn(601, 700), torch.randn(601)
+        infinite = rows.clone()
+        infinite[1, 5] = torch.inf
+        for left in (rows, infinite):
+            expected = 2 * bias + 3 * rounded(left) @ rounded(weight).t()
+            for right in (weight.t(), weight.t().contiguous()):
+                actual = torch.addmm(bias.to(D), left.to(D), right.to(D), beta=2, alpha=3)
+                assert_close(actual.cpu().double(), expected, atol=5e-4, rtol=0)
+        with pytest.raises(RuntimeError, match="cannot be multiplied"):
+            rows.to(D) @ weight.to(D)
+    """
+    on_card("a100", code)
+
+
+def test_nvidias_override_turns_it_off(on_card):
+    settings = {"NVIDIA_TF32_OVERRIDE": "0"}
+    assert on_card("a100", f"\n    {HIGH}{CASES}", env=settings).stdout == ""
+
+
+def test_linear_algebra_turns_it_off_for_its_own_products(on_card):
+    code = f"""
+        a = torch.randn(64, 64, device=D) + 8 * torch.eye(64, device=D)
+        exact = torch.linalg.pinv(a)
+        {HIGH}
+        assert torch.equal(torch.linalg.pinv(a), exact)
+    """
+    on_card("a100", code)

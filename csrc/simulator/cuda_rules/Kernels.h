@@ -1,0 +1,22 @@
+/// What `kernel` in the tables may name. Each is a `Kernel` of CudaRules.h.
+#pragma once
+
+#include "simulator/cuda_rules/CudaRules.h"
+
+namespace openreg::rules {
+
+/// Runs the CPU's composite as one kernel, so that its steps neither allocate nor save anything.
+void fused(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// Without the buffer that the CPU keeps for the gradient.
+void logSigmoid(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+void logSigmoidBackward(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// Returns the statistics in evaluation too, and never in 16 bits.
+void batchNorm(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+void batchNormBackward(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// CUDA's only driver is `gels`, so that is the default.
+void leastSquares(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+} // namespace openreg::rules

@@ -1,0 +1,21 @@
+/// For the rules of indexing, scattering and embeddings.
+#pragma once
+
+#include "simulator/cuda_rules/Temporaries.h"
+
+namespace openreg::rules {
+
+/// The kernels take 64-bit positions with equal strides. A mask is turned into positions.
+/// `selected` has the elements that were picked.
+Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Tensor& selected);
+
+/// An assignment that accumulates, or that has to be deterministic, sorts its positions.
+Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const Tensor& values);
+
+/// The same, for `count` positions.
+Temporaries sortedPositions(int64_t count);
+
+/// What the gradient of an embedding takes to add up the rows of equal indices, once sorted.
+Temporaries segmentedSum(const Tensor& indices, const Tensor& table);
+
+} // namespace openreg::rules

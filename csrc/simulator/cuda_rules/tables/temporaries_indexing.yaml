@@ -1,0 +1,75 @@
+# What indexing and elementwise kernels allocate while they run. README.md explains the fields.
+
+- ops: [index.Tensor, index.Tensor_out]
+  temporaries: ["positionsFor(self, indices, result)"]
+  why: &positions The kernel takes a list of 64-bit positions for each dimension.
+- ops: [_index_put_impl_.default]
+  temporaries: ["positionsFor(self, indices, values)"]
+  when: "!accumulate && !isMaskedFill(indices, values, accumulate)"
+  why: *positions
+- ops: [_index_put_impl_.default]
+  temporaries: ["sortedAssignment(self, indices, values)"]
+  when: (accumulate || isDeterministic()) && !isMaskedFill(indices, values, accumulate)
+  why: &sorts Sorting brings together the values that go to one place.
+- ops: [index_add]
+  temporaries: [bytesOf(source), sortedPositions(index.numel())]
+  when: isDeterministic()
+  why: *sorts
+- ops: [index_copy]
+  temporaries: [sortedPositions(index.numel())]
+  when: isDeterministic()
+  why: *sorts
+- ops: [scatter.src, scatter.src_out, scatter_.src, scatter_add, scatter_reduce]
+  temporaries: [sortedPositions(index.numel()), "onlyIf(self.dim() > 1, kFewBytes)"]
+  when: isDeterministic()
+  why: *sorts
+- ops: [scatter_reduce]
+  temporaries: [bytesOf(src), bytesOf(self), self.numel()]
+  when: reduce == "mean"
+  why: &counts It scatters ones, to count.
+- ops: [index_reduce]
+  temporaries: [bytesOf(self), "std::max<size_t>(bytesOf(source), self.numel())"]
+  when: reduce == "mean"
+  why: *counts
+- ops: [masked_select]
+  temporaries: ["result.numel() * std::max(self.dim(), mask.dim()) * sizeof(int64_t)"]
+  why: *positions
+- ops: [masked_scatter_.default]
+  temporaries:
+    - bytesAs(self, Long)
+    - onlyIf(mask.sizes() != self.sizes() || !mask.is_contiguous(), self.numel())
+    - std::max(contiguousCopy(source), kWideScanState)
+  why: A running count of the mask gives each element's place in the source.
+- ops: [nonzero, nonzero_static]
+  temporaries: [contiguousCopy(self), kFewBytes, kFewBytes]
+  why: It counts in a contiguous tensor.
+
+- ops: [embedding_dense_backward]
+  temporaries: [contiguousCopy(grad_output), "segmentedSum(indices, result)"]
+  when: indices.numel() > 3072 || scale_grad_by_freq
+  why: *sorts
+- {ops: [embedding_dense_backward], temporaries: [contiguousCopy(grad_output)], why: It reads rows.}
+- ops: [_embedding_bag_dense_backward]
+  temporaries: [contiguousCopy(grad), "segmentedSum(indices, result)"]
+  when: mode != 2
+  why: *sorts
+
+- ops: [roll]
+  temporaries:
+    - "dims.size() > 1 ? (dims.size() - 1 > 1 ? 2 : 1) * bytesOf(self) : 0"
+    - contiguousCopy(self)
+  why: It rolls a contiguous tensor, along one dimension at a time.
+- ops: [ldexp]
+  temporaries: ["bytesAs(other, result.scalar_type())"]
+  when: "!hasDtype(other, {Byte, Char, Short, Int, Long}) || !self.is_floating_point()"
+  why: It multiplies by a power of two.
+- ops: [where.self, where.self_out]
+  temporaries: ["castCopy(self, result.scalar_type())", "castCopy(other, result.scalar_type())"]
+  when: self.dtype() != other.dtype() && self.is_privateuseone() && other.is_privateuseone()
+  why: Both branches are converted first.
+- ops: [normal.Tensor_float]
+  temporaries: [bytesOf(result)]
+  why: It draws, and then adds the mean.
+- ops: [bernoulli_.Tensor]
+  temporaries: ["castCopy(p, hasDtype(self, {Double}) ? Double : Float)"]
+  why: The probabilities are compared in float32.

@@ -1,0 +1,87 @@
+"""The values of the kernels that return or keep other tensors than the CPU's, and some refusals.
+
+test/end_to_end/reference compares everything but values with torch's CUDA backend.
+"""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+import openreg
+
+pytestmark = [pytest.mark.needs("cuda_mode"), pytest.mark.correct_program]
+
+
+@pytest.fixture(autouse=True)
+def cuda_mode():
+    with openreg.as_cuda():
+        yield
+
+
+def batch_norm(training):
+    def run(x, weight):
+        mean, variance = weight.detach() / 2, weight.detach().square() + 1
+        return F.batch_norm(x, mean, variance, weight, weight, training) + mean + variance
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, weight: F.rms_norm(x, (8,), weight, 1e-5),
+        lambda x, weight: F.rms_norm(x.t(), (6,), eps=1e-5).t() * weight,
+        lambda x, weight: F.logsigmoid(x * weight * 5),
+        batch_norm(training=True),
+        batch_norm(training=False),
+    ],
+    ids=["rms_norm", "rms_norm_transposed", "logsigmoid", "batch_norm", "batch_norm_evaluating"],
+)
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.double, 1e-9), (torch.half, 2e-2)], ids=str
+)
+def test_two_orders_of_gradient_are_the_cpus(function, dtype, tolerance):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape).to(dtype) for shape in ((6, 8), (8,))]
+
+    def run(*where):
+        leaves = [each.to(*where, copy=True).requires_grad_() for each in inputs]
+        result = function(*leaves)
+        first = torch.autograd.grad(result.sin().mean(), leaves, create_graph=True)
+        second = torch.autograd.grad(first[0].sin().sum(), leaves)
+        return [each.cpu().double() for each in (result, *first, *second)]
+
+    assert_close(run("cuda"), run(torch.double), atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("function", [lambda x: F.rms_norm(x, (1024,)), F.logsigmoid])
+def test_a_fused_kernel_keeps_little_but_its_result(function):
+    x = torch.randn(256, 1024, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+    before = torch.cuda.memory_allocated()
+    result = function(x)
+    assert torch.cuda.memory_allocated() - before < 1.01 * result.nbytes
+
+
+def test_layer_norm_takes_weights_only_of_its_inputs_dtype():
+    x, weight = torch.randn(3, 4, device="cuda").bfloat16(), torch.ones(4, device="cuda")
+    with pytest.raises(RuntimeError, match="expected scalar type BFloat16 but found Float"):
+        F.layer_norm(x, (4,), weight)
+    assert F.layer_norm(x, (4,), weight.bfloat16()).dtype == torch.bfloat16
+    with torch.autocast("cuda", torch.bfloat16):
+        assert F.layer_norm(x, (4,), weight).dtype == torch.float32
+
+
+def test_least_squares_has_only_gels():
+    a, b = torch.randn(2, 5, 3, dtype=torch.double)
+    with pytest.raises(RuntimeError, match="other than `gels`"):
+        torch.linalg.lstsq(a.cuda(), b.cuda(), driver="gelsd")
+    actual = [each.cpu() for each in torch.linalg.lstsq(a.cuda(), b.cuda())]
+    assert_close(actual, list(torch.linalg.lstsq(a, b, driver="gels")))
+
+
+def test_an_integer_product_needs_whole_tiles():
+    left, right = (torch.ones(rows, 8, dtype=torch.int8, device="cuda") for rows in (17, 8))
+    with pytest.raises(RuntimeError, match="greater than 16"):
+        torch._int_mm(left[:16], right.t())
+    assert torch._int_mm(left, right.t()).eq(8).all()
