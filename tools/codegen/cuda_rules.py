@@ -37,6 +37,7 @@ class CudaRule(rule_code.RefusingRow):
     tf32: list[str] | None = None
     temporaries: list[Expression] | None = None
     even_if_empty: bool = False
+    sparse: bool = False
 
 
 @functools.cache
@@ -125,8 +126,13 @@ class _Tables:
 
 
 def source() -> str:
+    dense, sparse = ([row for row in rows() if row.sparse == wanted] for wanted in (False, True))
+    return f"{_source_of(dense)}\nnamespace sparse {{\n{_source_of(sparse)}\n}}\n"
+
+
+def _source_of(chosen: list[CudaRule]) -> str:
     tables = _Tables()
-    for row in rows():
+    for row in chosen:
         tables.add(row)
     code, columns = "", dict(tables.lists)
     for member, functions in tables.functions.items():

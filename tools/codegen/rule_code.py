@@ -167,7 +167,14 @@ class RefusingRow(Row):
 
     refuses: list[Dtype] | None = None
     raises: (
-        Literal["RuntimeError", "NotImplementedError", "TypeError", "ValueError", "IndexError"]
+        Literal[
+            "RuntimeError",
+            "NotImplementedError",
+            "TypeError",
+            "ValueError",
+            "IndexError",
+            "AcceleratorError",
+        ]
         | None
     ) = None
     message: Message | None = None
@@ -183,10 +190,8 @@ class RefusingRow(Row):
                 checks.add(self, f, statement)
 
     def _statement(self, f: NativeFunction, pieces: str) -> str | None:
-        raises = self.raises or "NotImplementedError"
-        error = _ERRORS.get(raises, raises)
         if self.refuses is None:
-            return f"C10_THROW_ERROR({error}, c10::str({pieces}));"
+            return self._throw(f"c10::str({pieces})")
         tensors = [a.name for a in f.func.schema_order_arguments() if a.type.is_tensor_like()]
         if not tensors:
             return None
@@ -198,4 +203,10 @@ class RefusingRow(Row):
                 condition += f" && (!dtype || *dtype == {first}.scalar_type())"
             elif argument.name == "other":
                 condition += f" && keepsDtype({first}, other)"
-        return f"if ({condition}) {{ C10_THROW_ERROR({error}, {text}); }}"
+        return f"if ({condition}) {{ {self._throw(text)} }}"
+
+    def _throw(self, text: str) -> str:
+        raises = self.raises or "NotImplementedError"
+        if raises == "AcceleratorError":
+            return f"refuseLaunch({text});"
+        return f"C10_THROW_ERROR({_ERRORS.get(raises, raises)}, {text});"

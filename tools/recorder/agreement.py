@@ -36,6 +36,11 @@ def _error(outcome: dict[str, Any]) -> str:
     return f"{outcome['raised']}: {outcome['text']}" if "raised" in outcome else "runs"
 
 
+def _waits(outcome: dict[str, Any]) -> bool:
+    """torch's debug mode misses the waits inside Thrust, which the idle runtime sees as reads."""
+    return outcome["waits"] or VALUES in outcome.get("undecided", ())
+
+
 def verdicts(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Verdict]:
     """`first` is the reference. What either could not decide is left out."""
     undecided = {*first.get("undecided", ()), *second.get("undecided", ())}
@@ -49,7 +54,7 @@ def verdicts(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Verdict]
         if not undecided:
             yield Verdict(RUNS, False, _error(first), _error(second))
         return
-    yield _same(WAITS, first["waits"], second["waits"])
+    yield _same(WAITS, _waits(first), _waits(second))
     if VALUES in undecided:
         return
     yield Verdict(RUNS, True, "runs", "runs")

@@ -7,7 +7,7 @@
 #include "aten/composed/Adapters.h"
 #include "aten/composed/Composed.h"
 #include "aten/fallback/Arguments.h"
-#include "aten/rules/Rules.h"
+#include "aten/rules/Vocabulary.h"
 
 namespace openreg::adapters {
 namespace {
@@ -77,7 +77,7 @@ void computeWidened(const HostCall& call, Next next, const Substitution& dtypes)
     }
     values[index] = mapTensors(values[index], [&](const Tensor& original) {
       const ScalarType wide = dtypes.widened(original.scalar_type());
-      if (wide == original.scalar_type()) {
+      if (wide == original.scalar_type() || argument.name() == "indices") {
         return original;
       }
       Tensor copy = argument.is_out() ? at::empty_like(original, wide) : original.to(wide);
@@ -208,7 +208,8 @@ void complexNansum(const HostCall& call, Next next) {
   }
   self = self.toTensor().masked_fill(self.toTensor().isnan(), 0);
   const bool hasOut = !call.op.schema().overload_name().empty();
-  findOperator(hasOut ? "aten::sum.IntList_out" : "aten::sum.dim_IntList").callBoxed(call.stack);
+  const auto sum = findOperator(hasOut ? "aten::sum.IntList_out" : "aten::sum.dim_IntList");
+  widen(call, [&] { sum.callBoxed(call.stack); }, setOf({at::kComplexHalf}));
 }
 
 /// The CPU multiplies dense and COO matrices of 16-bit floats itself, but not compressed ones.
@@ -249,6 +250,42 @@ void sumOfDiagonal(const HostCall& call, Next next) {
     return;
   }
   call.stack.back() = self.diagonal().sum();
+}
+
+/// `(row, col, offset, dtype, ...)`. A triangle with no elements may have any dtype.
+void emptyTriangle(const HostCall& call, Next next) {
+  const std::span<IValue> values = call.arguments();
+  const std::optional<ScalarType> dtype = values[3].toOptional<ScalarType>();
+  if (!dtype || dtype == at::kInt || dtype == at::kLong) {
+    next();
+    return;
+  }
+  values[3] = at::kLong;
+  next();
+  const Tensor positions = call.stack.back().toTensor();
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      positions.numel() == 0, call.op.schema().name(), " not implemented for '", *dtype, "'");
+  call.stack.back() = positions.to(*dtype);
+}
+
+/// The backward of batch norm takes the saved statistics in float32. The CPU's kernel wants them in
+/// the dtype of the parameters, or else of the input.
+void floatStatistics(const HostCall& call, Next next) {
+  const auto find = [&](const char* name) -> IValue* {
+    const std::optional<int> position = call.op.schema().argumentIndexWithName(name);
+    const bool isGiven = position && rules::tensorOf(call.arguments()[*position]).defined();
+    return isGiven ? &call.arguments()[*position] : nullptr;
+  };
+  const IValue* model = find("weight");
+  for (const char* name : {"running_mean", "input"}) {
+    model = model != nullptr ? model : find(name);
+  }
+  for (const char* name : {"save_mean", "save_invstd", "save_var"}) {
+    if (IValue* const saved = find(name)) {
+      *saved = narrowed(saved->toTensor(), model->toTensor().scalar_type());
+    }
+  }
+  next();
 }
 
 /// A fused Adam step, `(params, grads, exp_avgs, exp_avg_sqs, ...)`, may keep the moments of

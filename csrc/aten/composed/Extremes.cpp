@@ -24,8 +24,8 @@ struct Extreme : torch::autograd::Function<Extreme> {
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
-    const Tensor isChosen = saved[0].isnan().logical_and_(saved[1].isnan());
-    isChosen.logical_or_(saved[0].eq(saved[1]));
+    const Tensor bothAreNan = saved[0].isnan().logical_and_(saved[1].isnan());
+    const Tensor isChosen = saved[0].eq(saved[1]).logical_or_(bothAreNan);
     return {at::where(isChosen, gradients[0] / isChosen.sum(), 0), Tensor()};
   }
 };

@@ -51,6 +51,11 @@ inline bool comparesEachPair(const Tensor& elements, const Tensor& candidates) {
   return candidates.numel() < static_cast<int64_t>(10 * std::pow(elements.numel(), 0.145));
 }
 
+/// An empty list stands for all of them.
+inline bool namesEveryDimension(const Tensor& tensor, c10::IntArrayRef dims) {
+  return dims.empty() || std::ssize(dims) == tensor.dim();
+}
+
 /// The lengths that a Fourier transform works on. The last may be given.
 inline c10::DimVector signalSizes(const Tensor& input, c10::IntArrayRef dims, int64_t last = 0) {
   c10::DimVector sizes;
@@ -127,6 +132,11 @@ inline const Tensor& firstOf(const Tensor& tensor) {
 
 inline Tensor firstOf(const Tensors& tensors) {
   return tensors.empty() ? Tensor() : tensors.front();
+}
+
+[[noreturn]] inline void refuseLaunch(const std::string& reason) {
+  constexpr int kInvalidConfiguration = 9; // CUDA's number for it.
+  throwAcceleratorError(kInvalidConfiguration, reason);
 }
 
 /// In the words of torch's own kernels, which libraries match.

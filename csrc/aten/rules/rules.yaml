@@ -1,19 +1,19 @@
-# Where any accelerator treats an operator differently from the CPU. A row has `ops`, `why`, and some
-# of the fields below. An operator may have several rows. The build stops at a misspelt name.
+# Where any accelerator treats an operator differently from the CPU. A row has `ops`, `why`, and
+# some of the fields below. An operator may have several rows. The build stops at a misspelt name.
 #
 #   ops: [add, mm.out, "cholesky?"]  `add` is every overload and in-place form, and `mm.out` is one.
 #                                    A `?` marks one that some releases of torch lack.
-#   when: expression                 `sync` or the refusal holds only if this C++ is true. It may name
-#                                    the arguments, and use Vocabulary.h. An overload that lacks one
-#                                    of those arguments is left out.
+#   when: expression                 `sync` or the refusal holds only if this C++ is true. It may
+#                                    name the arguments, and use Vocabulary.h. An overload that
+#                                    lacks one of those arguments is left out.
 #
 #   devices: {argument: DeviceRule}  Where an argument may be, if torch's definitions do not tell.
 #   sync: true                       Whether the host waits, if no tag tells. The first row counts.
 #   refuses: [dtypes]                The device has no kernel for a first tensor of these dtypes.
-#   raises: TypeError                With `message`, any other refusal. In the message, each {...} is
-#   message: text                    an expression. Either may also replace the usual one of `refuses`.
+#   raises: TypeError                With `message`, any other refusal. In the message, each {...}
+#   message: text                    is an expression. Beside `refuses`, each replaces the default.
 #   takes: [dtypes]                  The CPU lacks these, so they are computed in a wider dtype.
-#   adapter: name                    Other such calls, by a function of csrc/aten/composed/Adapters.h.
+#   adapter: name                    Other such calls, by a function of composed/Adapters.h.
 #   host_results: true               The results are CPU tensors.
 #   updates_statistics: true         It writes its `running_*` arguments, unknown to its schema.
 
@@ -68,10 +68,15 @@
   when: "!output_size"
   why: The repeats are summed to size the result.
 - ops: ["cholesky?", _linalg_eigh, _linalg_eigvals, _linalg_svd, linalg_eig, linalg_eigvals.out,
-        linalg_lstsq, linalg_matrix_exp, "linalg_matrix_sqrth?", "linalg_polar?"]
+        linalg_matrix_exp, "linalg_matrix_sqrth?", "linalg_polar?"]
   sync: true
   when: sizeOf(inputs) != Size::Empty
   why: They read the solver's status, or a norm.
+- {ops: [linalg_lstsq], sync: true, why: It reads the solver's status.}
+- ops: [sum.dim_IntList]
+  sync: true
+  when: self.layout() != at::kStrided && !(self.is_sparse() && namesEveryDimension(self, dim))
+  why: The sums of a sparse tensor are coalesced.
 - ops: [_coalesce, _to_sparse, _to_sparse_csc, _to_sparse_csr, _sparse_csr_sum]
   sync: true
   why: They count the elements to keep.
@@ -114,6 +119,10 @@
 - {ops: [addmm, addmv, mm], adapter: compressedHalves, why: *cuda_only}
 - {ops: [histc], adapter: integerHistogram, why: *cuda_only}
 - {ops: [nansum], adapter: complexNansum, why: *cuda_only}
+- {ops: [tril_indices.default, triu_indices.default], adapter: emptyTriangle, why: *cuda_only}
+- ops: [batch_norm_backward, native_batch_norm_backward.default]
+  adapter: floatStatistics
+  why: CUDA saves them in float32 for any input of 16 bits.
 - {ops: [trace.default], adapter: sumOfDiagonal, why: *cuda_only}
 - ops: [_fused_adam_.default, _fused_adam_.tensor_lr, _fused_adamw_.default,
         _fused_adamw_.tensor_lr]

@@ -21,8 +21,12 @@ namespace {
 } // namespace
 } // namespace cuda
 
-c10::ArrayRef<CudaRule> allCudaRules() {
+c10::ArrayRef<CudaRule> denseCudaRules() {
   return cuda::kCudaRules;
+}
+
+c10::ArrayRef<CudaRule> sparseCudaRules() {
+  return cuda::sparse::kCudaRules;
 }
 
 const CudaRule* findCudaRule(const c10::OperatorHandle& op) {

@@ -33,9 +33,11 @@ struct CudaRule {
   std::initializer_list<size_t> tf32Factors;
 };
 
-c10::ArrayRef<CudaRule> allCudaRules();
+c10::ArrayRef<CudaRule> denseCudaRules();
+/// For calls that have a sparse tensor.
+c10::ArrayRef<CudaRule> sparseCudaRules();
 
-/// Null if the operator has none.
+/// For dense tensors. Null if the operator has none.
 const CudaRule* findCudaRule(const c10::OperatorHandle& op);
 
 /// The rules are in front of the operators while any result of this lives.

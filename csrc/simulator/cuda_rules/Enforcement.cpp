@@ -11,8 +11,6 @@
 namespace openreg::rules {
 namespace {
 
-constexpr auto kRuleKey = c10::DispatchKey::PrivateUse1;
-
 /// The device of the first tensor that is on one.
 std::optional<c10::DeviceIndex> deviceAmong(c10::ArrayRef<c10::IValue> values) {
   std::optional<c10::DeviceIndex> device;
@@ -39,11 +37,11 @@ void takeTemporaries(const CudaRule& rule, const RuleCall& call) {
 
 class RuleKernel final : public c10::OperatorKernel {
  public:
-  RuleKernel(const CudaRule& rule, const c10::OperatorHandle& op)
+  RuleKernel(const CudaRule& rule, const c10::OperatorHandle& op, c10::DispatchKey key)
       : rule_(rule),
         argumentCount_(op.schema().arguments().size()),
         resultCount_(op.schema().returns().size()),
-        own_(op.getComputedKernelForDispatchKey(kRuleKey)) {}
+        own_(op.getComputedKernelForDispatchKey(key)) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     lazyInit();
@@ -88,32 +86,43 @@ class RuleKernel final : public c10::OperatorKernel {
   c10::SafeKernelFunction own_;
 };
 
-/// Where a kernel was registered tells one from another.
-std::string originOfKernel(const c10::OperatorHandle& op) {
-  return op.getComputedKernelForDispatchKey(kRuleKey).debug();
-}
+/// A place in the dispatcher at which a rule applies.
+struct RuleSite {
+  /// Where a kernel was registered tells one from another.
+  std::string originOfKernel() const {
+    return findOperator(rule->op).getComputedKernelForDispatchKey(key).debug();
+  }
 
-/// For each of `allCudaRules()`.
-const std::vector<std::string>& ownOrigins() {
-  static const auto& origins = *[] {
-    auto all = std::make_unique<std::vector<std::string>>();
-    for (const CudaRule& rule : allCudaRules()) {
-      all->push_back(originOfKernel(findOperator(rule.op)));
-    }
+  const CudaRule* rule;
+  c10::DispatchKey key;
+  std::string ownOrigin;
+};
+
+const std::vector<RuleSite>& ruleSites() {
+  static const auto& sites = *[] {
+    auto all = std::make_unique<std::vector<RuleSite>>();
+    const auto add = [&](c10::ArrayRef<CudaRule> rules, c10::DispatchKey key) {
+      for (const CudaRule& rule : rules) {
+        RuleSite& site = all->emplace_back(RuleSite{&rule, key, ""});
+        site.ownOrigin = site.originOfKernel();
+      }
+    };
+    add(denseCudaRules(), c10::DispatchKey::PrivateUse1);
+    add(sparseCudaRules(), c10::DispatchKey::SparsePrivateUse1);
+    add(sparseCudaRules(), c10::DispatchKey::SparseCsrPrivateUse1);
     return all.release();
   }();
-  return origins;
+  return sites;
 }
 
 Registrations registerRuleKernels() {
   Registrations registrations;
-  for (size_t index = 0; index < allCudaRules().size(); ++index) {
-    const CudaRule& rule = allCudaRules()[index];
-    const c10::OperatorHandle op = findOperator(rule.op);
-    if (originOfKernel(op) == ownOrigins()[index]) {
-      auto kernel =
-          c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<RuleKernel>(rule, op));
-      registrations.push_back(overrideKernel(op.operator_name(), kRuleKey, std::move(kernel)));
+  for (const RuleSite& site : ruleSites()) {
+    if (site.originOfKernel() == site.ownOrigin) {
+      const c10::OperatorHandle op = findOperator(site.rule->op);
+      auto kernel = c10::KernelFunction::makeFromBoxedFunctor(
+          std::make_unique<RuleKernel>(*site.rule, op, site.key));
+      registrations.push_back(overrideKernel(op.operator_name(), site.key, std::move(kernel)));
     }
   }
   return registrations;
@@ -134,7 +143,7 @@ const bool rulesOfCardAreAttached = startObservers.attach(*new RulesOfCard());
 } // namespace
 
 void noteOwnKernels() {
-  ownOrigins();
+  ruleSites();
 }
 
 std::shared_ptr<const Registrations> enforceCudaRules() {

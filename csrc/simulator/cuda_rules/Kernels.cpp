@@ -65,19 +65,38 @@ void batchNorm(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
   }
 }
 
-/// The CPU's kernel wants the statistics in the dtype of the parameters, or else of the input.
-void batchNormBackward(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
-  for (const char* model : {"weight", "running_mean", "input"}) {
-    if (const Tensor tensor = tensorArgument(op, stack, model); tensor.defined()) {
-      for (const char* name : {"save_mean", "save_invstd", "save_var"}) {
-        if (const Tensor saved = tensorArgument(op, stack, name); saved.defined()) {
-          *findArgument(op, stack, name) = narrowed(saved, tensor.scalar_type());
-        }
-      }
-      break;
-    }
-  }
+void embeddingBag(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
+  constexpr int64_t kMaximum = 2;
+  const Tensor indices = tensorArgument(op, stack, "indices");
+  const int64_t mode = findArgument(op, stack, "mode")->toInt();
   own();
+  const ComposedScope scope(op);
+  const auto results = std::span(stack).last(4);
+  if (results[1].toTensor().numel() == 0) { // The CPU's backward works the bags out if it has none.
+    results[1] = results[1].toTensor().new_empty({indices.numel()}).resize_({0});
+  }
+  if (mode != kMaximum) {
+    results[3] = results[3].toTensor().new_empty({0});
+  }
+}
+
+void fold(const c10::OperatorHandle& op, c10::Stack& stack, Next /*own*/) {
+  const ComposedScope scope(op, stack);
+  const Tensor columns = tensorArgument(op, stack, "self");
+  stack.emplace_back(columns.new_empty(columns.sizes()).resize_({0}));
+  findOperator("aten::col2im.out").callBoxed(stack);
+}
+
+void emptyOfAnyDtype(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
+  c10::IValue& input = torch::jit::peek(stack, 0, op.schema().arguments().size());
+  const c10::ScalarType dtype = input.toTensor().scalar_type();
+  if (input.toTensor().numel() > 0 || dtype == Float) {
+    own();
+    return;
+  }
+  input = input.toTensor().to(Float);
+  own();
+  stack.back() = stack.back().toTensor().to(dtype);
 }
 
 void leastSquares(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {

@@ -14,7 +14,15 @@ void logSigmoidBackward(const c10::OperatorHandle& op, c10::Stack& stack, Next o
 
 /// Returns the statistics in evaluation too, and never in 16 bits.
 void batchNorm(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
-void batchNormBackward(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// Always keeps room for each index's bag, and keeps positions only for the maximum.
+void embeddingBag(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// The result of `col2im` starts with its input's size, and keeps that storage.
+void fold(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// Returns for an empty tensor before it looks at the dtype.
+void emptyOfAnyDtype(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
 
 /// CUDA's only driver is `gels`, so that is the default.
 void leastSquares(const c10::OperatorHandle& op, c10::Stack& stack, Next own);

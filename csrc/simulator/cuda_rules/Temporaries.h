@@ -34,6 +34,14 @@ inline size_t contiguousCopy(
   return tensor.defined() && !tensor.is_contiguous(format) ? tensor.nbytes() : 0;
 }
 
+inline Temporaries contiguousCopies(const Tensors& tensors) {
+  Temporaries copies;
+  for (const Tensor& tensor : tensors) {
+    copies.emplace_back(contiguousCopy(tensor));
+  }
+  return copies;
+}
+
 /// The size of the dtype in which a kernel adds up the tensor's elements.
 inline size_t sumSize(const Tensor& tensor) {
   return hasDtype(tensor, {Half, BFloat16, ComplexHalf}) ? 2 * tensor.itemsize()
@@ -47,11 +55,6 @@ inline size_t onlyIf(bool condition, size_t size) {
 /// The size along `dim`, which is 1 for a tensor with no dimensions.
 inline int64_t lengthOf(const Tensor& tensor, int64_t dim) {
   return tensor.dim() == 0 ? 1 : tensor.size(dim);
-}
-
-/// By how much `size` exceeds `other`.
-inline size_t beyond(size_t size, size_t other) {
-  return size - std::min(size, other);
 }
 
 } // namespace openreg::rules

@@ -20,16 +20,18 @@ _TIMM = """
     vit_base_patch16_224 deit_small_patch16_224 beit_base_patch16_224 eva02_base_patch14_224
     swin_base_patch4_window7_224 swinv2_tiny_window8_256 cait_s24_224 xcit_small_12_p16_224
     maxvit_tiny_tf_224 coatnet_0_rw_224 levit_256 mobilevit_s pvt_v2_b2 mixer_b16_224
-    poolformer_s24 efficientformer_l1
+    poolformer_s24 efficientformer_l1 seresnet50 repvgg_b1 cspdarknet53 mnasnet_100 rexnet_150
+    edgenext_small fastvit_sa12 davit_tiny twins_svt_small focalnet_tiny_srf volo_d1_224
+    gcvit_tiny crossvit_small_240
 """.split()
 # By Transformers' model type. Each has the size of the type's default configuration.
 _CAUSAL = """
     gpt2 llama mistral qwen2 qwen3 gemma gemma2 phi phi3 opt bloom falcon gptj olmo2 stablelm
-    starcoder2
+    starcoder2 gpt_neo granite biogpt gemma3_text smollm3 mpt xglm
 """.split()
-_MASKED = "bert roberta distilbert albert deberta-v2 electra modernbert".split()
-_TRANSLATING = "t5 bart marian".split()
-_CLASSIFYING_IMAGES = "vit dinov2".split()
+_MASKED = "bert roberta distilbert albert deberta-v2 electra modernbert mpnet roformer".split()
+_TRANSLATING = "t5 bart marian pegasus".split()
+_CLASSIFYING_IMAGES = "vit dinov2 swin convnext segformer".split()
 
 
 def _timm(name: str) -> Job:
@@ -100,6 +102,23 @@ _DIFFUSERS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "hidden_states": (1, 16, 64, 64),
             "encoder_hidden_states": (1, 154, 4096),
             "pooled_projections": (1, 2048),
+            "timestep": (1,),
+        },
+    ),
+    "AutoencoderTiny": ({}, {"sample": (4, 3, 512, 512)}),
+    "UNet3DConditionModel": (
+        {},
+        {"sample": (1, 4, 8, 32, 32), "timestep": (1,), "encoder_hidden_states": (1, 77, 1024)},
+    ),
+    "SanaTransformer2DModel": (
+        {},
+        {"hidden_states": (2, 32, 32, 32), "encoder_hidden_states": (2, 300, 2304), "timestep": (2,)},
+    ),
+    "CogVideoXTransformer3DModel": (
+        {},
+        {
+            "hidden_states": (1, 2, 16, 60, 90),
+            "encoder_hidden_states": (1, 226, 4096),
             "timestep": (1,),
         },
     ),

@@ -37,6 +37,10 @@ Problem readProblem(const NamedCall& call) {
           rules::hasDtype(problem.query, {at::kHalf, at::kBFloat16}),
       "cuDNN attention needs a gpu architecture from sm80, and float16 or bfloat16");
   checkOperands(problem);
+  TORCH_CHECK(
+      problem.query.size(-1) % 8 == 0 && problem.value.size(-1) % 8 == 0,
+      "cuDNN attention requires query to have 16-byte-aligned storage and strides, with a "
+      "contiguous last dimension");
   return problem;
 }
 

@@ -14,6 +14,11 @@ size_t largestCudnnWorkspace() {
   return limit ? std::strtoul(limit->c_str(), nullptr, 10) << 20U : SIZE_MAX;
 }
 
+/// A convolution in one dimension is one of images that have a single row.
+Tensor asImages(const Tensor& tensor) {
+  return tensor.dim() == 3 ? tensor.unsqueeze(2) : tensor;
+}
+
 } // namespace
 
 Convolution::Convolution(
@@ -25,6 +30,7 @@ Convolution::Convolution(
     int64_t groups)
     : input_(input),
       weight_(weight),
+      groups_(groups),
       isTransposed_(isTransposed),
       isDepthwise_(!isTransposed && groups > 1 && weight.size(1) == 1),
       usesCudnn_(at::globalContext().userEnabledCuDNN()) {
@@ -32,8 +38,9 @@ Convolution::Convolution(
     usesCudnn_ &= outputPadding[dim] < stride[std::min(dim, stride.size() - 1)];
   }
   if (usesCudnn_ && input.dim() == weight.dim() && !hasDtype(input, {Double})) {
-    const at::MemoryFormat ofWeight = weight.suggest_memory_format();
-    format_ = ofWeight != at::MemoryFormat::Contiguous ? ofWeight : input.suggest_memory_format();
+    const at::MemoryFormat ofWeight = asImages(weight).suggest_memory_format();
+    const at::MemoryFormat ofInput = asImages(input).suggest_memory_format();
+    format_ = ofWeight != at::MemoryFormat::Contiguous ? ofWeight : ofInput;
   }
 }
 
@@ -42,7 +49,11 @@ DimensionOrder Convolution::layout() const {
 }
 
 size_t Convolution::copyOf(const Tensor& tensor) const {
-  return contiguousCopy(tensor, format_);
+  return contiguousCopy(asImages(tensor), format_);
+}
+
+size_t Convolution::groupOf(const Tensor& tensor) const {
+  return onlyIf(!usesCudnn_ && !isDepthwise_ && groups_ > 1, tensor.nbytes() / groups_);
 }
 
 Temporaries Convolution::workspace(const Tensor& output) const {

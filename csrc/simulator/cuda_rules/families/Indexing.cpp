@@ -3,6 +3,8 @@
 #include <ATen/ExpandUtils.h>
 #include <c10/util/accumulate.h>
 
+#include "simulator/cards/Card.h"
+
 namespace openreg::rules {
 namespace {
 
@@ -69,10 +71,13 @@ Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Te
   return temporaries;
 }
 
-Temporaries sortedPositions(int64_t count) {
+Temporaries sortedPositions(int64_t count, int64_t places) {
   // The positions, the same sorted, their numbers and those sorted.
   const size_t listSize = count * sizeof(int64_t);
-  return listOf(listSize, listSize, listSize, listSize, count <= 4864 ? 1 : 4096 + count / 4);
+  constexpr int64_t kOneTile = 2304;
+  // One pass sorts by eight bits. More passes need a second copy of both lists.
+  const size_t state = 4096 + (count / 4) + onlyIf(places > 256, 2 * listSize);
+  return listOf(listSize, listSize, listSize, listSize, count <= kOneTile ? 1 : state);
 }
 
 Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const Tensor& values) {
@@ -81,7 +86,8 @@ Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const
   const bool isExpanded = values.numel() != count * selection.sliceSize || !values.is_contiguous();
   return listOf(
       contiguousCopy(target), onlyIf(!selection.areAdjacent, target.nbytes()),
-      onlyIf(isExpanded, count * selection.sliceSize * values.itemsize()), sortedPositions(count));
+      onlyIf(isExpanded, count * selection.sliceSize * values.itemsize()),
+      sortedPositions(count, target.numel() / std::max<int64_t>(selection.sliceSize, 1)));
 }
 
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table) {
@@ -91,10 +97,28 @@ Temporaries segmentedSum(const Tensor& indices, const Tensor& table) {
   const int64_t parts = indices.numel() / kRowsPerThread + segments;
   const size_t perSegment = segments * indices.itemsize();
   // With few segments, the threads add to the table's rows with atomics.
-  const int64_t sums = segments * 4 < parts ? segments : parts;
+  const bool addsAtomically =
+      segments * 4 < parts && segments < 4 * cards::cardOrDefault().multiProcessorCount;
+  const size_t rowSize = table.size(1) * sumSize(table);
+  const size_t perPart = parts * indices.itemsize();
+  const Temporaries sums = addsAtomically
+      ? listOf(perPart, onlyIf(sumSize(table) != table.itemsize(), table.size(0) * rowSize))
+      : listOf(parts * rowSize);
   return listOf(
-      listSize, listSize, listSize, kFewBytes, perSegment, perSegment, kFewBytes,
-      parts * indices.itemsize(), sums * table.size(1) * sumSize(table));
+      listSize, listSize, listSize, kFewBytes, perSegment, perSegment, kFewBytes, perPart, sums);
+}
+
+Temporaries sparseProduct(const Tensor& left, const Tensor& right, const Tensor& product) {
+  if (product.layout() == at::kStrided || left.dim() == 0 || right.dim() == 0) {
+    return {};
+  }
+  const size_t listSize = product._nnz() * sizeof(int64_t);
+  const size_t valuesSize = (product.is_sparse() ? product._values() : product.values()).nbytes();
+  if (left.layout() != right.layout()) { // The dense factor's values are gathered.
+    return product.is_sparse() ? listOf(valuesSize) : listOf(product.numel(), 6 * listSize);
+  }
+  // Compressed factors are converted to coordinates, and the product is converted back.
+  return listOf(listSize, listSize, 2 * listSize, onlyIf(!product.is_sparse(), 5 * listSize));
 }
 
 } // namespace openreg::rules

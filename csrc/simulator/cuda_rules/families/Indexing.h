@@ -12,10 +12,13 @@ Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Te
 /// An assignment that accumulates, or that has to be deterministic, sorts its positions.
 Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const Tensor& values);
 
-/// The same, for `count` positions.
-Temporaries sortedPositions(int64_t count);
+/// The same, for `count` positions among so many `places`.
+Temporaries sortedPositions(int64_t count, int64_t places);
 
 /// What the gradient of an embedding takes to add up the rows of equal indices, once sorted.
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table);
+
+/// An elementwise product of which a factor is sparse.
+Temporaries sparseProduct(const Tensor& left, const Tensor& right, const Tensor& product);
 
 } // namespace openreg::rules

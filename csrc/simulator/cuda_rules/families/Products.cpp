@@ -14,6 +14,9 @@ Temporary cublasLtWorkspace() {
 }
 
 bool fusesBias(const Tensor& bias, const Tensor& right, const c10::Scalar& beta) {
+  if (hasDtype(bias, {Half, BFloat16}) && bias.dim() == 2 && bias.size(0) > 1 && bias.size(1) > 1) {
+    return true;
+  }
   return right.dim() == 2 && right.size(0) > 1 && right.size(1) > 1 && bias.dim() > 0 &&
       bias.size(-1) == right.size(1) && bias.numel() == right.size(1) && bias.is_contiguous() &&
       bias.is_floating_point() && beta.equal(1);
@@ -56,9 +59,6 @@ size_t broadcastCopy(const Tensor& matrices, const Tensor& other) {
 
 Temporaries triangularSolve(const Tensor& matrices, const Tensor& solutions) {
   const int64_t batch = batchCount(solutions);
-  if (batch == 0) {
-    return {};
-  }
   // A few large ones go one by one.
   const bool isBatched = batch > 8 || matrices.size(-1) < 64;
   const size_t pointers = onlyIf(isBatched, pointersTo(solutions));

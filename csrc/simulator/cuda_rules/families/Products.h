@@ -13,7 +13,7 @@ inline Temporary cublasWorkspace() {
 
 Temporary cublasLtWorkspace();
 
-/// cuBLASLt adds a bias that is one row, within the product.
+/// cuBLASLt adds a bias that is one row, or a matrix of 16-bit floats, within the product.
 bool fusesBias(const Tensor& bias, const Tensor& right, const c10::Scalar& beta);
 
 /// cuBLAS takes a matrix by row or by column, and any other is copied.
@@ -41,6 +41,11 @@ Temporaries luFactorization(const Tensor& matrices);
 
 /// The 32-bit pivots of that.
 size_t pivotsOf(const Tensor& matrices);
+
+/// The 64-bit order of the rows that those stand for.
+inline size_t permutationOf(const Tensor& matrices) {
+  return batchCount(matrices) * matrices.size(-2) * sizeof(int64_t);
+}
 
 /// In either case.
 inline bool isGels(const std::string& driver) {

@@ -57,21 +57,8 @@ int64_t floorToPowerOfTwo(int64_t value) {
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(value, 1)));
 }
 
-} // namespace
-
-Dimensions allButChannels(const Tensor& images) {
-  Dimensions dims(images.dim());
-  std::iota(dims.begin(), dims.end(), 0);
-  dims.erase(dims.begin() + 1);
-  return dims;
-}
-
 /// The launch is chosen as in ATen/native/cuda/Reduce.cuh.
-Temporaries reductionBuffers(const Tensor& input, const Dimensions& dims, size_t stateSize) {
-  if (input.numel() < kMostPerThread * kFewestPerThread) {
-    return {};
-  }
-  const ReductionShape shape = shapeOf(input, dims);
+Temporaries buffersFor(const ReductionShape& shape, size_t stateSize) {
   const int64_t outputsPerThread = shape.isAlongMemory ? 1 : std::gcd<int64_t>(shape.innermost, 4);
   const int64_t inputsPerLoad = shape.isOneRun && shape.inputs >= 128 ? 4 : 1;
   const int64_t across =
@@ -101,11 +88,39 @@ Temporaries reductionBuffers(const Tensor& input, const Dimensions& dims, size_t
   return listOf(stateSize * shape.outputs * blocksPerOutput * statesPerBlock, blocks * sizeof(int));
 }
 
+} // namespace
+
+Dimensions allButChannels(const Tensor& images) {
+  Dimensions dims(images.dim());
+  std::iota(dims.begin(), dims.end(), 0);
+  dims.erase(dims.begin() + 1);
+  return dims;
+}
+
+Temporaries reductionBuffers(const Tensor& input, const Dimensions& dims, size_t stateSize) {
+  const bool isShort = input.numel() < kMostPerThread * kFewestPerThread;
+  return isShort ? Temporaries() : buffersFor(shapeOf(input, dims), stateSize);
+}
+
+Temporaries columnSums(int64_t rows, int64_t columns, size_t stateSize) {
+  if (rows == 0 || columns == 0) {
+    return {};
+  }
+  return buffersFor(
+      {.outputs = columns, .inputs = rows, .isAlongMemory = false, .innermost = columns},
+      stateSize);
+}
+
+size_t wideResults(const Tensor& input, const Tensor& result, size_t stateSize) {
+  const bool isSplit = input.numel() > result.numel() && input.nbytes() - input.itemsize() >= INT32_MAX;
+  return onlyIf(isSplit && stateSize > result.itemsize(), result.numel() * stateSize);
+}
+
 Temporaries summation(const Tensor& input, const Dimensions& dims, const Tensor& result) {
   const bool isWidened = hasDtype(input, {Half, BFloat16}) && hasDtype(result, {Float});
   return listOf(
       onlyIf(!isWidened, castCopy(input, result.scalar_type())),
-      reductionBuffers(input, dims, sumSize(result)));
+      wideResults(input, result, sumSize(result)), reductionBuffers(input, dims, sumSize(result)));
 }
 
 Temporaries scan(const Tensor& input, int64_t dim, const Tensor& result) {

@@ -10,11 +10,22 @@ namespace {
 constexpr int64_t kLongestInOneBlock = 4096;
 constexpr size_t kPosition = sizeof(int64_t);
 
+/// For each block that the card can hold.
+size_t shortKeyCounters() {
+  constexpr size_t kPerMultiprocessor = 41'383;
+  return cards::cardOrDefault().multiProcessorCount * kPerMultiprocessor;
+}
+
 } // namespace
 
 size_t radixSortState(int64_t count, size_t pairSize) {
   constexpr int64_t kOneTile = 4864;
-  return count <= kOneTile && pairSize > 0 ? 1 : count * pairSize + count / 3 + 9000;
+  if (count <= kOneTile) {
+    return 1;
+  }
+  // Keys of up to 16 bits take another algorithm, whose counters do not grow with the input.
+  const bool hasShortKeys = pairSize <= 2 || (pairSize > kPosition && pairSize <= kPosition + 2);
+  return (count * pairSize) + (hasShortKeys ? shortKeyCounters() : (count / 3) + 9000);
 }
 
 Temporaries sorting(const Tensor& values, int64_t dim) {

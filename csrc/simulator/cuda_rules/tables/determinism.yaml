@@ -4,8 +4,9 @@
         _upsample_bicubic2d_aa_backward, _upsample_bilinear2d_aa_backward,
         adaptive_max_pool2d_backward, avg_pool3d_backward, fractional_max_pool2d_backward,
         fractional_max_pool3d_backward, grid_sampler_2d_backward, grid_sampler_3d_backward,
-        index_reduce, put, reflection_pad1d_backward, reflection_pad3d_backward,
-        replication_pad1d_backward, replication_pad2d_backward, replication_pad3d_backward,
+        index_reduce, max_pool3d_with_indices_backward, put, reflection_pad1d_backward,
+        reflection_pad3d_backward, replication_pad1d_backward, replication_pad2d_backward,
+        replication_pad3d_backward,
         upsample_bicubic2d_backward, upsample_linear1d_backward, upsample_trilinear3d_backward]
   nondeterministic: true
   why: &atomics CUDA's kernel adds with atomics. torch.nn.functional avoids some of these itself.

@@ -8,8 +8,14 @@
 - ops: [_batch_norm_with_update.default, _native_batch_norm_legit.default,
         _native_batch_norm_legit.no_stats, native_batch_norm.default]
   kernel: batchNorm
-  why: &statistics CUDA's statistics are at least float32, and it saves them in evaluation too.
-- ops: [batch_norm_backward, native_batch_norm_backward.default]
-  kernel: batchNormBackward
-  why: *statistics
+  why: CUDA's statistics are at least float32, and it saves them in evaluation too.
+- ops: [_embedding_bag.default, _embedding_bag_forward_only.default]
+  kernel: embeddingBag
+  why: The CPU's faster kernel for sums keeps less.
+- {ops: [col2im.default], kernel: fold, why: The CPU's result is no larger than it has to be.}
+- ops: [_adaptive_avg_pool3d.default, avg_pool2d.default, reflection_pad1d.default,
+        reflection_pad2d.default, reflection_pad3d.default, replication_pad1d.default,
+        replication_pad2d.default, replication_pad3d.default]
+  kernel: emptyOfAnyDtype
+  why: The CPU looks at the dtype first.
 - {ops: [linalg_lstsq.out], kernel: leastSquares, why: The CPU's default driver is gelsy.}

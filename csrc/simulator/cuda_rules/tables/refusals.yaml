@@ -12,16 +12,44 @@
   refuses: [bool, complex64, complex128]
   when: reduce != "sum" && reduce != "mean" && index.numel() > 0
   why: &atomics CUDA has atomic sums for these dtypes, and no other reduction.
-- ops: [_embedding_bag_dense_backward]
+- ops: [_embedding_bag_backward, _embedding_bag_dense_backward]
   refuses: [bfloat16]
   when: mode == 2
   why: The kernel for the maximum lacks it.
-- {ops: [geometric], refuses: [bool], why: &cpu_only Only the CPU has a kernel for these.}
+- ops: [geometric]
+  refuses: [bool, uint16, uint32, uint64]
+  why: &cpu_only Only the CPU has a kernel for these.
+- ops: [bernoulli]
+  refuses: &float8 [float8_e4m3fn, float8_e5m2]
+  why: *cpu_only
 - ops: [histc]
   refuses: [float16]
   raises: RuntimeError
   message: HalfTensor is not supported
   why: *cpu_only
+
+- ops: [_embedding_bag, _embedding_bag_forward_only]
+  refuses: [bool, uint8, int8, int16, int32, int64, uint16, uint32, uint64, complex32, complex64,
+            complex128, float8_e4m3fn, float8_e5m2]
+  why: &type The CPU refuses these too, with another type of error.
+- ops: [native_dropout, native_dropout_backward]
+  refuses: [uint16, uint32, uint64, float8_e4m3fn, float8_e5m2]
+  when: sizeOf(inputs) != Size::Empty
+  why: *type
+- {ops: [std, var], refuses: *float8, when: self.numel() > 0, why: *type}
+- {ops: [histc], refuses: [complex32, complex64, complex128], why: *type}
+- ops: [median.default, nanmedian.default]
+  raises: TypeError
+  message: Sort does not support complex dtypes
+  when: self.is_complex() && self.numel() > 0
+  why: *type
+- ops: [exponential]
+  raises: RuntimeError
+  message: >-
+    Exponential distribution is a continuous probability distribution. dtype must be a floating
+    point but you specified {self.scalar_type()}
+  when: "!self.is_floating_point() && self.numel() > 0"
+  why: *type
 
 - ops: [native_group_norm, native_layer_norm]
   raises: RuntimeError

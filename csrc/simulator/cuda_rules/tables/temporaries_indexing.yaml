@@ -12,15 +12,15 @@
   when: (accumulate || isDeterministic()) && !isMaskedFill(indices, values, accumulate)
   why: &sorts Sorting brings together the values that go to one place.
 - ops: [index_add]
-  temporaries: [bytesOf(source), sortedPositions(index.numel())]
+  temporaries: [bytesOf(source), "sortedPositions(index.numel(), lengthOf(self, dim))"]
   when: isDeterministic()
   why: *sorts
 - ops: [index_copy]
-  temporaries: [sortedPositions(index.numel())]
+  temporaries: ["sortedPositions(index.numel(), lengthOf(self, dim))"]
   when: isDeterministic()
   why: *sorts
 - ops: [scatter.src, scatter.src_out, scatter_.src, scatter_add, scatter_reduce]
-  temporaries: [sortedPositions(index.numel()), "onlyIf(self.dim() > 1, kFewBytes)"]
+  temporaries: ["sortedPositions(index.numel(), self.numel())", "onlyIf(self.dim() > 1, kFewBytes)"]
   when: isDeterministic()
   why: *sorts
 - ops: [scatter_reduce]
@@ -42,16 +42,20 @@
   why: A running count of the mask gives each element's place in the source.
 - ops: [nonzero, nonzero_static]
   temporaries: [contiguousCopy(self), kFewBytes, kFewBytes]
+  when: result.numel() > 0
   why: It counts in a contiguous tensor.
 
 - ops: [embedding_dense_backward]
-  temporaries: [contiguousCopy(grad_output), "segmentedSum(indices, result)"]
+  temporaries:
+    - contiguousCopy(indices)
+    - contiguousCopy(grad_output)
+    - segmentedSum(indices, result)
   when: indices.numel() > 3072 || scale_grad_by_freq
   why: *sorts
 - {ops: [embedding_dense_backward], temporaries: [contiguousCopy(grad_output)], why: It reads rows.}
-- ops: [_embedding_bag_dense_backward]
+- ops: [_embedding_bag_backward, _embedding_bag_dense_backward]
   temporaries: [contiguousCopy(grad), "segmentedSum(indices, result)"]
-  when: mode != 2
+  when: mode != 2 && !result.is_sparse()
   why: *sorts
 
 - ops: [roll]
@@ -73,3 +77,9 @@
 - ops: [bernoulli_.Tensor]
   temporaries: ["castCopy(p, hasDtype(self, {Double}) ? Double : Float)"]
   why: The probabilities are compared in float32.
+- ops: [pow.Tensor_Scalar]
+  temporaries: ["castCopy(self, result.scalar_type())"]
+  why: It converts.
+- ops: [_chunk_cat]
+  temporaries: [contiguousCopies(tensors), kFewBytes]
+  why: It reads contiguous tensors, from a list of their addresses.

@@ -1,4 +1,4 @@
-# What the kernels of neural networks' layers allocate while they run. README.md explains the fields.
+# What the kernels of networks' layers allocate while they run. README.md explains the fields.
 
 - ops: [_convolution, convolution]
   temporaries:
@@ -11,6 +11,7 @@
     - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(grad_output)
     - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(input)
     - Convolution(input, weight, stride, transposed, output_padding, groups).workspace(grad_output)
+    - Convolution(input, weight, stride, transposed, output_padding, groups).groupOf(grad_output)
   why: *cudnn
 - ops: [convolution_backward]
   temporaries: ["reductionBuffers(grad_output, allButChannels(grad_output), sumSize(grad_output))"]
@@ -45,8 +46,8 @@
   temporaries:
     - onlyIf(sumSize(input) != input.itemsize(), N * group * sumSize(input))
     - onlyIf(sumSize(input) != input.itemsize(), N * group * sumSize(input))
-    - onlyIf(HxW > 1 && (weight.defined() || bias.defined()), N * C * sumSize(input))
-    - onlyIf(HxW > 1 && (weight.defined() || bias.defined()), N * C * sumSize(input))
+    - onlyIf(HxW > 1 && !isPlainNormalization(input, weight, bias), N * C * sumSize(input))
+    - onlyIf(HxW > 1 && !isPlainNormalization(input, weight, bias), N * C * sumSize(input))
   why: Each group has its moments in float32, and each channel a scale and a shift.
 - ops: [native_group_norm_backward]
   temporaries:
@@ -54,23 +55,31 @@
     - onlyIf(HxW > 1, N * C * sumSize(input))
     - onlyIf(result0.defined(), N * group * sumSize(input))
     - onlyIf(result0.defined(), N * group * sumSize(input))
-    - onlyIf(result0.defined() && HxW > 1 && weight.defined() && input.is_contiguous(), N * C * sumSize(input))
+    - >-
+      onlyIf(result0.defined() && HxW > 1 && weight.defined() && input.is_contiguous(),
+      N * C * sumSize(input))
   why: It has two sums for each channel, and coefficients for each group.
 - ops: [native_batch_norm_backward]
   temporaries: [input.size(1) * sumSize(input), input.size(1) * sumSize(input)]
-  when: train && input.dim() == 2
+  when: train && input.stride(1) == 1 && input.size(1) > 1
   why: It sums in one kernel, and scales in a second.
 
-- ops: [_adaptive_avg_pool3d, avg_pool2d, avg_pool3d, max_pool2d_with_indices,
-        max_pool3d_with_indices,
+- ops: [avg_pool2d, avg_pool3d, max_pool2d_with_indices, max_pool3d_with_indices,
         _adaptive_avg_pool2d, _adaptive_avg_pool2d_backward, max_pool2d_with_indices_backward]
   temporaries: ["contiguousCopy(self, self.suggest_memory_format())"]
   why: &formats The kernel takes a dense tensor in one of two formats.
-- ops: [_adaptive_avg_pool3d, adaptive_max_pool3d, avg_pool3d, fractional_max_pool2d, max_unpool2d,
-        max_unpool3d, reflection_pad1d, reflection_pad2d, upsample_nearest1d, upsample_nearest3d,
+- ops: [adaptive_max_pool3d, avg_pool3d, reflection_pad1d, reflection_pad2d, reflection_pad3d,
+        upsample_nearest1d, upsample_nearest3d,
         _upsample_nearest_exact1d, _upsample_nearest_exact3d]
   temporaries: [contiguousCopy(self)]
   why: &contiguous The kernel takes only a contiguous tensor.
+- ops: [_adaptive_avg_pool3d]
+  temporaries: [contiguousCopy(self)]
+  when: self.dim() == 5
+  why: *contiguous
+- ops: [max_unpool2d, max_unpool3d]
+  temporaries: [contiguousCopy(self), contiguousCopy(indices)]
+  why: *contiguous
 - ops: [_upsample_bicubic2d_aa, _upsample_bilinear2d_aa, _upsample_nearest_exact3d,
         upsample_nearest3d]
   temporaries: [contiguousCopy(result), contiguousCopy(self)]
@@ -99,11 +108,11 @@
   temporaries: [contiguousCopy(grad_output), contiguousCopy(result)]
   why: *contiguous
 - ops: [im2col]
-  temporaries: [contiguousCopy(self), bytesOf(self)]
+  temporaries: [contiguousCopy(self), "onlyIf(bytesOf(result) > bytesOf(self), bytesOf(self))"]
   why: Its result starts with the input's size, and is then resized.
 - ops: [col2im]
-  temporaries: [contiguousCopy(self), "beyond(bytesOf(self), bytesOf(result))"]
-  why: Its result starts with the input's size, which is larger.
+  temporaries: [contiguousCopy(self)]
+  why: *contiguous
 - ops: [unfold_backward]
   temporaries: [sizeof(int64_t)]
   when: step < size
@@ -113,7 +122,10 @@
   temporaries: [bytesOf(self)]
   when: reduction != 0
   why: &losses Each element's loss is stored before it is reduced.
-- {ops: [binary_cross_entropy], temporaries: [bytesOf(self)], when: reduction != 0, why: *losses}
+- ops: [binary_cross_entropy]
+  temporaries: [kFewBytes]
+  when: reduction != 0
+  why: The result's own storage holds each element's loss, until they are reduced.
 - ops: [multi_margin_loss, multilabel_margin_loss_forward]
   temporaries:
     - contiguousCopy(self)

@@ -18,11 +18,13 @@
   temporaries: [matrixCopy(batch1), matrixCopy(batch2), cublasWorkspace()]
   why: *cublas
 - {ops: [addmv], temporaries: [matrixCopy(mat), cublasWorkspace()], why: *cublas}
-- {ops: [dot, vdot], temporaries: [cublasWorkspace()], why: *cublas}
-- {ops: [_int_mm, _scaled_mm, _scaled_mm_v2], temporaries: [cublasLtWorkspace()], why: *cublas}
+- {ops: [dot, vdot], temporaries: [cublasWorkspace()], even_if_empty: true, why: *cublas}
+- {ops: [_scaled_mm, _scaled_mm_v2], temporaries: [cublasLtWorkspace()], why: *cublas}
 
 - ops: [linalg_solve_triangular]
-  temporaries: ["broadcastCopy(self, result)", "triangularSolve(self, result)"]
+  temporaries:
+    - std::max(broadcastCopy(self, result), std::min(contiguousCopy(self), columnMajorCopy(self)))
+    - triangularSolve(self, result)
   even_if_empty: true
   why: &batched cuBLAS takes a list of pointers to a batch's matrices.
 - ops: [triangular_solve]
@@ -33,17 +35,21 @@
   temporaries:
     - columnMajorCopy(LU)
     - broadcastCopy(LU, result)
-    - onlyIf(batchCount(LU) != batchCount(result), batchCount(result) * LU.size(-1) * sizeof(int32_t))
+    - onlyIf(batchCount(LU) != batchCount(result), batchCount(result) * LU.size(-1) * 4)
     - triangularSolve(LU, result)
   why: *batched
 - {ops: [linalg_lu_factor_ex], temporaries: [luFactorization(A)], why: *batched}
 - ops: [linalg_lu]
   temporaries: [bytesOf(A), pivotsOf(A), kFewBytes, luFactorization(A)]
   why: It factors into one matrix, and then unpacks that.
+- ops: [linalg_lu]
+  temporaries: [bytesOf(A), pivotsOf(A), kFewBytes, kFewBytes, permutationOf(A)]
+  when: pivot
+  why: &permutation The pivots become a permutation.
 - ops: [lu_unpack]
-  temporaries: [sizeof(int64_t), batchCount(LU_data) * LU_data.size(-2) * sizeof(int64_t)]
+  temporaries: [kFewBytes, permutationOf(LU_data)]
   when: unpack_pivots
-  why: The pivots become a permutation.
+  why: *permutation
 - {ops: [_linalg_det, _linalg_slogdet], temporaries: [luFactorization(A), kFewBytes], why: *batched}
 - ops: [_linalg_det, _linalg_slogdet]
   temporaries: [kFewBytes, kFewBytes, kFewBytes, kFewBytes, kFewBytes, 2 * pivotsOf(A)]
@@ -58,29 +64,39 @@
   why: *batched
 - ops: [_cholesky_solve_helper]
   temporaries: [columnMajorCopy(A), kFewBytes]
+  even_if_empty: true
   why: &columns cuSOLVER takes matrices by column, and reports a status.
 - ops: [_cholesky_solve_helper]
   temporaries: ["triangularSolve(A, result)"]
-  when: batchCount(A) > 1
+  when: batchCount(A) != 1
+  even_if_empty: true
   why: *batched
 - {ops: [cholesky_inverse], temporaries: [bytesOf(self), kFewBytes, bytesOf(self)], why: *columns}
 - ops: [cholesky_inverse]
   temporaries: [bytesOf(self), "triangularSolve(self, self)"]
-  when: batchCount(self) > 1
+  when: batchCount(self) != 1
+  even_if_empty: true
   why: *batched
-- {ops: [geqrf, linalg_householder_product], temporaries: [kFewBytes], why: *columns}
+- {ops: [geqrf], temporaries: [kFewBytes], even_if_empty: true, why: *columns}
+- {ops: [linalg_householder_product], temporaries: [kFewBytes], why: *columns}
 - ops: [geqrf]
   temporaries: ["triangularSolve(self, self)"]
   when: batchCount(self) > 1 && self.size(-2) <= 256
+  even_if_empty: true
   why: *batched
 - ops: [linalg_qr]
   temporaries: [pivotsOf(A), "onlyIf(mode == \"r\", bytesOf(A))", kFewBytes]
+  even_if_empty: true
   why: *columns
 - ops: [linalg_qr]
   temporaries: [pivotsOf(A), "onlyIf(mode == \"r\", bytesOf(A))", "triangularSolve(A, A)"]
   when: batchCount(A) > 1 && A.size(-2) <= 256
+  even_if_empty: true
   why: *batched
-- {ops: [ormqr], temporaries: [columnMajorCopy(self), kFewBytes], why: *columns}
+- ops: [ormqr]
+  temporaries: [columnMajorCopy(self), kFewBytes]
+  even_if_empty: true
+  why: *columns
 - ops: [_linalg_svd]
   temporaries: [kFewBytes, bytesOf(A)]
   why: &destroys cuSOLVER overwrites its input.
@@ -109,6 +125,13 @@
   temporaries:
     - broadcastCopy(x1, cdist)
     - broadcastCopy(x2, cdist)
+    - contiguousCopy(x1)
+    - contiguousCopy(x2)
     - bytesOf(cdist) * x1.size(-1)
+    - columnSums(x2.size(-2), result.numel(), result.itemsize())
   why: &pairs It stores a gradient for each pair of rows, and then adds them up.
-- {ops: [_pdist_backward], temporaries: [(self.size(0) - 1) * bytesOf(self)], why: *pairs}
+- ops: [_pdist_backward]
+  temporaries:
+    - (self.size(0) - 1) * bytesOf(self)
+    - columnSums(self.size(0) - 1, self.numel(), self.itemsize())
+  why: *pairs

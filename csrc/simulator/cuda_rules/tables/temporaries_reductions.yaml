@@ -11,11 +11,29 @@
   temporaries: ["reductionBuffers(self, dim, self.itemsize())"]
   why: *shared
 - ops: [argmax, argmin, max.dim, max.dim_max, min.dim, min.dim_min]
-  temporaries: ["reductionBuffers(self, along(dim), 2 * sizeof(int64_t))"]
+  temporaries:
+    - wideResults(self, result, 2 * sizeof(int64_t))
+    - reductionBuffers(self, along(dim), 2 * sizeof(int64_t))
   why: *shared
 - ops: [std, std_mean, var, var_mean]
   temporaries: ["reductionBuffers(self, dim, 4 * sumSize(self))"]
   why: *shared
+- ops: [std, var]
+  temporaries: [bytesOf(result), bytesOf(result)]
+  when: self.is_complex()
+  why: &parts The real and the imaginary parts are reduced apart.
+- ops: [std_mean, var_mean]
+  temporaries: [bytesOf(result0), bytesOf(result0), bytesOf(result0), bytesOf(result0)]
+  when: self.is_complex()
+  why: *parts
+- ops: [all, any]
+  temporaries: ["castCopy(self, result.scalar_type())"]
+  when: self.numel() == 1
+  why: &single A single element is converted, and not reduced.
+- ops: [linalg_vector_norm]
+  temporaries: [bytesOf(self)]
+  when: self.is_complex() && self.numel() == result.numel()
+  why: *single
 - ops: [all.dim, any.dim, all.dims, any.dims]
   temporaries: ["reductionBuffers(self, along(dim), 1)"]
   why: *shared
@@ -34,8 +52,13 @@
   why: &rows It reads contiguous rows.
 - {ops: [_cummax_helper, _cummin_helper], temporaries: [contiguousCopy(self)], why: *rows}
 - ops: [_segment_reduce_backward, segment_reduce]
-  temporaries: [bytesOf(offsets), bytesOf(lengths), "onlyIf(lengths.defined(), kWideScanState)"]
-  why: It has both the lengths and the offsets.
+  temporaries: [bytesOf(lengths), kWideScanState]
+  when: lengths.defined()
+  why: &both It has both the lengths and the offsets.
+- ops: [_segment_reduce_backward, segment_reduce]
+  temporaries: [bytesOf(offsets) - bytesOf(offsets) / offsets.size(-1), kFewBytes]
+  when: offsets.defined() && offsets.numel() > 0
+  why: *both
 
 - ops: [sort]
   temporaries: ["sorting(self, dim)"]
@@ -64,6 +87,9 @@
 - ops: [searchsorted.Tensor, searchsorted.Tensor_out]
   temporaries: [contiguousCopy(self), contiguousCopy(sorted_sequence), contiguousCopy(sorter)]
   why: *rows
+- ops: [bucketize.Scalar, searchsorted.Scalar]
+  temporaries: [kFewBytes, kFewBytes]
+  why: The number becomes a tensor, which is then converted.
 - {ops: [bucketize.Tensor, bucketize.Tensor_out], temporaries: [contiguousCopy(self)], why: *rows}
 - ops: [randperm.generator_out]
   temporaries:
@@ -73,7 +99,7 @@
     - radixSortState(n, randomKeySize(n) + result.itemsize())
   why: It sorts by random keys.
 - ops: [multinomial]
-  temporaries: [kFewBytes, kFewBytes, kFewBytes, kFewBytes, bytesOf(self),
+  temporaries: [kFewBytes, kFewBytes, kFewBytes, kFewBytes, self.numel() * sumSize(self),
                 "onlyIf(num_samples > 1, result.numel() * self.itemsize())"]
   when: "!replacement || num_samples == 1"
   why: It takes the largest of the probabilities over exponential noise.
