@@ -20,6 +20,7 @@ void complexNansum(const HostCall& call, Next next);
 void compressedHalves(const HostCall& call, Next next);
 void integerHistogram(const HostCall& call, Next next);
 void sumOfDiagonal(const HostCall& call, Next next);
+void bfloat16Signal(const HostCall& call, Next next);
 void emptyTriangle(const HostCall& call, Next next);
 void floatStatistics(const HostCall& call, Next next);
 void halfPrecisionState(const HostCall& call, Next next);

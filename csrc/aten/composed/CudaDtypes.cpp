@@ -252,6 +252,14 @@ void sumOfDiagonal(const HostCall& call, Next next) {
   call.stack.back() = self.diagonal().sum();
 }
 
+/// `_fft_r2c`, whose result for bfloat16 is in float32.
+void bfloat16Signal(const HostCall& call, Next next) {
+  if (IValue& signal = call.arguments()[0]; hasDtype(signal, at::kBFloat16)) {
+    signal = widened(signal.toTensor());
+  }
+  next();
+}
+
 /// `(row, col, offset, dtype, ...)`. A triangle with no elements may have any dtype.
 void emptyTriangle(const HostCall& call, Next next) {
   const std::span<IValue> values = call.arguments();

@@ -89,19 +89,13 @@ bool takesRealSignal(std::string_view name) {
   return name == "fft" || name == "ifft" || name.starts_with("rfft") || name.starts_with("ihfft");
 }
 
-void convertInputs(std::span<c10::IValue> inputs, c10::ScalarType from, c10::ScalarType to) {
-  for (c10::IValue& value : inputs) {
-    if (rules::hasDtype(rules::tensorOf(value), {from})) {
-      value = value.toTensor().to(to);
-    }
-  }
-}
-
 void transform(const c10::OperatorHandle& op, c10::Stack* stack) {
   const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
   const std::string_view name =
       std::string_view(op.schema().name()).substr(std::size("aten::fft_") - 1);
-  if (rules::hasDtype(arguments[0].toTensor(), {at::kHalf}) && takesRealSignal(name)) {
+  const Tensor input = arguments[0].toTensor();
+  const bool isShort = rules::hasDtype(input, {at::kHalf, at::kBFloat16});
+  if (isShort && takesRealSignal(name)) {
     Tensor result = transformRealSignal(name, Signal(arguments));
     if (op.schema().arguments().back().is_out()) {
       const ComposedScope scope(op, Steps::Recorded);
@@ -111,32 +105,11 @@ void transform(const c10::OperatorHandle& op, c10::Stack* stack) {
     stack->emplace_back(std::move(result));
     return;
   }
-  convertInputs(arguments.first(1), at::kBFloat16, at::kFloat);
-  convertInputs(arguments.first(1), at::kHalf, at::kComplexHalf);
-  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
-/// `(self, n_fft, hop_length, win_length, window, ...)`.
-void shortTimeTransform(const c10::OperatorHandle& op, c10::Stack* stack) {
-  const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
-  const Tensor& window = rules::tensorOf(arguments[4]);
-  const bool isHalf = rules::hasDtype(arguments[0].toTensor(), {at::kHalf}) &&
-      (!window.defined() || rules::hasDtype(window, {at::kHalf}));
-  const int64_t length = arguments[1].toInt();
-  TORCH_CHECK(
-      !isHalf || rules::arePowersOfTwo(length),
-      "cuFFT only supports dimensions whose sizes are powers of two when computing in half "
-      "precision, but got a signal size of[",
-      length, "]");
-  convertInputs(arguments, at::kBFloat16, at::kFloat);
-  if (isHalf) {
-    convertInputs(arguments, at::kHalf, at::kFloat);
+  if (isShort) {
+    arguments[0] =
+        input.to(input.scalar_type() == at::kHalf ? at::kComplexHalf : at::kComplexFloat);
   }
   op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-  if (isHalf) {
-    const Tensor wide = stack->back().toTensor();
-    stack->back() = wide.to(wide.is_complex() ? at::kComplexHalf : at::kHalf);
-  }
 }
 
 void registerTransforms(torch::Library& library) {
@@ -146,9 +119,6 @@ void registerTransforms(torch::Library& library) {
       const std::string name = c10::str("fft_", kind, ending);
       library.impl(name.c_str(), CppFunction::makeFromBoxedFunction<&transform>());
     }
-  }
-  for (const char* name : {"stft", "stft.center"}) {
-    library.impl(name, CppFunction::makeFromBoxedFunction<&shortTimeTransform>());
   }
 }
 

@@ -116,6 +116,7 @@
 - {ops: [scatter], takes: [float8_e4m3fnuz, float8_e5m2fnuz], why: *cuda_only}
 - {ops: [polygamma, round, rrelu_with_noise], takes: [float16], why: *cuda_only}
 - {ops: [_fft_c2c, _fft_c2r, _fft_r2c], takes: [float16, complex32], why: *cuda_only}
+- {ops: [_fft_r2c], adapter: bfloat16Signal, why: *cuda_only}
 - {ops: [addmm, addmv, mm], adapter: compressedHalves, why: *cuda_only}
 - {ops: [histc], adapter: integerHistogram, why: *cuda_only}
 - {ops: [nansum], adapter: complexNansum, why: *cuda_only}

@@ -72,11 +72,11 @@ void embeddingBag(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
   own();
   const ComposedScope scope(op);
   const auto results = std::span(stack).last(4);
-  if (results[1].toTensor().numel() == 0) { // The CPU's backward works the bags out if it has none.
-    results[1] = results[1].toTensor().new_empty({indices.numel()}).resize_({0});
-  }
   if (mode != kMaximum) {
     results[3] = results[3].toTensor().new_empty({0});
+  }
+  if (results[1].toTensor().numel() == 0) { // The CPU's backward works the bags out if it has none.
+    results[1] = results[1].toTensor().new_empty({indices.numel()}).resize_({0});
   }
 }
 

@@ -34,14 +34,6 @@ inline size_t contiguousCopy(
   return tensor.defined() && !tensor.is_contiguous(format) ? tensor.nbytes() : 0;
 }
 
-inline Temporaries contiguousCopies(const Tensors& tensors) {
-  Temporaries copies;
-  for (const Tensor& tensor : tensors) {
-    copies.emplace_back(contiguousCopy(tensor));
-  }
-  return copies;
-}
-
 /// The size of the dtype in which a kernel adds up the tensor's elements.
 inline size_t sumSize(const Tensor& tensor) {
   return hasDtype(tensor, {Half, BFloat16, ComplexHalf}) ? 2 * tensor.itemsize()

@@ -112,7 +112,11 @@ _DIFFUSERS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     ),
     "SanaTransformer2DModel": (
         {},
-        {"hidden_states": (2, 32, 32, 32), "encoder_hidden_states": (2, 300, 2304), "timestep": (2,)},
+        {
+            "hidden_states": (2, 32, 32, 32),
+            "encoder_hidden_states": (2, 300, 2304),
+            "timestep": (2,),
+        },
     ),
     "CogVideoXTransformer3DModel": (
         {},

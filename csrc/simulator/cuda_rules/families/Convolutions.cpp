@@ -37,7 +37,8 @@ Convolution::Convolution(
   for (size_t dim = 0; isTransposed && dim < outputPadding.size(); ++dim) {
     usesCudnn_ &= outputPadding[dim] < stride[std::min(dim, stride.size() - 1)];
   }
-  if (usesCudnn_ && input.dim() == weight.dim() && !hasDtype(input, {Double})) {
+  const bool hasFormats = input.dim() > 3 || !isDepthwise_;
+  if (usesCudnn_ && hasFormats && input.dim() == weight.dim() && !hasDtype(input, {Double})) {
     const at::MemoryFormat ofWeight = asImages(weight).suggest_memory_format();
     const at::MemoryFormat ofInput = asImages(input).suggest_memory_format();
     format_ = ofWeight != at::MemoryFormat::Contiguous ? ofWeight : ofInput;

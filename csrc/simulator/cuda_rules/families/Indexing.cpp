@@ -1,6 +1,7 @@
 #include "simulator/cuda_rules/families/Indexing.h"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/ceil_div.h>
 #include <c10/util/accumulate.h>
 
 #include "simulator/cards/Card.h"
@@ -106,6 +107,19 @@ Temporaries segmentedSum(const Tensor& indices, const Tensor& table) {
       : listOf(parts * rowSize);
   return listOf(
       listSize, listSize, listSize, kFewBytes, perSegment, perSegment, kFewBytes, perPart, sums);
+}
+
+Temporaries chunkedConcatenation(const Tensors& tensors, int64_t dim, int64_t chunks) {
+  if (std::ranges::all_of(tensors, [](const Tensor& each) { return each.is_contiguous(); })) {
+    return listOf(kFewBytes);
+  }
+  Temporaries padded;
+  for (const Tensor& tensor : tensors) {
+    if (const int64_t length = tensor.size(dim); length % chunks != 0) {
+      padded.emplace_back(tensor.nbytes() / length * at::round_up(length, chunks));
+    }
+  }
+  return padded;
 }
 
 Temporaries sparseProduct(const Tensor& left, const Tensor& right, const Tensor& product) {

@@ -112,7 +112,8 @@ Temporaries columnSums(int64_t rows, int64_t columns, size_t stateSize) {
 }
 
 size_t wideResults(const Tensor& input, const Tensor& result, size_t stateSize) {
-  const bool isSplit = input.numel() > result.numel() && input.nbytes() - input.itemsize() >= INT32_MAX;
+  const bool isSplit =
+      input.numel() > result.numel() && input.nbytes() - input.itemsize() >= INT32_MAX;
   return onlyIf(isSplit && stateSize > result.itemsize(), result.numel() * stateSize);
 }
 

@@ -11,9 +11,9 @@ constexpr int64_t kLongestInOneBlock = 4096;
 constexpr size_t kPosition = sizeof(int64_t);
 
 /// For each block that the card can hold.
-size_t shortKeyCounters() {
-  constexpr size_t kPerMultiprocessor = 41'383;
-  return cards::cardOrDefault().multiProcessorCount * kPerMultiprocessor;
+size_t shortKeyCounters(size_t keySize) {
+  const size_t perMultiprocessor = keySize == 1 ? 20'898 : 41'383;
+  return cards::cardOrDefault().multiProcessorCount * perMultiprocessor;
 }
 
 } // namespace
@@ -24,8 +24,8 @@ size_t radixSortState(int64_t count, size_t pairSize) {
     return 1;
   }
   // Keys of up to 16 bits take another algorithm, whose counters do not grow with the input.
-  const bool hasShortKeys = pairSize <= 2 || (pairSize > kPosition && pairSize <= kPosition + 2);
-  return (count * pairSize) + (hasShortKeys ? shortKeyCounters() : (count / 3) + 9000);
+  const size_t keySize = pairSize > kPosition ? pairSize - kPosition : pairSize;
+  return (count * pairSize) + (keySize <= 2 ? shortKeyCounters(keySize) : (count / 3) + 9000);
 }
 
 Temporaries sorting(const Tensor& values, int64_t dim) {

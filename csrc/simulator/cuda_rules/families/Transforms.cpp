@@ -104,17 +104,7 @@ bool isOnePass(c10::IntArrayRef dims) {
   return dims.size() <= kMostDimensions && !(dims.size() >= 2 && dims[0] == 0 && dims[1] == 1);
 }
 
-} // namespace
-
-Transform complexToComplex(const Tensor& input, c10::IntArrayRef dims) {
-  if (dims.empty()) {
-    return {like(input), {}};
-  }
-  Passes passes(input);
-  return passes.finish(onlyIf(passes.transformAll(dims) > 1, input.nbytes()));
-}
-
-Transform realToComplex(const Tensor& input, c10::IntArrayRef dims, const Tensor& result) {
+Transform passesFromReal(const Tensor& input, c10::IntArrayRef dims, const Tensor& result) {
   Passes passes(input);
   if (isOnePass(dims)) {
     passes.transform(dims);
@@ -125,6 +115,33 @@ Transform realToComplex(const Tensor& input, c10::IntArrayRef dims, const Tensor
   passes.forgetCopies(); // It is freed before the second buffer is taken.
   passes.transformAll(dims.slice(0, dims.size() - 1));
   return passes.finish(result.nbytes());
+}
+
+} // namespace
+
+Transform complexToComplex(const Tensor& input, c10::IntArrayRef dims) {
+  if (dims.empty()) {
+    return {like(input), {}};
+  }
+  Passes passes(input);
+  return passes.finish(onlyIf(passes.transformAll(dims) > 1, input.nbytes()));
+}
+
+/// cuFFT computes bfloat16 only for powers of two, and its result is then widened. Any other signal
+/// is widened first.
+Transform realToComplex(const Tensor& input, c10::IntArrayRef dims, const Tensor& result) {
+  Transform transform = passesFromReal(input, dims, result);
+  if (!hasDtype(input, {BFloat16})) {
+    return transform;
+  }
+  if (arePowersOfTwo(signalSizes(input, dims))) {
+    const int64_t length = input.size(dims.back());
+    const size_t oneSide = input.numel() / length * ((length / 2) + 1) * result.itemsize();
+    transform.temporaries = listOf(oneSide / 2, onlyIf(oneSide != result.nbytes(), oneSide));
+  } else {
+    transform.temporaries.emplace_back(bytesAs(input, Float));
+  }
+  return transform;
 }
 
 /// cuFFT overwrites the input of this one, so it is given a copy.

@@ -74,6 +74,9 @@
 - ops: [normal.Tensor_float]
   temporaries: [bytesOf(result)]
   why: It draws, and then adds the mean.
+- ops: [normal.Tensor_Tensor, normal.float_Tensor]
+  temporaries: [kFewBytes, kFewBytes]
+  why: The smallest deviation is checked.
 - ops: [bernoulli_.Tensor]
   temporaries: ["castCopy(p, hasDtype(self, {Double}) ? Double : Float)"]
   why: The probabilities are compared in float32.
@@ -81,5 +84,5 @@
   temporaries: ["castCopy(self, result.scalar_type())"]
   why: It converts.
 - ops: [_chunk_cat]
-  temporaries: [contiguousCopies(tensors), kFewBytes]
-  why: It reads contiguous tensors, from a list of their addresses.
+  temporaries: ["chunkedConcatenation(tensors, dim, num_chunks)"]
+  why: Its own kernel takes only contiguous tensors.

@@ -56,7 +56,10 @@
   when: lengths.defined()
   why: &both It has both the lengths and the offsets.
 - ops: [_segment_reduce_backward, segment_reduce]
-  temporaries: [bytesOf(offsets) - bytesOf(offsets) / offsets.size(-1), kFewBytes]
+  temporaries:
+    - bytesOf(offsets) - bytesOf(offsets) / offsets.size(-1)
+    - kFewBytes
+    - onlyIf(offsets.dim() > 1, kFewBytes)
   when: offsets.defined() && offsets.numel() > 0
   why: *both
 
@@ -104,6 +107,6 @@
   when: "!replacement || num_samples == 1"
   why: It takes the largest of the probabilities over exponential noise.
 - ops: [multinomial]
-  temporaries: [bytesOf(self), bytesOf(self)]
+  temporaries: [self.numel() * sumSize(self), self.numel() * sumSize(self)]
   when: replacement && num_samples > 1
   why: It searches the running sums of the normalized probabilities.
