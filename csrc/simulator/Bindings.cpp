@@ -61,7 +61,7 @@ std::string findCallSite(Skip skip) {
   static auto& lastLine = *new std::string("an unknown line");
   // Frames are objects. Making one must not start a collection in the middle of a fault.
   const bool collects = PyGC_Disable() != 0;
-  const std::string line = innermostLine(skip);
+  std::string line = innermostLine(skip);
   if (collects) {
     PyGC_Enable();
   }

@@ -15,7 +15,8 @@ using torch::autograd::variable_list;
 
 /// The gradient is shared evenly among the elements that equal the result.
 struct Extreme : torch::autograd::Function<Extreme> {
-  static Tensor forward(AutogradContext* context, const Tensor& input, c10::OperatorHandle op) {
+  static Tensor forward(
+      AutogradContext* context, const Tensor& input, const c10::OperatorHandle& op) {
     const at::AutoDispatchBelowADInplaceOrView belowAutograd;
     Tensor result = op.typed<Tensor(const Tensor&)>().call(input);
     context->save_for_backward({input, result});

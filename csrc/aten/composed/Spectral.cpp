@@ -73,7 +73,7 @@ struct Signal {
 
 /// The inverse transform of a real signal is the conjugate of the forward one.
 Tensor transformRealSignal(std::string_view name, const Signal& signal) {
-  const bool isForward = !name.starts_with("i");
+  const bool isForward = !name.starts_with('i');
   const int64_t scaling = signal.scaling(isForward);
   const c10::IntArrayRef dims = signal.dims;
   if (isForward || dims.size() == 1) {
@@ -81,8 +81,9 @@ Tensor transformRealSignal(std::string_view name, const Signal& signal) {
     const Tensor result = at::_fft_r2c(signal.values, dims, scaling, isOneSided);
     return isForward ? result : result.conj();
   }
-  const Tensor half = at::_fft_r2c(signal.values, dims.back(), scaling, /*onesided=*/true);
-  return at::_fft_c2c(half.conj_physical(), dims.slice(0, dims.size() - 1), scaling, false);
+  const Tensor half =
+      at::_fft_r2c(signal.values, dims.back(), scaling, /*onesided=*/true).conj_physical();
+  return at::_fft_c2c(half, dims.slice(0, dims.size() - 1), scaling, /*forward=*/false);
 }
 
 bool takesRealSignal(std::string_view name) {

@@ -58,12 +58,12 @@ inline void alertIfDeterministic(const RuleCall& call) {
 
 inline void requireFeature(const RuleCall& call, Feature feature) {
   const Card& card = cards::cardOrDefault();
-  const Capability oldest = cards::allFeatures()[static_cast<size_t>(feature)].oldest;
+  const cards::FeatureFacts& facts = cards::allFeatures()[static_cast<size_t>(feature)];
   TORCH_CHECK(
       card.has(feature), withoutOverload(call.op),
-      " is only supported on CUDA devices with compute capability >= ", oldest.major, '.',
-      oldest.minor, ", and the ", card.name, " has ", card.capability.major, '.',
-      card.capability.minor, '.');
+      " is only supported on CUDA devices with compute capability >= ", facts.oldest.major, '.',
+      facts.oldest.minor, " that have the feature '", facts.name, "'. The ", card.name,
+      ", of capability ", card.capability.major, '.', card.capability.minor, ", lacks it.");
 }
 
 } // namespace openreg::rules

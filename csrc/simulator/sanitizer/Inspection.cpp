@@ -46,8 +46,8 @@ void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end,
 
 void Inspection::report(const Finding& finding) {
   if (checker_.findings.stops(finding)) {
-    throw Finding(
-        finding); // NOLINT(bugprone-std-exception-baseclass): only `inspect` may catch it.
+    // NOLINTNEXTLINE(bugprone-std-exception-baseclass): only `inspect` may catch it.
+    throw Finding(finding);
   }
 }
 

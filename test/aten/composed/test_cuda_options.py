@@ -106,3 +106,20 @@ def test_the_gradient_of_an_extreme_is_shared_among_ties(reduce, values):
         return [each.cpu() for each in (first, *torch.autograd.grad(first.sum(), leaf))]
 
     assert_close(run(D), run("cpu"), equal_nan=True)
+
+
+@pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])
+def test_softmax_from_float16_to_float32_makes_no_copy(function):
+    scores = torch.randn(64, 256).half()
+
+    def run(device):
+        leaf = scores.to(device, copy=True).requires_grad_()
+        result = function(leaf, -1, dtype=torch.float32)
+        return [each.cpu() for each in (result, *torch.autograd.grad(result.square().sum(), leaf))]
+
+    assert_close(run(D), run("cpu"))
+    on_device = scores.to(D)
+    torch.openreg.reset_peak_memory_stats()
+    before = torch.openreg.memory_allocated()
+    result = function(on_device, -1, dtype=torch.float32)
+    assert torch.openreg.max_memory_allocated() - before == result.nbytes

@@ -85,3 +85,56 @@ def test_an_integer_product_needs_whole_tiles():
     with pytest.raises(RuntimeError, match="greater than 16"):
         torch._int_mm(left[:16], right.t())
     assert torch._int_mm(left, right.t()).eq(8).all()
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_an_embedding_of_bags_and_its_gradient(mode):
+    torch.manual_seed(0)
+    table, indices, offsets = (
+        torch.randn(9, 4),
+        torch.randint(9, (20,)),
+        torch.tensor([0, 3, 3, 11]),
+    )
+
+    def run(device):
+        leaf = table.to(device, copy=True).requires_grad_()
+        bags = F.embedding_bag(indices.to(device), leaf, offsets.to(device), mode=mode)
+        return [each.cpu() for each in (bags, *torch.autograd.grad(bags.sin().sum(), leaf))]
+
+    assert_close(run("cuda"), run("cpu"))
+
+
+def test_fold_keeps_a_storage_of_its_inputs_size():
+    columns = torch.randn(2, 12, 16)
+    folded = F.fold(columns.cuda(), (5, 5), 2)
+    assert_close(folded.cpu(), F.fold(columns, (5, 5), 2))
+    assert folded.untyped_storage().nbytes() == columns.nbytes
+
+
+def test_a_convolution_keeps_the_order_of_a_transposed_sequence():
+    tokens, weight = torch.randn(2, 10, 4), torch.randn(6, 4, 3)
+    result = F.conv1d(tokens.cuda().transpose(1, 2), weight.cuda())
+    assert result.transpose(1, 2).is_contiguous()
+    assert_close(result.cpu(), F.conv1d(tokens.transpose(1, 2), weight))
+
+
+def test_antialiasing_needs_a_filter_that_fits_in_shared_memory():
+    image = torch.ones(1, 1, 1024, 1024, device="cuda")
+    with pytest.raises(RuntimeError, match="Please reduce the scale factor"):
+        F.interpolate(image, 10, mode="bilinear", antialias=True)
+    assert_close(F.interpolate(image, 11, mode="bilinear", antialias=True), image[..., :11, :11])
+
+
+def test_a_batch_on_a_grids_later_axis_has_a_limit():
+    images = torch.ones(65536, 1, 3, 3, device="cuda")
+    with pytest.raises(torch.AcceleratorError, match="invalid configuration"):
+        F.fractional_max_pool2d(images, 2, output_size=1)
+    assert F.fractional_max_pool2d(images[1:], 2, output_size=1).sum().item() == 65535
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
+def test_a_sparse_product_takes_no_other_reduction():
+    sparse, dense = torch.eye(3).to_sparse_csr().cuda(), torch.randn(3, 3, device="cuda")
+    with pytest.raises(NotImplementedError, match="from the 'CUDA' backend"):
+        torch.sparse.mm(sparse, dense, "amax")
+    assert_close(torch.sparse.mm(sparse, dense), dense)

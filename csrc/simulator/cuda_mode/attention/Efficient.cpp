@@ -240,10 +240,10 @@ c10::Stack fillDropoutNumbers(const NamedCall& call) {
   const Tensor& self = call.tensor("self");
   TORCH_CHECK(
       self.dim() == 4 && self.is_contiguous(), "Expected a contiguous tensor of 4 dimensions");
-  std::vector<Tensor> heads;
-  for (int64_t head = 0; head < self.size(0) * self.size(1); ++head) {
-    heads.push_back(dropoutNumbers(
-        call["seed"].toInt(), call["offset"].toInt(), head, 0, self.size(2), self.size(3)));
+  std::vector<Tensor> heads(self.size(0) * self.size(1));
+  for (int64_t head = 0; head < std::ssize(heads); ++head) {
+    heads[head] = dropoutNumbers(
+        call["seed"].toInt(), call["offset"].toInt(), head, 0, self.size(2), self.size(3));
   }
   return {self.copy_(at::stack(heads).view(self.sizes()))};
 }

@@ -118,7 +118,10 @@ void drawFromCpuEngine(
 }
 
 void drawFromPhilox(
-    const Tensor& seed, const Tensor& offset, int64_t words, cards::MaybeGenerator generator) {
+    const Tensor& seed,
+    const Tensor& offset,
+    int64_t words,
+    const cards::MaybeGenerator& generator) {
   storeState(seed, offset, cards::philox(generator).reserve(words));
 }
 

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <c10/util/env.h>
 
+#include "simulator/cuda_rules/Refusals.h"
 #include "simulator/cuda_rules/families/Products.h"
 
 namespace openreg::rules {
@@ -34,6 +35,7 @@ Convolution::Convolution(
       isTransposed_(isTransposed),
       isDepthwise_(!isTransposed && groups > 1 && weight.size(1) == 1),
       usesCudnn_(at::globalContext().userEnabledCuDNN()) {
+  usesCudnn_ &= !hasDtype(input, {BFloat16}) || has(Feature::Bfloat16);
   for (size_t dim = 0; isTransposed && dim < outputPadding.size(); ++dim) {
     usesCudnn_ &= outputPadding[dim] < stride[std::min(dim, stride.size() - 1)];
   }
@@ -50,11 +52,10 @@ DimensionOrder Convolution::layout() const {
 }
 
 size_t Convolution::copyOf(const Tensor& tensor) const {
+  if (!usesCudnn_ && !isDepthwise_ && groups_ > 1) { // torch's own kernels take a group at a time.
+    return tensor.nbytes() / groups_;
+  }
   return contiguousCopy(asImages(tensor), format_);
-}
-
-size_t Convolution::groupOf(const Tensor& tensor) const {
-  return onlyIf(!usesCudnn_ && !isDepthwise_ && groups_ > 1, tensor.nbytes() / groups_);
 }
 
 Temporaries Convolution::workspace(const Tensor& output) const {

@@ -22,9 +22,6 @@ class Convolution {
   /// What the kernel copies of a tensor that is not in its memory format.
   size_t copyOf(const Tensor& tensor) const;
 
-  /// torch's own kernels take one group at a time, as a contiguous copy.
-  size_t groupOf(const Tensor& tensor) const;
-
   /// Of cuDNN, which is an estimate, or of torch's own kernels. `output` has the result's shape.
   Temporaries workspace(const Tensor& output) const;
 

@@ -50,6 +50,27 @@ int64_t countPositions(const Selection& selection, const Tensor& picked) {
   return c10::multiply_integers(selection.shape);
 }
 
+/// The runs of equal indices. Each is cut into parts of ten rows, for one thread each.
+struct Segments {
+  Segments(const Tensor& indices, const Tensor& table)
+      : indices(indices),
+        count(std::min(indices.numel(), table.size(0))),
+        parts((indices.numel() / 10) + count) {}
+
+  /// The sorted indices, their first places, and where each run and each part starts.
+  Temporaries lists() const {
+    const size_t perIndex = indices.nbytes();
+    const size_t perSegment = count * indices.itemsize();
+    return listOf(
+        perIndex, perIndex, perIndex, kFewBytes, perSegment, perSegment, kFewBytes,
+        parts * indices.itemsize());
+  }
+
+  const Tensor& indices;
+  int64_t count;
+  int64_t parts;
+};
+
 } // namespace
 
 Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Tensor& selected) {
@@ -92,21 +113,21 @@ Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const
 }
 
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table) {
-  constexpr int64_t kRowsPerThread = 10;
-  const size_t listSize = indices.nbytes();
-  const int64_t segments = std::min(indices.numel(), table.size(0));
-  const int64_t parts = indices.numel() / kRowsPerThread + segments;
-  const size_t perSegment = segments * indices.itemsize();
-  // With few segments, the threads add to the table's rows with atomics.
-  const bool addsAtomically =
-      segments * 4 < parts && segments < 4 * cards::cardOrDefault().multiProcessorCount;
-  const size_t rowSize = table.size(1) * sumSize(table);
-  const size_t perPart = parts * indices.itemsize();
-  const Temporaries sums = addsAtomically
-      ? listOf(perPart, onlyIf(sumSize(table) != table.itemsize(), table.size(0) * rowSize))
-      : listOf(parts * rowSize);
+  const Segments segments(indices, table);
+  const bool areFew = segments.count * 4 < segments.parts &&
+      segments.count < 4 * cards::cardOrDefault().multiProcessorCount;
+  if (!areFew) {
+    return segmentedSumOfBags(indices, table);
+  }
+  // The threads add to the table's rows with atomics, in float32.
   return listOf(
-      listSize, listSize, listSize, kFewBytes, perSegment, perSegment, kFewBytes, perPart, sums);
+      segments.lists(), segments.parts * indices.itemsize(),
+      onlyIf(sumSize(table) != table.itemsize(), table.numel() * sumSize(table)));
+}
+
+Temporaries segmentedSumOfBags(const Tensor& indices, const Tensor& table) {
+  const Segments segments(indices, table);
+  return listOf(segments.lists(), segments.parts * table.size(1) * sumSize(table));
 }
 
 Temporaries chunkedConcatenation(const Tensors& tensors, int64_t dim, int64_t chunks) {

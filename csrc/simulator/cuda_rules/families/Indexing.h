@@ -18,6 +18,9 @@ Temporaries sortedPositions(int64_t count, int64_t places);
 /// What the gradient of an embedding takes to add up the rows of equal indices, once sorted.
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table);
 
+/// The same for an embedding of bags, which never adds with atomics.
+Temporaries segmentedSumOfBags(const Tensor& indices, const Tensor& table);
+
 /// Contiguous tensors take a list of their addresses. Others are padded to whole chunks first.
 Temporaries chunkedConcatenation(const Tensors& tensors, int64_t dim, int64_t chunks);
 

@@ -42,7 +42,12 @@ Temporaries luFactorization(const Tensor& matrices);
 /// The 32-bit pivots of that.
 size_t pivotsOf(const Tensor& matrices);
 
-/// The 64-bit order of the rows that those stand for.
+/// A solver reports on each matrix.
+inline size_t statusOf(const Tensor& matrices) {
+  return batchCount(matrices) * sizeof(int32_t);
+}
+
+/// The 64-bit order of the rows that pivots stand for.
 inline size_t permutationOf(const Tensor& matrices) {
   return batchCount(matrices) * matrices.size(-2) * sizeof(int64_t);
 }

@@ -10,12 +10,6 @@ namespace {
 constexpr int64_t kLongestInOneBlock = 4096;
 constexpr size_t kPosition = sizeof(int64_t);
 
-/// For each block that the card can hold.
-size_t shortKeyCounters(size_t keySize) {
-  const size_t perMultiprocessor = keySize == 1 ? 20'898 : 41'383;
-  return cards::cardOrDefault().multiProcessorCount * perMultiprocessor;
-}
-
 } // namespace
 
 size_t radixSortState(int64_t count, size_t pairSize) {
@@ -23,9 +17,14 @@ size_t radixSortState(int64_t count, size_t pairSize) {
   if (count <= kOneTile) {
     return 1;
   }
-  // Keys of up to 16 bits take another algorithm, whose counters do not grow with the input.
+  const Card& card = cards::cardOrDefault();
   const size_t keySize = pairSize > kPosition ? pairSize - kPosition : pairSize;
-  return (count * pairSize) + (keySize <= 2 ? shortKeyCounters(keySize) : (count / 3) + 9000);
+  if (keySize <= 2 && !card.has(Feature::OneSweepSort)) { // Each resident thread has counters.
+    const size_t threads = card.multiProcessorCount * card.maxThreadsPerMultiProcessor;
+    return (count * pairSize) + (threads * keySize * 10) + 45'500;
+  }
+  // Keys of one byte take one pass, which needs no second copy.
+  return onlyIf(keySize > 1, count * pairSize) + (count / 3) + 9000;
 }
 
 Temporaries sorting(const Tensor& values, int64_t dim) {

@@ -13,7 +13,9 @@ constexpr size_t kMostDimensions = 3;
 class Passes {
  public:
   explicit Passes(const Tensor& input)
-      : sizes_(input.sizes()), strides_(input.strides()), bytes_(input.nbytes()) {}
+      : sizes_(input.sizes()),
+        strides_(input.strides()),
+        bytes_(hasDtype(input, {BFloat16}) ? bytesAs(input, Float) : input.nbytes()) {}
 
   /// One pass over `dims`, in this order.
   void transform(c10::IntArrayRef dims) {

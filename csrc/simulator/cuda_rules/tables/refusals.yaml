@@ -21,6 +21,7 @@
   why: &cpu_only Only the CPU has a kernel for these.
 - ops: [bernoulli]
   refuses: &float8 [float8_e4m3fn, float8_e5m2]
+  when: self.numel() > 0
   why: *cpu_only
 - ops: [histc]
   refuses: [float16]
@@ -88,6 +89,11 @@
   message: expected scalar type Char but found Byte
   why: *cpu_only
 
+- ops: [bmm.dtype, mm.dtype]
+  needs: bfloat16
+  when: hasDtype(self, {BFloat16}) && out_dtype == Float
+  why: Older cards multiply bfloat16 only into bfloat16.
+
 - {ops: [_scaled_mm, _scaled_mm_v2], needs: float8, why: Older tensor cores have no float8.}
 - ops: &scaled [_scaled_mm, _scaled_mm_v2]
   raises: RuntimeError
@@ -100,6 +106,11 @@
   message: mat2 shape {mat2.sizes()} must be divisible by 16
   when: mat2.dim() == 2 && (mat2.size(0) % 16 != 0 || mat2.size(1) % 16 != 0)
   why: *tiles
+- ops: [_scaled_mm]
+  raises: RuntimeError
+  message: Invalid scaling configuration. A scale for each row must have two dimensions.
+  when: hasDtype(scale_a, {Float}) && scale_a.dim() == 1 && scale_a.numel() > 1
+  why: *type
 - ops: *scaled
   raises: ValueError
   message: Multiplication of two Float8_e5m2 matrices is not supported

@@ -11,7 +11,6 @@
     - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(grad_output)
     - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(input)
     - Convolution(input, weight, stride, transposed, output_padding, groups).workspace(grad_output)
-    - Convolution(input, weight, stride, transposed, output_padding, groups).groupOf(grad_output)
   why: *cudnn
 - ops: [convolution_backward]
   temporaries: ["reductionBuffers(grad_output, allButChannels(grad_output), sumSize(grad_output))"]

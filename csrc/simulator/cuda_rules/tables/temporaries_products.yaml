@@ -6,7 +6,7 @@
   why: &cublas cuBLAS takes a matrix by row or by column, and has a workspace.
 - ops: [bmm]
   temporaries: [matrixCopy(self), matrixCopy(mat2), cublasWorkspace()]
-  when: self.size(2) > 1 || !has(Feature::Bfloat16)
+  when: self.size(2) > 1 || self.is_complex()
   why: The same, but torch has a kernel of its own for outer products.
 - ops: [_addmm_activation, addmm]
   temporaries:
@@ -40,10 +40,10 @@
   why: *batched
 - {ops: [linalg_lu_factor_ex], temporaries: [luFactorization(A)], why: *batched}
 - ops: [linalg_lu]
-  temporaries: [bytesOf(A), pivotsOf(A), kFewBytes, luFactorization(A)]
+  temporaries: [bytesOf(A), pivotsOf(A), statusOf(A), luFactorization(A)]
   why: It factors into one matrix, and then unpacks that.
 - ops: [linalg_lu]
-  temporaries: [bytesOf(A), pivotsOf(A), kFewBytes, kFewBytes, permutationOf(A)]
+  temporaries: [pivotsOf(A), statusOf(A), kFewBytes, permutationOf(A)]
   when: pivot
   why: &permutation The pivots become a permutation.
 - ops: [lu_unpack]

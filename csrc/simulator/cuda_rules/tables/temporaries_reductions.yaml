@@ -29,11 +29,7 @@
 - ops: [all, any]
   temporaries: ["castCopy(self, result.scalar_type())"]
   when: self.numel() == 1
-  why: &single A single element is converted, and not reduced.
-- ops: [linalg_vector_norm]
-  temporaries: [bytesOf(self)]
-  when: self.is_complex() && self.numel() == result.numel()
-  why: *single
+  why: A single element is converted, and not reduced.
 - ops: [all.dim, any.dim, all.dims, any.dims]
   temporaries: ["reductionBuffers(self, along(dim), 1)"]
   why: *shared
@@ -52,14 +48,14 @@
   why: &rows It reads contiguous rows.
 - {ops: [_cummax_helper, _cummin_helper], temporaries: [contiguousCopy(self)], why: *rows}
 - ops: [_segment_reduce_backward, segment_reduce]
-  temporaries: [bytesOf(lengths), kWideScanState]
+  temporaries: [contiguousCopy(data), contiguousCopy(lengths), bytesOf(lengths), kWideScanState]
   when: lengths.defined()
   why: &both It has both the lengths and the offsets.
 - ops: [_segment_reduce_backward, segment_reduce]
   temporaries:
     - bytesOf(offsets) - bytesOf(offsets) / offsets.size(-1)
-    - kFewBytes
-    - onlyIf(offsets.dim() > 1, kFewBytes)
+    - contiguousCopy(data)
+    - contiguousCopy(offsets)
   when: offsets.defined() && offsets.numel() > 0
   why: *both
 
@@ -103,7 +99,7 @@
   why: It sorts by random keys.
 - ops: [multinomial]
   temporaries: [kFewBytes, kFewBytes, kFewBytes, kFewBytes, self.numel() * sumSize(self),
-                "onlyIf(num_samples > 1, result.numel() * self.itemsize())"]
+                "onlyIf(num_samples > 1, result.numel() * sumSize(self))"]
   when: "!replacement || num_samples == 1"
   why: It takes the largest of the probabilities over exponential noise.
 - ops: [multinomial]
