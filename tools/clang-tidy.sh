@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: tools/clang-tidy.sh JOBS
 #
-# Checks every C++ source of the extension, both drivers and the driver's tests. `make lint` runs
-# it, after building the extension and installing Catch2.
+# Checks every C++ source of the extension, both drivers, the driver's tests and the idle runtime.
+# `make lint` runs it, after building the extension and installing Catch2.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 jobs=${1:?usage: $0 JOBS}
@@ -21,4 +21,13 @@ status=0
 check build/dev '^(?!.*(/build/dev/generated/|/openreg_kernels_Avx))' || status=1
 check build/driver-plain '/test/driver/(?!Main)' || status=1
 check build/driver-minimal '' || status=1
+# The idle runtime needs NVIDIA's headers, which only a CUDA build of torch brings.
+headers=$(PYTHONPATH=tools python -c \
+  'from idle_cuda import build; print(*([] if build.obstacle() else build.include_options()))')
+if [[ $headers ]]; then
+  # shellcheck disable=SC2086  # It is a list of options.
+  clang-tidy --quiet tools/idle_cuda/*.cpp -- -std=c++20 $headers || status=1
+else
+  echo "tools/idle_cuda is not checked: it needs a CUDA build of torch."
+fi
 exit $status

@@ -182,6 +182,22 @@ cudnnStatus_t cudnnGetRNNWeightSpaceSize(
   return accepted();
 }
 
+cudnnStatus_t cudnnGetRNNTempSpaceSizes(
+    cudnnHandle_t /*handle*/,
+    cudnnRNNDescriptor_t /*layer*/,
+    cudnnForwardMode_t /*mode*/,
+    cudnnRNNDataDescriptor_t /*input*/,
+    size_t* workspace,
+    size_t* reserve) {
+  ++idleUnknownSizes;
+  for (size_t* size : {workspace, reserve}) {
+    if (size != nullptr) {
+      *size = 0;
+    }
+  }
+  return accepted();
+}
+
 cudnnStatus_t cudnnGetRNNWeightParams(
     cudnnHandle_t /*handle*/,
     cudnnRNNDescriptor_t layer,

@@ -12,6 +12,8 @@ extern "C" {
 extern std::atomic<int64_t> idleDownloads;
 /// Calls of cuBLAS, cuDNN, cuSOLVER, cuSPARSE and cuFFT, which here accept everything.
 extern std::atomic<int64_t> idleLibraryCalls;
+/// Questions for the memory of a recurrent layer, which only cuDNN can answer.
+extern std::atomic<int64_t> idleUnknownSizes;
 
 void idleNoteLibraryCall();
 }

@@ -6,6 +6,7 @@
 extern "C" {
 
 std::atomic<int64_t> idleLibraryCalls{0};
+std::atomic<int64_t> idleUnknownSizes{0};
 
 void idleNoteLibraryCall() {
   ++idleLibraryCalls;

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .undecided import VALUES
+from .undecided import MEMORY, VALUES
 
 RUNS = "runs"  # What the first runs, the second does too.
 REFUSES = "refuses"  # What the first refuses, the second does too, with the same type.
@@ -64,6 +64,8 @@ def verdicts(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Verdict]
         return
     yield _same(STRIDES, first["forms"], second["forms"])
     yield _same(DRAWS, first["draws"], second["draws"])
+    if MEMORY in undecided:
+        return
     yield _same(KEPT, first["kept"], second["kept"])
     yield _same(PEAK, first["peak"], second["peak"])
     sizes = [(each["kept"], each["peak"]) for each in (first, second)]

@@ -5,10 +5,12 @@ import ctypes
 
 VALUES = "values"  # The host has read values that no kernel wrote.
 LIBRARY = "library"  # One of NVIDIA's libraries would have had a say.
+MEMORY = "memory"  # cuDNN would have asked for most of the memory that the call takes.
 
+_SYMBOLS = {VALUES: "idleDownloads", LIBRARY: "idleLibraryCalls", MEMORY: "idleUnknownSizes"}
 _counters: dict[str, ctypes.c_int64] = {}
 with contextlib.suppress(ValueError):  # Only the idle runtime has these symbols.
-    for _reason, _symbol in ((VALUES, "idleDownloads"), (LIBRARY, "idleLibraryCalls")):
+    for _reason, _symbol in _SYMBOLS.items():
         _counters[_reason] = ctypes.c_int64.in_dll(ctypes.CDLL(None), _symbol)
 
 IS_IDLE = bool(_counters)

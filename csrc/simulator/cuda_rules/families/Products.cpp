@@ -74,6 +74,9 @@ Temporaries luFactorization(const Tensor& matrices) {
   if (matrices.size(-2) == matrices.size(-1)) {
     return listOf(pointersTo(matrices), cublasWorkspace());
   }
+  if (std::max(matrices.size(-2), matrices.size(-1)) <= 32) { // A warp factors each in place.
+    return {};
+  }
   return listOf(
       2 * pointersTo(matrices), batchCount(matrices) * matrices.size(-2) * sizeof(int32_t));
 }

@@ -48,8 +48,9 @@ inline size_t statusOf(const Tensor& matrices) {
 }
 
 /// The 64-bit order of the rows that pivots stand for.
-inline size_t permutationOf(const Tensor& matrices) {
-  return batchCount(matrices) * matrices.size(-2) * sizeof(int64_t);
+inline Temporaries permutationOf(const Tensor& matrices) {
+  const size_t order = matrices.size(-2) * sizeof(int64_t);
+  return listOf(order, onlyIf(batchCount(matrices) > 1, batchCount(matrices) * order));
 }
 
 /// In either case.

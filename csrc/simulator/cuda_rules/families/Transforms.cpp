@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "simulator/cuda_rules/Refusals.h"
+
 namespace openreg::rules {
 namespace {
 
@@ -136,12 +138,14 @@ Transform realToComplex(const Tensor& input, c10::IntArrayRef dims, const Tensor
   if (!hasDtype(input, {BFloat16})) {
     return transform;
   }
-  if (arePowersOfTwo(signalSizes(input, dims))) {
+  if (has(Feature::Bfloat16) && arePowersOfTwo(signalSizes(input, dims))) {
     const int64_t length = input.size(dims.back());
     const size_t oneSide = input.numel() / length * ((length / 2) + 1) * result.itemsize();
     transform.temporaries = listOf(oneSide / 2, onlyIf(oneSide != result.nbytes(), oneSide));
-  } else {
+  } else if (input.is_non_overlapping_and_dense()) {
     transform.temporaries.emplace_back(bytesAs(input, Float));
+  } else { // Widening makes it dense.
+    transform.temporaries = listOf(bytesAs(input, Float));
   }
   return transform;
 }

@@ -89,10 +89,14 @@
   message: expected scalar type Char but found Byte
   why: *cpu_only
 
-- ops: [bmm.dtype, mm.dtype]
+- ops: [bmm.dtype, bmm.dtype_out, mm.dtype, mm.dtype_out]
   needs: bfloat16
   when: hasDtype(self, {BFloat16}) && out_dtype == Float
-  why: Older cards multiply bfloat16 only into bfloat16.
+  why: &wider Older cards multiply bfloat16 only into bfloat16.
+- ops: [addmm.dtype, addmm.dtype_out]
+  needs: bfloat16
+  when: hasDtype(mat1, {BFloat16}) && out_dtype == Float
+  why: *wider
 
 - {ops: [_scaled_mm, _scaled_mm_v2], needs: float8, why: Older tensor cores have no float8.}
 - ops: &scaled [_scaled_mm, _scaled_mm_v2]

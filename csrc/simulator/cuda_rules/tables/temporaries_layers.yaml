@@ -60,7 +60,7 @@
   why: It has two sums for each channel, and coefficients for each group.
 - ops: [native_batch_norm_backward]
   temporaries: [input.size(1) * sumSize(input), input.size(1) * sumSize(input)]
-  when: train && input.stride(1) == 1 && input.size(1) > 1
+  when: train && input.stride(1) == 1
   why: It sums in one kernel, and scales in a second.
 
 - ops: [avg_pool2d, avg_pool3d, max_pool2d_with_indices, max_pool3d_with_indices,

@@ -43,11 +43,11 @@
   temporaries: [bytesOf(A), pivotsOf(A), statusOf(A), luFactorization(A)]
   why: It factors into one matrix, and then unpacks that.
 - ops: [linalg_lu]
-  temporaries: [pivotsOf(A), statusOf(A), kFewBytes, permutationOf(A)]
+  temporaries: [pivotsOf(A), statusOf(A), permutationOf(A)]
   when: pivot
   why: &permutation The pivots become a permutation.
 - ops: [lu_unpack]
-  temporaries: [kFewBytes, permutationOf(LU_data)]
+  temporaries: [permutationOf(LU_data)]
   when: unpack_pivots
   why: *permutation
 - {ops: [_linalg_det, _linalg_slogdet], temporaries: [luFactorization(A), kFewBytes], why: *batched}

@@ -29,7 +29,11 @@
 - ops: [all, any]
   temporaries: ["castCopy(self, result.scalar_type())"]
   when: self.numel() == 1
-  why: A single element is converted, and not reduced.
+  why: &single A single element is converted, and not reduced.
+- ops: [linalg_vector_norm]
+  temporaries: [bytesOf(self)]
+  when: self.is_complex() && self.numel() == result.numel() && !ord.equal(0)
+  why: *single
 - ops: [all.dim, any.dim, all.dims, any.dims]
   temporaries: ["reductionBuffers(self, along(dim), 1)"]
   why: *shared
@@ -41,7 +45,10 @@
   when: self.dtype() != result.dtype()
   why: *sums
 - {ops: [renorm], temporaries: [self.size(dim) * sumSize(self)], why: Each slice has a norm.}
-- {ops: [_foreach_norm], temporaries: [kFewBytes, kFewBytes], why: Each chunk has a partial norm.}
+- ops: [_foreach_norm]
+  temporaries: [kFewBytes, kFewBytes]
+  when: firstOf(self).is_floating_point() && (ord.equal(1) || ord.equal(2) || ord.equal(INFINITY))
+  why: Each chunk has a partial norm.
 
 - ops: [_logcumsumexp, cumprod, cumsum]
   temporaries: ["scan(self, dim, result)"]
@@ -58,6 +65,10 @@
     - contiguousCopy(offsets)
   when: offsets.defined() && offsets.numel() > 0
   why: *both
+- ops: [segment_reduce]
+  temporaries: [bytesOf(offsets), kFewBytes]
+  when: offsets.defined() && data.dim() == 1
+  why: cub reduces a single line, and has a state.
 
 - ops: [sort]
   temporaries: ["sorting(self, dim)"]
@@ -65,6 +76,9 @@
 - {ops: [topk], temporaries: ["selection(self, dim)"], why: *sorts}
 - {ops: [topk], temporaries: ["sortingOfSelected(result0, dim)"], when: sorted, why: *sorts}
 - {ops: [median.default, nanmedian.default], temporaries: [sortedCopy(self)], why: *sorts}
+- ops: [nanmedian.default]
+  temporaries: [bytesOf(self), self.numel(), kFewBytes, kFewBytes, kFewBytes]
+  why: It then counts the NaNs.
 - ops: [kthvalue.values, median.dim_values, nanmedian.dim_values]
   temporaries: [contiguousCopy(self)]
   why: *rows
@@ -86,10 +100,15 @@
 - ops: [searchsorted.Tensor, searchsorted.Tensor_out]
   temporaries: [contiguousCopy(self), contiguousCopy(sorted_sequence), contiguousCopy(sorter)]
   why: *rows
-- ops: [bucketize.Scalar, searchsorted.Scalar]
-  temporaries: [kFewBytes, kFewBytes]
+- ops: [searchsorted.Scalar]
+  temporaries: [kFewBytes, "onlyIf(!hasDtype(sorted_sequence, {Double, Long}), kFewBytes)"]
   why: The number becomes a tensor, which is then converted.
-- {ops: [bucketize.Tensor, bucketize.Tensor_out], temporaries: [contiguousCopy(self)], why: *rows}
+- ops: [bucketize.Tensor, bucketize.Tensor_out]
+  temporaries:
+    - contiguousCopy(self)
+    - castCopy(self, c10::promoteTypes(self.scalar_type(), boundaries.scalar_type()))
+    - castCopy(boundaries, c10::promoteTypes(self.scalar_type(), boundaries.scalar_type()))
+  why: It reads contiguous tensors of one dtype.
 - ops: [randperm.generator_out]
   temporaries:
     - bytesOf(result)
