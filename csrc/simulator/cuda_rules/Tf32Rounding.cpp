@@ -9,21 +9,22 @@
 #include <cmath>
 
 #ifdef __x86_64__
-#define OPENREG_ALSO_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
+#define OPENREG_FOR_EACH_WIDTH [[gnu::target_clones("avx512f", "avx2", "default")]]
 #else
-#define OPENREG_ALSO_FOR_AVX2
+#define OPENREG_FOR_EACH_WIDTH
 #endif
 
 namespace openreg::rules {
 namespace {
 
 constexpr int64_t kFewRows = 64;
-constexpr int64_t kPanelElements = int64_t{1} << 16U;
+constexpr int64_t kPanelElements = int64_t{1} << 17U;
 /// Narrower panels would make each product mostly overhead.
 constexpr int64_t kLeastPanelLines = 16;
 
 /// `to` may be `from`.
-OPENREG_ALSO_FOR_AVX2 void roundFloats(const float* from, float* to, int64_t count) {
+OPENREG_FOR_EACH_WIDTH void roundFloats(const float* from, float* to, int64_t count) {
+#pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     const float value = from[i];
     const auto nearest = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
@@ -64,7 +65,7 @@ bool hasFewRows(const at::Tensor& left, const at::Tensor& right) {
     return factor.dim() == 2 && factor.scalar_type() == at::kFloat && !factor.is_neg();
   };
   return isPlainMatrix(left) && isPlainMatrix(right) && left.size(1) == right.size(0) &&
-      left.size(0) <= kFewRows && right.numel() > 4 * kPanelElements &&
+      left.size(0) <= kFewRows && right.numel() > 2 * kPanelElements &&
       right.is_non_overlapping_and_dense();
 }
 

@@ -74,7 +74,7 @@ Temporaries luFactorization(const Tensor& matrices) {
   if (matrices.size(-2) == matrices.size(-1)) {
     return listOf(pointersTo(matrices), cublasWorkspace());
   }
-  if (std::max(matrices.size(-2), matrices.size(-1)) <= 32) { // A warp factors each in place.
+  if (batchCount(matrices) < 4) { // cuSOLVER takes a few one by one.
     return {};
   }
   return listOf(
