@@ -115,10 +115,17 @@ const std::vector<RuleSite>& ruleSites() {
   return sites;
 }
 
-Registrations registerRuleKernels() {
+/// The lowest level at which any part of a rule holds.
+Level levelOf(const CudaRule& rule) {
+  const bool needsNoCard =
+      rule.refuse != nullptr || rule.kernel != nullptr || rule.layOut != nullptr;
+  return needsNoCard ? Level::Cuda : Level::Card;
+}
+
+Registrations registerRuleKernels(Level level) {
   Registrations registrations;
   for (const RuleSite& site : ruleSites()) {
-    if (site.originOfKernel() == site.ownOrigin) {
+    if (levelOf(*site.rule) == level && site.originOfKernel() == site.ownOrigin) {
       const c10::OperatorHandle op = findOperator(site.rule->op);
       auto kernel = c10::KernelFunction::makeFromBoxedFunctor(
           std::make_unique<RuleKernel>(*site.rule, op, site.key));
@@ -132,10 +139,12 @@ struct RulesOfCard final : StartObserver {
   void onStart() override {
     if (profile().card != nullptr) {
       enforced = enforceCudaRules();
+      onlyOnCard = registerRuleKernels(Level::Card);
     }
   }
 
   std::shared_ptr<const Registrations> enforced;
+  Registrations onlyOnCard; ///< Without a card, their operators are spared a kernel in front.
 };
 
 const bool rulesOfCardAreAttached = startObservers.attach(*new RulesOfCard());
@@ -152,7 +161,7 @@ std::shared_ptr<const Registrations> enforceCudaRules() {
   const std::scoped_lock lock(mutex);
   std::shared_ptr<const Registrations> registrations = live.lock();
   if (registrations == nullptr) {
-    live = registrations = std::make_shared<const Registrations>(registerRuleKernels());
+    live = registrations = std::make_shared<const Registrations>(registerRuleKernels(Level::Cuda));
   }
   return registrations;
 }
