@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
@@ -39,8 +40,22 @@ def nanmean(x, *args, **kwargs):
     return nansum(x, *args, **kwargs) / (~x.isnan()).sum(*args, **kwargs)
 
 
-# The CPU has these for no complex dtype.
-REFERENCES = {"nansum": nansum, "nanmean": nanmean}
+class Bfloat16Frames(TorchDispatchMode):
+    """CUDA multiplies the frames by the window in their own dtype, before it transforms them."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function is torch.ops.aten._fft_r2c.default:
+            args = (args[0].bfloat16().double(), *args[1:])
+        return function(*args, **kwargs or {})
+
+
+def stft(*args, **kwargs):
+    with Bfloat16Frames():
+        return torch.stft(*args, **kwargs)
+
+
+# The CPU has the first two for no complex dtype.
+REFERENCES = {"nansum": nansum, "nanmean": nanmean, "stft": stft}
 
 
 def result_dtype(op, dtype, expected):
