@@ -28,7 +28,7 @@ def _get_device_index(device: Device, optional: bool = False, allow_cpu: bool = 
             raise ValueError(f"Expected {name} device, but got: {device}")
     # A `torch.openreg.device` context has `idx`.
     index = device.index if isinstance(device, torch.device) else getattr(device, "idx", device)
-    if isinstance(index, SupportsIndex):
+    if isinstance(index, SupportsIndex) or (index is not None and not optional):
         return operator.index(index)
     if not optional:
         raise ValueError(

@@ -23,7 +23,7 @@ def pytest_terminal_summary(terminalreporter):
     if off := sorted(ALL_PARTS.difference(PARTS)):
         terminalreporter.line(
             f"This build lacks {', '.join(off)}. Unless named, their tests were left out, "
-            "and so were test/tools and test/end_to_end, which need every part."
+            "and so were test/tools, test/end_to_end and test/outside, which need every part."
         )
 
 
@@ -31,7 +31,7 @@ def pytest_ignore_collect(collection_path):
     """Leaves out the simulator's parts that are off, and what needs every part if any is."""
     if collection_path.parent == TEST / "simulator" and collection_path.is_dir():
         needed = {collection_path.name}
-    elif collection_path == TEST / "end_to_end" or (
+    elif collection_path in (TEST / "end_to_end", TEST / "outside") or (
         collection_path.parent == TEST / "tools" and collection_path.name != "codegen"
     ):
         needed = ALL_PARTS

@@ -8,8 +8,6 @@ import torch.nn.functional as F
 from codegen import rules, torch_schemas
 from torch.utils._pytree import tree_map_only
 
-from openreg._build import PARTS
-
 aten = torch.ops.aten
 
 FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
@@ -45,9 +43,13 @@ def test_every_cuda_only_operator_is_served_or_listed():
     adapted = {f"aten::{name}" for row in rules.rows() if row.adapter for name in row.ops}
     served |= {op for op in operators if op[0] in adapted}
     listed = {op for op in operators if re.search("|".join(UNSERVED), op[0])}
+    # SIMULATOR ONLY BEGIN
+    from openreg._build import PARTS
+
     if "cuda_mode" in PARTS:  # It supplies CUDA's attention kernels, for dense tensors.
         attention = r"((flash|efficient|cudnn)_attention|mem_eff)\w*$"
         listed -= {op for op in listed if re.search(attention, op[0]) and op[1] == "PrivateUse1"}
+    # SIMULATOR ONLY END
     assert set(operators) - served == listed
 
 

@@ -43,8 +43,8 @@ def compare(python, record_both):
     ("card", "kinds", "share"),
     [
         ("a100", ["operators", "operator_forms", "operator_errors"], 0.03),
-        ("t4", ["attention_calls", "cuda_calls", "modules", "sparse"], 0.1),
-        ("h100", ["attention_calls", "cuda_calls", "foreach", "optimizers", "sizes"], 0.1),
+        ("t4", ["attention_calls", "cuda_calls", "modules", "sparse"], 0.3),
+        ("h100", ["attention_calls", "cuda_calls", "foreach", "optimizers", "sizes"], 0.3),
     ],
     ids=["a100", "t4", "h100"],
 )

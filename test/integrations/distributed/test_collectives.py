@@ -422,6 +422,7 @@ def test_in_inference_mode_and_on_another_device(rank, size):
         check(tensor, reduced("AVG", [values(r) for r in range(size)]))
 
 
+@pytest.mark.needs("inductor")
 @pytest.mark.ranks(2)
 def test_in_a_compiled_function(rank, size):
     def function(x):

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ EXCLUDED = {
     "_scaled_mm": "the formats depend on the GPU, and on the pair of operands",
     "_scaled_mm_v2": "the same",
     "norm": "CUDA has the complex32 kernel; OpInfo leaves it out for its reference's sake",
+    "sparse.mm.reduce": "CUDA has no kernel; OpInfo lists its dtypes, and skips its tests there",
 }
 
 
@@ -44,7 +46,7 @@ def is_refused(op, dtype):
         try:
             op(sample.input, *sample.args, **sample.kwargs)
         except RuntimeError as error:
-            if "but CUDA does not" in str(error) or "Only the CPU has" in str(error):
+            if re.search("but CUDA does not|Only the CPU has|HalfTensor is not supp", str(error)):
                 return True
     return False
 
@@ -59,7 +61,7 @@ def test_the_table_agrees_with_opinfo():
     for op in op_db:
         name = op.name.rpartition(".")[2]
         on_cpu, on_cuda = (set(op.supported_dtypes(device)) for device in ("cpu", "cuda"))
-        if name in EXCLUDED or (on_cpu <= on_cuda and name not in REFUSED):
+        if {name, op.full_name} & EXCLUDED.keys() or (on_cpu <= on_cuda and name not in REFUSED):
             continue
         for dtype in on_cpu:
             allowed = dtype in on_cuda or name in DEPENDS_ON_THE_GPU.get(dtype, ())

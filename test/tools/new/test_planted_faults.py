@@ -77,9 +77,9 @@ FINDINGS = {
     "attention_returns_garbage": (
         "operators/attention_matches_the_cpu[causal]",
         "wrong",
-        "output: .*not close",
+        "output differs in",
     ),
-    "erf_is_approximate": ("operators/opinfo[erf,float32]", "wrong", "result: .*not close"),
+    "erf_is_approximate": ("operators/opinfo[erf,float32]", "wrong", "result differs in"),
     "sin_overwrites_its_input": ("operators/opinfo[sin,float32]", "wrong", r"storage of args\[0\]"),
     "cumsum_is_missing": ("operators/out_is_resized[cumsum]", "not-implemented", "no kernel"),
     "sum_crashes": ("operators/out_is_resized[sum]", "crashed", "signal 11"),
@@ -107,7 +107,7 @@ FINDINGS = {
     "select_scatter_drops_its_source": (
         "compile/a_write_to_an_input_is_kept[aot_eager]",
         "wrong",
-        "not close",
+        "result.output differs in",
     ),
     "all_reduce_does_nothing": (
         "distributed/all_reduce[SUM,float32]",
