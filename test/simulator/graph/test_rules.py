@@ -37,7 +37,7 @@ FORBIDDEN = {
     "stream query": lambda x: torch.openreg.current_stream().query(),
     "event sync": lambda x: recorded_event().synchronize(),
     "event query": lambda x: recorded_event().query(),
-    "seed": lambda x: torch.openreg.manual_seed(0),
+    "another seed": lambda x: torch.openreg.manual_seed(torch.openreg.initial_seed() ^ 1),
     "generator state": lambda x: torch.openreg.set_rng_state(torch.get_rng_state()),
     "a kernel that waits for the host": lambda x: hold_the_stream(),
 }
