@@ -1,20 +1,12 @@
-from collections.abc import Sequence
-
 import torch
 
-class Program: ...
+from openreg._C.machine import Executable
 
-def make_program(
-    name: str,
-    parameters: list[tuple[object, ...]],
-    instructions: list[Sequence[object]],
-    register_bytes: int,
-    /,
-) -> Program: ...
 def launch(
-    program: Program,
+    executable: Executable,
     grid: tuple[int, int, int],
+    resident_programs: int,
     stream: torch.Stream,
-    arguments: list[torch.Tensor | int],
+    arguments: list[object],
     /,
 ) -> None: ...

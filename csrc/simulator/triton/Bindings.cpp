@@ -1,68 +1,88 @@
-// What `openreg/_simulator/triton/` needs from C++.
+// Takes a launch's arguments from Python, with the checks of Triton's launcher for a GPU.
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "python/Bindings.h"
-#include "simulator/triton/Launch.h"
-#include "simulator/triton/Watchdog.h"
+#include "runtime/Pointers.h"
+#include "simulator/machine/Lanewise.h"
+#include "simulator/machine/Launch.h"
+#include "simulator/machine/Watchdog.h"
 
-namespace openreg {
+namespace openreg::triton {
 namespace {
 
-triton::Register toTritonRegister(py::handle fields) {
-  const auto [offset, width] = fields.cast<std::pair<int64_t, int64_t>>();
-  return {offset, width};
+using machine::Argument;
+using machine::Parameter;
+
+/// As on a GPU, an empty tensor may be anywhere, and one on the host must be pinned.
+const at::Tensor& reachable(
+    const at::Tensor& tensor, const Parameter& parameter, c10::Device device) {
+  const bool isUsed = parameter.mayBeRead || parameter.mayBeWritten;
+  const bool isReachable = tensor.device() == device || tensor.numel() == 0 ||
+      (tensor.is_privateuseone() && !isUsed) ||
+      (tensor.is_cpu() && attributesOf(tensor.const_data_ptr()).type == orMemoryTypeHost);
+  TORCH_CHECK_VALUE(
+      isReachable, "Pointer argument (at ", parameter.position,
+      ") cannot be accessed from Triton (cpu tensor?) `", parameter.name, "` is on ",
+      nameOf(tensor.device()), ", and the current device is ", nameOf(device), ".");
+  return tensor;
 }
 
-/// Both lists have the fields of their structures, in order.
-std::shared_ptr<triton::Program> makeTritonProgram(
-    std::string name,
-    const py::list& parameters,
-    const py::list& instructions,
-    int64_t registerBytes) {
-  std::vector<triton::Parameter> declared;
-  for (const py::handle each : parameters) {
-    const auto fields = each.cast<py::list>();
-    declared.push_back(
-        {fields[0].cast<std::string>(), fields[1].cast<size_t>(), fields[2].cast<bool>(),
-         fields[3].cast<bool>()});
+/// The low 64 bits of an integer, or of an object that stands for one.
+int64_t bitsOf(py::handle value) {
+  const auto bits = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(value.ptr()));
+  if (bits == -1 && PyErr_Occurred() != nullptr) {
+    throw py::error_already_set();
   }
-  std::vector<triton::Instruction> code;
-  for (const py::handle each : instructions) {
-    const auto fields = each.cast<py::list>();
-    triton::Instruction& instruction = code.emplace_back(
-        triton::Instruction{
-            .opcode = static_cast<triton::Opcode>(fields[0].cast<int>()),
-            .text = fields[1].cast<std::string>(),
-            .result =
-                fields[2].is_none() ? std::nullopt : std::optional(toTritonRegister(fields[2])),
-            .count = fields[4].cast<int64_t>(),
-            .details = fields[5].cast<std::vector<int64_t>>(),
-            .line = fields[6].cast<std::string>(),
-            .makesOffset = fields[7].cast<bool>()});
-    for (const py::handle operand : fields[3]) {
-      instruction.operands.push_back(toTritonRegister(operand));
-    }
-  }
-  return std::make_shared<triton::Program>(
-      std::move(name), std::move(declared), std::move(code), registerBytes);
+  return bits;
 }
 
-void launchTritonProgram(
-    const std::shared_ptr<triton::Program>& program,
-    const triton::Coordinates& grid,
+Argument toPointer(py::handle value, const Parameter& parameter, c10::Device device) {
+  if (THPVariable_Check(value.ptr())) {
+    return reachable(THPVariable_Unpack(value.ptr()), parameter, device);
+  }
+  const py::object base = py::getattr(value, "base", py::none()); // From `triton.reinterpret`.
+  if (THPVariable_Check(base.ptr())) {
+    return toPointer(base, parameter, device);
+  }
+  if (value.is_none()) {
+    return 0;
+  }
+  return bitsOf(py::hasattr(value, "data_ptr") ? value.attr("data_ptr")() : value);
+}
+
+Argument toArgument(py::handle value, const Parameter& parameter, c10::Device device) {
+  using machine::Type;
+  if (parameter.isPointer) {
+    return toPointer(value, parameter, device);
+  }
+  if (machine::isIn(parameter.type, machine::kFloats | machine::kShortFloats)) {
+    const double number = py::float_(py::reinterpret_borrow<py::object>(value));
+    return parameter.type == Type::F64 ? machine::toWord(number)
+                                       : machine::toWord(static_cast<float>(number));
+  }
+  const int64_t spare = 64 - (parameter.type == Type::I1 ? 1 : 8 * sizeOf(parameter.type));
+  return bitsOf(value) << spare >> spare;
+}
+
+void launchKernel(
+    const std::shared_ptr<machine::Executable>& executable,
+    const machine::Coordinates& grid,
+    int64_t residentPrograms,
     c10::Stream stream,
     const py::list& values) {
-  std::vector<triton::Argument> arguments;
-  for (const py::handle value : values) {
-    arguments.push_back(
-        THPVariable_Check(value.ptr()) ? triton::Argument(THPVariable_Unpack(value.ptr()))
-                                       : value.cast<int64_t>());
+  const std::vector<Parameter>& parameters = executable->program.parameters;
+  TORCH_CHECK_TYPE(
+      values.size() == parameters.size(), executable->program.name, " takes ", parameters.size(),
+      " values, but its arguments have ", values.size(), ".");
+  std::vector<Argument> arguments;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    arguments.push_back(toArgument(values[i], parameters[i], stream.device()));
   }
   try {
     const py::gil_scoped_release unlocked;
-    triton::launchProgram(program, grid, Stream(stream), arguments);
-  } catch (const triton::Interrupted&) {
+    machine::launchProgram(executable, grid, residentPrograms, Stream(stream), arguments);
+  } catch (const machine::Interrupted&) {
     if (PyErr_CheckSignals() != 0) { // What the signal's handler raises takes its place.
       throw py::error_already_set();
     }
@@ -71,12 +91,10 @@ void launchTritonProgram(
 }
 
 void bindTriton(py::module_& m) {
-  const py::class_<triton::Program, std::shared_ptr<triton::Program>> program(m, "Program");
-  m.def("make_program", torch::wrap_pybind_function(makeTritonProgram));
-  m.def("launch", torch::wrap_pybind_function(launchTritonProgram));
+  m.def("launch", torch::wrap_pybind_function(launchKernel));
 }
 
 const bool tritonIsBound = addSubmodule("triton", bindTriton);
 
 } // namespace
-} // namespace openreg
+} // namespace openreg::triton

@@ -1,26 +1,54 @@
-"""Triton's compiler for the device: NVIDIA's as far as the IR, and then a lowering of our own."""
+"""Triton's compiler for the device: NVIDIA's, with a lowering of its first IR for the machine.
 
+For a card the real compiler goes on to the binary, so that a kernel has the errors, the resources
+and the `asm` that it has on a GPU. The binary never runs.
+"""
+
+import base64
 import dataclasses
 import functools
 import hashlib
-import json
 import os
-import tempfile
+import pickle
 from pathlib import Path
 from typing import Any
 
 import triton
-from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget, Language
-from triton.backends.nvidia.compiler import CUDABackend, get_ptx_version_from_options
+from triton.backends.nvidia.compiler import CUDABackend
 
+from openreg._C.machine import Op
 from openreg._simulator import cards
+from openreg._simulator.machine.program import Program
 from openreg._simulator.triton import lowering, ttir
+from openreg._simulator.triton.lowering.context import Numerics
 
 LIBRARY = os.path.join(os.path.dirname(triton.__file__), "")
 
 # What a kernel reports without a card. Launch code divides by it.
 _NOMINAL_SHARED_MEMORY = 1024
+
+_builds_for_cards = True
+
+
+def skip_real_build() -> None:
+    """From now on, kernels are lowered for the machine alone, and report nominal resources."""
+    global _builds_for_cards  # noqa: PLW0603
+    _builds_for_cards = False
+
+
+def program_of(metadata: Any) -> Program:
+    """Raises `NotImplementedError` for a kernel that compiles for a GPU and cannot run here."""
+    if not hasattr(metadata, "openreg_program"):
+        raise NotImplementedError(
+            "openreg runs kernels from Triton's own IR. Gluon and later IRs need a real GPU."
+        )
+    program: Program | NotImplementedError = pickle.loads(
+        base64.b64decode(metadata.openreg_program)
+    )
+    if isinstance(program, NotImplementedError):
+        raise program
+    return program
 
 
 class Target(GPUTarget):
@@ -29,15 +57,10 @@ class Target(GPUTarget):
 
 @functools.cache
 def _source_hash() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def _run_passes(module: Any, *adders: Any) -> None:
-    manager = ir.pass_manager(module.context)
-    for add in adders:
-        add(manager)
-    manager.run(module, "openreg")
+    simulator = Path(__file__).parent.parent
+    folders = (simulator / name for name in ("machine", "ptx", "triton"))
+    sources = b"".join(path.read_bytes() for each in folders for path in sorted(each.rglob("*.py")))
+    return hashlib.sha256(sources + repr(list(Op)).encode()).hexdigest()
 
 
 class Compiler(CUDABackend):
@@ -47,73 +70,67 @@ class Compiler(CUDABackend):
 
     def __init__(self, target: GPUTarget) -> None:
         super().__init__(target)
-        self.binary_ext = "openreg"
-        self._has_card = cards.device_profile().card is not None
+        self._card = cards.device_profile().card
+        self._builds = self._card is not None and _builds_for_cards
+        if not self._builds:
+            self.binary_ext = "openreg"
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
         return target.backend in ("cuda", "openreg")
 
     def hash(self) -> str:
-        return f"openreg-{_source_hash()}-{self.target.arch}-{self._has_card}"
+        level = "card" if self._card else "device"
+        return f"openreg-{_source_hash()}-{self.target.arch}-{level}-{self.binary_ext}"
 
     def parse_options(self, given: dict[str, Any]) -> Any:
         options = super().parse_options(given)
-        if self._has_card:
+        if self._card:
             return options
         dtypes = tuple(sorted({*options.supported_fp8_dtypes, "fp8e4nv"}))
         return dataclasses.replace(options, supported_fp8_dtypes=dtypes)
 
     def add_stages(self, stages: dict[str, Any], options: Any, language: Language) -> None:
-        if language != Language.TRITON:
+        if language != Language.TRITON and not self._builds:
             raise NotImplementedError("openreg cannot run Gluon kernels, which need a real GPU.")
-        stages["ttir"] = lambda module, metadata: self.make_ttir(
-            module, metadata, options, self.target.arch
-        )
-        stages[self.binary_ext] = functools.partial(self._make_program, options)
+        super().add_stages(stages, options, language)
+        if not self._builds:
+            for name in [each for each in stages if each != "ttir"]:
+                del stages[name]
+            stages[self.binary_ext] = functools.partial(self._make_only_program, options)
+            return
+        make_ttgir, make_cubin = stages["ttgir"], stages["cubin"]
 
-    def _make_program(self, options: Any, module: Any, metadata: dict[str, Any]) -> bytes:
+        def lower_first(module: Any, metadata: dict[str, Any]) -> Any:
+            self._lower(options, module, metadata)
+            return make_ttgir(module, metadata)
+
+        def claim(ptx: str, metadata: dict[str, Any]) -> Any:
+            metadata["target"] = self._own_target()
+            return make_cubin(ptx, metadata)
+
+        stages["cubin"] = claim
+        if language == Language.TRITON:
+            stages["ttgir"] = lower_first
+
+    def _own_target(self) -> GPUTarget:
+        """A kernel that is read back from Triton's cache finds its compiler by this."""
+        return GPUTarget("openreg", self.target.arch, 32)
+
+    def _make_only_program(self, options: Any, module: Any, metadata: dict[str, Any]) -> bytes:
         name = module.get_entry_func_name()
-        # A kernel that is read back from Triton's cache finds its compiler by this target.
-        metadata.update(name=name, target=GPUTarget("openreg", self.target.arch, 32))
-        metadata.update(
-            self._measure(options, module) if self._has_card else {"shared": _NOMINAL_SHARED_MEMORY}
-        )
-        _run_passes(
-            module,
-            passes.ttir.add_rewrite_tensor_descriptor_to_pointer,
-            passes.common.add_canonicalizer,
-            passes.common.add_cse,
-        )
-        has_tf32 = self._has_card and cards.card().has("tf32")
-        return json.dumps(lowering.lower(ttir.read(module, LIBRARY), name, has_tf32)).encode()
+        metadata.update(name=name, target=self._own_target(), shared=_NOMINAL_SHARED_MEMORY)
+        self._lower(options, module, metadata)
+        return b""
 
-    def _measure(self, options: Any, original: Any) -> dict[str, int | None]:
-        """Compiles a copy for the card, as far as the allocation of its memory."""
-        with tempfile.NamedTemporaryFile("w", suffix=".ttir") as file:
-            file.write(original.str())
-            file.flush()
-            module = ir.parse_mlir_module(file.name, original.context)
-        module.context = original.context
-        capability = self.target.arch
-        version = get_ptx_version_from_options(options, capability)
-        _run_passes(
-            self.make_ttgir(module, {}, options, capability),
-            passes.ttgpuir.add_combine_tensor_select_and_if,
-            _allocate_warp_groups,
-            passes.convert.add_scf_to_cf,
-            passes.gluon.add_inliner,
-            lambda manager: nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(
-                manager, capability, version
-            ),
-            nvidia.passes.ttnvgpuir.add_allocate_tensor_memory,
-        )
-        return {
-            "shared": module.get_int_attr("ttg.shared"),
-            "tmem_size": module.get_int_attr("ttg.tensor_memory_size"),
-        }
-
-
-def _allocate_warp_groups(manager: Any) -> None:
-    add = passes.ttgpuir.add_allocate_warp_groups
-    add(manager, *[False] * ("bool" in add.__doc__))  # Later releases ask about a sanitizer.
+    def _lower(self, options: Any, module: Any, metadata: dict[str, Any]) -> None:
+        numerics = Numerics()
+        if card := self._card:
+            numerics = Numerics(card.has("tf32"), options.enable_fp_fusion, not card.has("float8"))
+        program: Program | NotImplementedError
+        try:
+            functions = ttir.read(module, LIBRARY)
+            program = lowering.lower(functions, module.get_entry_func_name(), numerics)
+        except NotImplementedError as error:  # The real compiler's own errors come first.
+            program = error
+        metadata["openreg_program"] = base64.b64encode(pickle.dumps(program)).decode()

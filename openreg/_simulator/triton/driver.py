@@ -1,6 +1,5 @@
 """What Triton asks of a GPU's driver."""
 
-import json
 from typing import Any
 
 import torch
@@ -15,8 +14,7 @@ from openreg._simulator.cuda_mode.properties import get_device_properties
 from openreg._simulator.cuda_mode.streams import handle_of
 from openreg._simulator.triton.compiler import LIBRARY, Target
 from openreg._simulator.triton.launcher import Launcher
-
-_NOMINAL_REGISTERS = 32  # Only NVIDIA's assembler knows.
+from openreg._simulator.triton.resources import most_threads, read_usage
 
 simulator.add_framework(LIBRARY)  # A launch is credited to its caller.
 
@@ -38,8 +36,8 @@ class _Utils:
     @staticmethod
     def load_binary(name: str, binary: bytes, shared: int, device: int) -> tuple[object, ...]:
         """A module, its function, its registers and spills, and the most threads that it takes."""
-        threads = get_device_properties(device).max_threads_per_block
-        return name, json.loads(binary), _NOMINAL_REGISTERS, 0, threads
+        usage = read_usage(binary)
+        return name, usage, usage.registers, usage.spills, most_threads(usage)
 
     @staticmethod
     def unload_module(module: object) -> None:

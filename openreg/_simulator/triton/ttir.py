@@ -1,22 +1,39 @@
-"""Reads Triton's IR.
+"""Reads Triton's IR. No other module looks at its text.
 
 Its Python bindings give the types of results, but hide most attributes and all branches. The
 printed form has those, one operation to a line, so this reads both.
 """
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from openreg._simulator.machine.values import size_of
+
 _NAME = r"%[\w$.#-]+"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _OPERATION = re.compile(r'(?:(%[^=]*) = )?"?([\w.]+)"?(.*)')
+_DESCRIPTOR = r"!tt\.tensordesc<(?:tensor<)?((?:\d+x)+)([su]?)(\w+)"
 
 
 class Type(NamedTuple):
+    """The dtype is the machine's. A descriptor has the shape and the dtype of its block."""
+
     shape: tuple[int, ...]
-    dtype: str  # As MLIR spells it: `i1`, `bf16`, `!tt.ptr<f32>`.
+    dtype: str
+    is_descriptor: bool = False
+    is_unsigned: bool = False  # Only a descriptor tells.
+
+
+class Bits(int):
+    """A constant that is given by its bits."""
+
+
+class Successor(NamedTuple):
+    label: str
+    arguments: list[str]
 
 
 @dataclasses.dataclass
@@ -29,66 +46,124 @@ class Block:
 Region = list[Block]
 
 
+def _unescape(quoted: str) -> str:
+    """MLIR writes each special byte as two hexadecimal digits."""
+    escaped = quoted[1:-1].replace("\\\\", "\\5C").encode()
+    raw = re.sub(rb"\\(..)", lambda match: bytes.fromhex(match[1].decode()), escaped)
+    return raw.decode(errors="replace")
+
+
+def _names_in(text: str) -> list[str]:
+    return re.findall(_NAME, re.sub(_STRING, "", text))
+
+
+def _shape(dimensions: str) -> tuple[int, ...]:
+    return tuple(map(int, dimensions.split("x")[:-1]))
+
+
+def _parse_type(text: str) -> Type:
+    if match := re.match(_DESCRIPTOR, text):
+        return Type(_shape(match[1]), match[3], is_descriptor=True, is_unsigned=match[2] == "u")
+    match = re.fullmatch(r"tensor<((?:\d+x)*)(.*)>", text)
+    shape, element = (_shape(match[1]), match[2]) if match else ((), text)
+    return Type(shape, re.split(r"[,>]", element.replace("!tt.ptr<", "*"))[0])
+
+
+def _parse_number(word: str, dtype: str) -> float:
+    if word.startswith("0x"):
+        return Bits(word, 16)
+    if word in ("true", "false"):
+        return Bits(word == "true")
+    return Bits(word) if dtype.startswith("i") else float(word)
+
+
 @dataclasses.dataclass
 class Operation:
     name: str
     results: list[str]
-    text: str  # What follows its name.
+    _text: str  # What follows its name.
     types: list[Type] = dataclasses.field(default_factory=list)  # Of the results.
     regions: list[Region] = dataclasses.field(default_factory=list)
     line: str = ""
 
+    @functools.cached_property
+    def _unquoted(self) -> str:
+        return re.sub(_STRING, "", self._text)
+
     @property
     def operands(self) -> list[str]:
-        return names_in(re.sub(_STRING, "", self.text))
+        """Of a loop, also the names that it defines."""
+        return re.findall(_NAME, self._unquoted)
+
+    @property
+    def operand_groups(self) -> list[list[str]]:
+        """Those between each two commas."""
+        return [re.findall(_NAME, each) for each in self._unquoted.split(",")]
 
     @property
     def keyword(self) -> str:
         """The first word, such as the predicate of a comparison."""
-        return str(re.findall(r"\w+", self.text)[0])
+        return str(re.findall(r"\w+", self._text)[0])
 
     @property
-    def string(self) -> str:
-        """The first, in which MLIR has escaped each special byte."""
-        quoted = re.findall(_STRING, self.text)[0][1:-1].replace("\\\\", "\\5C").encode()
-        raw = re.sub(rb"\\(..)", lambda match: bytes.fromhex(match[1].decode()), quoted)
-        return raw.decode(errors="replace")
+    def symbol(self) -> str:
+        """The function that it defines or calls."""
+        return str(re.findall(rf"@({_STRING}|[\w$.-]+)", self._text)[0])
+
+    @property
+    def descriptor_type(self) -> Type:
+        """Of the descriptor that it takes."""
+        return _parse_type(self._unquoted[self._unquoted.index("!tt.tensordesc") :])
+
+    @property
+    def parameters(self) -> dict[str, Type]:
+        """Of a function. Only a kernel's types are whole, since they have no spaces."""
+        found = re.findall(rf"({_NAME}): ([^\s,)]+)", self._unquoted)
+        return {name: _parse_type(text) for name, text in found}
+
+    @property
+    def initializers(self) -> dict[str, str]:
+        """Of a loop: the first value of each variable."""
+        return dict(re.findall(rf"({_NAME}) = ({_NAME})", self._unquoted))
+
+    @property
+    def successors(self) -> list[Successor]:
+        found = re.findall(r"(\^\w+)(?:\(([^:]*):)?", self._unquoted)
+        return [Successor(label, _names_in(arguments)) for label, arguments in found]
+
+    @property
+    def numbers(self) -> list[float]:
+        """Of a constant: one for all its lanes, or one for each."""
+        dtype = self.types[0].dtype
+        text = re.sub(r"^ (\{[^}]*\} )?(dense<)?", "", self._text).split(" : ")[0].split(" loc(")[0]
+        words = re.findall(r"[\w.+-]+", text)
+        if not text.startswith('"'):
+            return [_parse_number(word, dtype) for word in words]
+        data, size = bytes.fromhex(words[0][2:]), size_of(dtype)  # A long list.
+        return [Bits.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+
+    def string(self, name: str = "") -> str:
+        """The attribute of that name, or else the first."""
+        prefix = rf"\b{name} = " if name else ""
+        return _unescape(re.findall(rf"{prefix}({_STRING})", self._text)[0])
 
     def attribute(self, name: str) -> str | None:
-        match = re.search(rf"\b{name} = ([\w-]+)", re.sub(_STRING, "", self.text))
+        match = re.search(rf"\b{name} = ([\w-]+)", self._unquoted)
         return match[1] if match else None
 
     def integer(self, name: str) -> int:
         return int(self.attribute(name) or 0)
 
     def integers(self, name: str) -> list[int]:
-        (listed,) = re.findall(rf"\b{name} = array<i\d+([^>]*)>", self.text)
-        return [int(each) for each in re.findall(r"-?\d+", listed)]
-
-
-def names_in(text: str) -> list[str]:
-    return re.findall(_NAME, text)
-
-
-def parse_type(text: str) -> Type:
-    if match := re.fullmatch(r"tensor<((?:\d+x)*)(.*)>", text):
-        return Type(tuple(map(int, match[1].split("x")[:-1])), match[2])
-    return Type((), text)
-
-
-def parameters_of(function: Operation) -> dict[str, str]:
-    """The names and the types. Only a kernel's types are whole, since they have no spaces."""
-    return dict(re.findall(rf"({_NAME}): ([^\s,)]+)", re.sub(_STRING, "", function.text)))
-
-
-def symbol_of(operation: Operation) -> str:
-    return str(re.findall(rf"@({_STRING}|[\w$.-]+)", operation.text)[0])
+        """Empty if it has no such attribute."""
+        match = re.search(rf"\b{re.escape(name)} = (?:array<i\d+|dense<)([^>]*)>", self._unquoted)
+        return [int(each) for each in re.findall(r"-?\d+", match[1])] if match else []
 
 
 class _Reader:
     def __init__(self, text: str, library: str) -> None:
         self._places = dict(re.findall(r"^(#loc\d*) = (.*)$", text, re.MULTILINE))
-        self._lines = (each.strip() for each in text.splitlines() if not each.startswith("#loc"))
+        self._lines = (each.strip() for each in text.splitlines() if not each.startswith("#"))
         self._library = library
         self.finished: list[Operation] = []  # Inner ones first, as MLIR walks them.
 
@@ -96,7 +171,7 @@ class _Reader:
         """The files and lines of a location, from the innermost call out."""
         for file, line, alias in re.findall(rf"({_STRING}):(\d+)|{_STRING}|(#loc\d*)", place):
             if file:
-                yield Operation("", [], file).string, line
+                yield _unescape(file), line
             elif alias:
                 yield from self._frames(self._places[alias])
 
@@ -129,8 +204,7 @@ class _Reader:
             if text.startswith("^"):
                 if not region[-1].operations:
                     region.pop()
-                label = re.findall(r"\^\w+", text)[0]
-                region.append(Block(label, names_in(re.sub(_STRING, "", text))))
+                region.append(Block(re.findall(r"\^\w+", text)[0], _names_in(text)))
             elif text:
                 region[-1].operations.append(self.read_operation(text))
         return region, text
@@ -147,12 +221,11 @@ def read(module: Any, library: str) -> dict[str, Operation]:
 
     def note_types(operation: Any) -> None:
         if count := operation.get_num_results():
-            types.append(
-                [parse_type(str(operation.get_result(i).get_type())) for i in range(count)]
-            )
+            results = (operation.get_result(i) for i in range(count))
+            types.append([_parse_type(str(each.get_type())) for each in results])
 
     module.walk(note_types)
     with_results = (each for each in reader.finished if each.results)
     for operation, found in zip(with_results, types, strict=True):
         operation.types = found
-    return {symbol_of(each): each for each in functions}
+    return {each.symbol: each for each in functions}

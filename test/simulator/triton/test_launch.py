@@ -108,13 +108,15 @@ def test_waiting_for_ever_times_out(monkeypatch):
         torch.openreg.synchronize()
 
 
-def test_inline_ptx_names_its_line():
+def test_inline_ptx_that_cannot_run_names_its_line():
     @triton.jit
     def kernel(x):
-        tl.store(x, tl.inline_asm_elementwise("mov.u32 $0, %smid;", "=r", [], tl.int32, True, 1))
+        tl.store(x, tl.inline_asm_elementwise("activemask.b32 $0;", "=r", [], tl.int32, True, 1))
 
     line = kernel.fn.__code__.co_firstlineno + 2
-    with pytest.raises(NotImplementedError, match=f"test_launch.py:{line}: .* inline PTX"):
+    with pytest.raises(
+        NotImplementedError, match=f"test_launch.py:{line}: .* PTX instruction `activemask.b32`"
+    ):
         kernel[(1,)](ones(1))
 
 

@@ -1,139 +1,54 @@
 """Constants, conversions, and what is computed lane by lane."""
 
-import re
-
-from openreg._simulator.triton.code import (
-    NARROW_FLOATS,
-    NARROW_INTEGERS,
-    Code,
-    Value,
-    is_pointer,
-    lane_of,
-    size_of,
-)
-from openreg._simulator.triton.lowering.context import Rules
-from openreg._simulator.triton.ttir import Operation
+from openreg._C.machine import Op, Rounding
+from openreg._simulator.machine import bits, numbers
+from openreg._simulator.machine.accesses import stored_bits
+from openreg._simulator.machine.code import Code
+from openreg._simulator.machine.numbers import convert, from_bits, narrow, unsigned
+from openreg._simulator.machine.values import Value, is_pointer, lane_of
+from openreg._simulator.triton.lowering.context import Context, Rules
+from openreg._simulator.triton.ttir import Bits, Operation
 
 RULES = Rules()
 
-ADDRESS_MASK = 2**48 - 1  # Above it, a pointer has its origin.
-
 # fmt: off
-_FUNCTIONS = {
-    "arith.addi": "add", "arith.subi": "sub", "arith.muli": "mul", "arith.shli": "shl",
-    "arith.divsi": "divs", "arith.remsi": "rems", "arith.shrsi": "shrs",
-    "arith.minsi": "mins", "arith.maxsi": "maxs",
-    "arith.addf": "add", "arith.subf": "sub", "arith.mulf": "mul", "arith.divf": "div",
-    "tt.precise_divf": "div", "tt.approx_divf": "div", "math.fma": "fma",
-    "math.sqrt": "sqrt", "tt.precise_sqrt": "sqrt",
+_ROUNDED = {
+    "arith.addi": Op.Add, "arith.subi": Op.Sub, "arith.muli": Op.Mul, "arith.shli": Op.ShiftLeft,
+    "arith.divsi": Op.Div, "arith.remsi": Op.Rem, "arith.shrsi": Op.ShiftRight,
+    "arith.divf": Op.Div, "tt.precise_divf": Op.Div, "tt.approx_divf": Op.Div, "math.fma": Op.Fma,
+    "math.sqrt": Op.Sqrt, "tt.precise_sqrt": Op.Sqrt,
 }
 # Their results need no rounding or wrapping.
-_EXACT_FUNCTIONS = {
-    "arith.andi": "and", "arith.ori": "or", "arith.xori": "xor",
-    "arith.minnumf": "minnum", "arith.maxnumf": "maxnum",
-    "arith.minimumf": "minimum", "arith.maximumf": "maximum",
-    "arith.negf": "neg", "math.absf": "abs", "math.floor": "floor", "math.ceil": "ceil",
+EXACT = {
+    "arith.andi": Op.And, "arith.ori": Op.Or, "arith.xori": Op.Xor,
+    "arith.minsi": Op.Min, "arith.maxsi": Op.Max, "arith.minnumf": Op.Min, "arith.maxnumf": Op.Max,
+    "arith.minimumf": Op.MinOrNan, "arith.maximumf": Op.MaxOrNan,
+    "arith.negf": Op.Negate, "math.absf": Op.Abs, "math.floor": Op.Floor, "math.ceil": Op.Ceil,
 }
-_UNSIGNED_FUNCTIONS = {
-    "arith.divui": "divu", "arith.remui": "remu", "arith.shrui": "shru",
-    "arith.minui": "minu", "arith.maxui": "maxu", "tt.mulhiui": "mulhiu",
+_UNSIGNED = {
+    "arith.divui": Op.Div, "arith.remui": Op.Rem, "arith.shrui": Op.ShiftRight,
+    "arith.minui": Op.Min, "arith.maxui": Op.Max, "tt.mulhiui": Op.MulHigh,
+}
+_MATHEMATICAL = {
+    "math.exp": Op.Exp, "math.exp2": Op.Exp2, "math.log": Op.Log, "math.log2": Op.Log2,
+    "math.sin": Op.Sin, "math.cos": Op.Cos, "math.tanh": Op.Tanh, "math.erf": Op.Erf,
+    "arith.remf": Op.Fmod,
 }
 # fmt: on
-# These have vector code for float32. The rest of libdevice goes through float64.
-_VECTORIZED = ("exp", "exp2", "log", "log2", "sin", "cos", "tanh")
+_COMPARISONS = {"eq": Op.Equal, "ne": Op.NotEqual, "lt": Op.Less, "le": Op.LessOrEqual}
 
 
-def narrow(code: Code, value: Value, dtype: str, rounding: str = "nearest") -> Value:
-    """Rounds or wraps a value whose lanes are those of `dtype`."""
-    if dtype in NARROW_FLOATS:
-        return code.map(f"to.{rounding}.{dtype}", dtype, value)
-    return (
-        code.map(f"to.{dtype}.i32", dtype, value)
-        if dtype in NARROW_INTEGERS
-        else value.typed(dtype)
-    )
-
-
-def convert(code: Code, value: Value, lane: str, suffix: str = "") -> Value:
-    """Between two types of lane, taking an integer as signed."""
-    if value.lane == lane:
-        return value.typed(lane)
-    if lane == "i64" and value.lane == "f32":
-        value = convert(code, value, "f64")
-    return code.map(f"to.{lane}.{value.lane}{suffix}", lane, value)
-
-
-def unsigned(code: Code, value: Value) -> Value:
-    """With zeros above its bits, in a lane of the same type."""
-    if value.dtype in NARROW_INTEGERS:
-        return code.map(f"to.u{value.dtype[1:]}.i32", value.dtype, value)
-    return value
-
-
-def widened(code: Code, value: Value) -> Value:
-    """An unsigned integer, in 64 bits."""
-    return code.map("to.i64.u32", "i64", unsigned(code, value)) if value.lane == "i32" else value
-
-
-def unsigned_to_float(code: Code, value: Value, lane: str, suffix: str = "") -> Value:
-    if value.dtype in NARROW_INTEGERS:
-        return convert(code, unsigned(code, value), lane)
-    return code.map(f"to.{lane}.u64{suffix}", lane, widened(code, value))
-
-
-def float_to_unsigned(code: Code, value: Value, lane: str) -> Value:
-    return code.map(f"to.u{lane[1:]}.f64", lane, convert(code, value, "f64"))
-
-
-def to_bits(code: Code, value: Value) -> Value:
-    """As memory holds it, in the low bytes of an integer."""
-    if value.dtype in NARROW_FLOATS:
-        return code.map(f"to.bits.{value.dtype}", "i32", value)
-    if is_pointer(value.dtype):
-        return code.map("and.i64", "i64", value, code.constant(ADDRESS_MASK, "i64"))
-    return (unsigned(code, value) if value.dtype == "i1" else value).typed(value.bits)
-
-
-def from_bits(code: Code, bits: Value, dtype: str) -> Value:
-    if dtype in NARROW_FLOATS:
-        return code.map(f"to.value.{dtype}", dtype, bits)
-    return bits.typed(dtype) if is_pointer(dtype) else narrow(code, bits, dtype)
-
-
-def mathematical(code: Code, name: str, dtype: str, *operands: Value) -> Value:
-    """Calls one of libdevice's functions."""
-    if name in _VECTORIZED and operands[0].lane == "f32":
-        return narrow(code, code.apply(name, *operands), dtype)
-    wide = code.apply(name, *(convert(code, each, "f64") for each in operands))
-    return narrow(code, convert(code, wide, lane_of(dtype)), dtype)
-
-
-def _literal(code: Code, text: str, dtype: str) -> Value:
-    if dtype[0] == "i":
-        number = int({"true": "1", "false": "0"}.get(text, text), 0)
-        half = 2 ** (int(dtype[1:]) - 1)
-        return code.constant((number + half) % (2 * half) - half, dtype)
-    if text.startswith("0x"):
-        return from_bits(
-            code, code.constant(int(text, 0), "i64" if dtype == "f64" else "i32"), dtype
-        )
-    return narrow(code, code.constant(float(text), dtype), dtype)
+def _literal(code: Code, number: float, dtype: str) -> Value:
+    if isinstance(number, Bits):
+        return from_bits(code, code.constant_bits(number, lane_of(dtype)), dtype)
+    return narrow(code, code.constant(number, dtype), dtype)
 
 
 @RULES.of("arith.constant")
 def _constant(code: Code, op: Operation) -> Value:
-    shape, dtype = op.types[0]
-    text = re.sub(r"^ (\{[^}]*\} )?(dense<)?", "", op.text).split(" : ")[0].split(" loc(")[0]
-    words = re.findall(r"[\w.+-]+", text)
-    if text.startswith('"'):  # A long list is printed as its bytes.
-        data, size = bytes.fromhex(words[0][2:]), size_of(dtype)
-        words = [f"0x{data[i : i + size][::-1].hex()}" for i in range(0, len(data), size)]
-    if len(words) == 1:
-        return code.broadcast(_literal(code, words[0], dtype), shape)
-    result = code.new((len(words),), dtype)
-    for i, word in enumerate(words):
-        code.copy(_literal(code, word, dtype), result.rows(i, i + 1))
-    return result.viewed(shape)
+    type = op.types[0]
+    lanes = [_literal(code, each, type.dtype).viewed((1,)) for each in op.numbers]
+    return (lanes[0] if len(lanes) == 1 else code.stack(*lanes)).viewed(type.shape)
 
 
 @RULES.of("ub.poison")
@@ -141,44 +56,65 @@ def _poison(code: Code, op: Operation) -> Value:
     return code.constant(0, op.types[0].dtype, op.types[0].shape)
 
 
-@RULES.of(*_FUNCTIONS)
+@RULES.of(*_ROUNDED)
 def _rounded(code: Code, op: Operation, *operands: Value) -> Value:
-    return narrow(code, code.apply(_FUNCTIONS[op.name], *operands), operands[0].dtype)
+    return narrow(code, code.apply(_ROUNDED[op.name], *operands), operands[0].dtype)
 
 
-@RULES.of(*_EXACT_FUNCTIONS)
+@RULES.of(*EXACT)
 def _exact(code: Code, op: Operation, *operands: Value) -> Value:
-    return code.apply(_EXACT_FUNCTIONS[op.name], *operands)
+    return code.apply(EXACT[op.name], *operands)
 
 
-@RULES.of(*_UNSIGNED_FUNCTIONS)
+@RULES.of(*_UNSIGNED)
 def _unsigned(code: Code, op: Operation, *operands: Value) -> Value:
-    result = code.apply(_UNSIGNED_FUNCTIONS[op.name], *(unsigned(code, each) for each in operands))
+    result = code.apply_unsigned(_UNSIGNED[op.name], *(unsigned(code, each) for each in operands))
     return narrow(code, result, result.dtype)
 
 
-@RULES.of(*(f"math.{name}" for name in (*_VECTORIZED, "erf")), "arith.remf")
-def _library(code: Code, op: Operation, *operands: Value) -> Value:
-    name = "fmod" if op.name == "arith.remf" else op.name.removeprefix("math.")
-    return mathematical(code, name, operands[0].dtype, *operands)
+@RULES.of("arith.mulf")
+def _multiply(context: Context, op: Operation, a: Value, b: Value) -> Value:
+    product = narrow(context, context.apply(Op.Mul, a, b), a.dtype)
+    if context.numerics.fuses_products and product.register.constant is None:
+        context.factors[product] = a, b
+    return product
+
+
+@RULES.of("arith.addf", "arith.subf")
+def _add(context: Context, op: Operation, a: Value, b: Value) -> Value:
+    def with_sign(term: Value) -> Value:
+        return term if op.name == "arith.addf" else context.apply(Op.Negate, term)
+
+    if a in context.factors:
+        total = context.apply(Op.Fma, *context.factors[a], with_sign(b))
+    elif b in context.factors:
+        left, right = context.factors[b]
+        total = context.apply(Op.Fma, left, with_sign(right), a)
+    else:
+        total = context.apply(Op.Add if op.name == "arith.addf" else Op.Sub, a, b)
+    return narrow(context, total, a.dtype)
+
+
+@RULES.of(*_MATHEMATICAL)
+def _mathematical(code: Code, op: Operation, *operands: Value) -> Value:
+    return numbers.mathematical(code, _MATHEMATICAL[op.name], operands[0].dtype, *operands)
 
 
 @RULES.of("math.rsqrt")
 def _rsqrt(code: Code, op: Operation, value: Value) -> Value:
-    result = code.apply("div", code.constant(1, value.lane), code.apply("sqrt", value))
-    return narrow(code, result, value.dtype)
+    return narrow(code, code.apply(Op.Div, 1, code.apply(Op.Sqrt, value)), value.dtype)
 
 
 @RULES.of("math.absi")
 def _absolute(code: Code, op: Operation, value: Value) -> Value:
-    negated = code.apply("sub", code.constant(0, value.dtype), value)
-    return narrow(code, code.apply("maxs", value, negated), value.dtype)
+    return narrow(code, bits.absolute(code, value), value.dtype)
 
 
 @RULES.of("tt.clampf")
 def _clamp(code: Code, op: Operation, value: Value, low: Value, high: Value) -> Value:
-    kind = "imum" if op.attribute("propagateNan") == "all" else "num"
-    return code.apply(f"min{kind}", code.apply(f"max{kind}", value, low), high)
+    if op.attribute("propagateNan") == "all":
+        return code.apply(Op.MinOrNan, code.apply(Op.MaxOrNan, value, low), high)
+    return code.apply(Op.Min, code.apply(Op.Max, value, low), high)
 
 
 @RULES.of("arith.select")
@@ -188,47 +124,71 @@ def _select(code: Code, op: Operation, *operands: Value) -> Value:
 
 @RULES.of("arith.cmpi", "arith.cmpf")
 def _compare(code: Code, op: Operation, a: Value, b: Value) -> Value:
-    def test(name: str, *pair: Value) -> Value:
-        return code.map(f"{name}.{a.lane}", "i1", *pair)
-
     name = op.keyword
+    if name in ("uno", "ord"):
+        is_unordered = code.apply(Op.Or, bits.is_nan(code, a), bits.is_nan(code, b))
+        return is_unordered if name == "uno" else code.invert(is_unordered)
     if name[1] == "g":
         name, a, b = name.replace("g", "l"), b, a
-    if op.name == "arith.cmpi" or name in ("oeq", "une", "olt", "ole"):
-        return test(name, a, b)  # Extending the sign keeps the order of unsigned numbers too.
-    if name == "uno":
-        return code.apply("or", test("une", a, a), test("une", b, b))
-    if name == "ord":
-        return code.apply("and", test("oeq", a, a), test("oeq", b, b))
-    raise code.unsupported(f"the comparison {name}")
+    if op.name == "arith.cmpf" and name not in ("oeq", "une", "olt", "ole"):
+        raise code.unsupported(f"the comparison {name}")
+    return code.test(_COMPARISONS[name[-2:]], a, b, is_unsigned=name in ("ult", "ule"))
 
 
-@RULES.of("arith.extsi", "arith.trunci", "arith.sitofp", "arith.fptosi")
-@RULES.of("arith.extf", "arith.truncf", "tt.fp_to_fp")
-def _convert(code: Code, op: Operation, value: Value) -> Value:
-    dtype, toward_zero = op.types[0].dtype, op.attribute("rounding") == "rtz"
-    result = convert(code, value, lane_of(dtype), "@rz" * toward_zero)
-    if op.name in ("arith.extsi", "arith.extf"):
-        return result.typed(dtype)
-    return narrow(code, result, dtype, "lesser" if toward_zero else "nearest")
+@RULES.of("arith.extsi", "arith.extf")
+def _extend(code: Code, op: Operation, value: Value) -> Value:
+    dtype = op.types[0].dtype
+    return convert(code, value, lane_of(dtype)).typed(dtype)
 
 
 @RULES.of("arith.extui")
-def _extend(code: Code, op: Operation, value: Value) -> Value:
+def _extend_unsigned(code: Code, op: Operation, value: Value) -> Value:
     dtype = op.types[0].dtype
-    return (widened(code, value) if dtype == "i64" else unsigned(code, value)).typed(dtype)
+    return (numbers.widened if dtype == "i64" else unsigned)(code, value).typed(dtype)
 
 
-@RULES.of("arith.uitofp", "arith.fptoui")
-def _convert_unsigned(code: Code, op: Operation, value: Value) -> Value:
+@RULES.of("arith.trunci")
+def _truncate(code: Code, op: Operation, value: Value) -> Value:
+    return narrow(code, convert(code, value, "i32"), op.types[0].dtype)
+
+
+def _emulate_float8(code: Code, value: Value) -> Value:
+    """Triton truncates to float16, adds half a step to its bits, and keeps the upper byte."""
+    if value.dtype != "f16":
+        value = numbers.to_float(code, value, "f16", Rounding.TowardZero)
+    raised = code.apply(Op.Add, numbers.to_bits(code, value), 0x80)
+    rounded = from_bits(code, code.apply(Op.ShiftRight, raised, 8), "f8E5M2")
+    return code.select(bits.is_nan(code, value), narrow(code, value, "f8E5M2"), rounded)
+
+
+@RULES.of("arith.sitofp", "arith.truncf", "tt.fp_to_fp")
+def _to_float(context: Context, op: Operation, value: Value) -> Value:
     dtype = op.types[0].dtype
-    change = unsigned_to_float if op.name == "arith.uitofp" else float_to_unsigned
-    return narrow(code, change(code, value, lane_of(dtype)), dtype)
+    if op.attribute("rounding") == "rtz":
+        return numbers.to_float(context, value, dtype, Rounding.TowardZero)
+    if context.numerics.emulates_float8 and dtype == "f8E5M2" and value.dtype in ("f16", "f32"):
+        return _emulate_float8(context, value)
+    return numbers.to_float(context, value, dtype)
+
+
+@RULES.of("arith.uitofp")
+def _unsigned_to_float(code: Code, op: Operation, value: Value) -> Value:
+    return numbers.unsigned_to_float(code, value, op.types[0].dtype)
+
+
+@RULES.of("arith.fptosi", "arith.fptoui")
+def _to_integer(code: Code, op: Operation, value: Value) -> Value:
+    """PTX has no registers of 8 bits, so such a result saturates at 16, and is then cut."""
+    dtype = op.types[0].dtype
+    wide = "i16" if dtype in ("i1", "i8") else dtype
+    return narrow(
+        code, numbers.float_to_integer(code, value, wide, op.name == "arith.fptoui"), dtype
+    )
 
 
 @RULES.of("arith.bitcast", "tt.bitcast", "tt.ptr_to_int", "tt.int_to_ptr")
 def _reinterpret(code: Code, op: Operation, value: Value) -> Value:
     dtype = op.types[0].dtype
-    if is_pointer(dtype) and is_pointer(value.dtype):
+    if is_pointer(dtype):
         return value.typed(dtype)
-    return from_bits(code, to_bits(code, value), dtype)
+    return from_bits(code, stored_bits(code, value), dtype)

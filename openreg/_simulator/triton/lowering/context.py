@@ -1,9 +1,10 @@
 """The state of a kernel's lowering."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from openreg._simulator.triton.code import Code, Value
+from openreg._simulator.machine.code import Code
+from openreg._simulator.machine.values import Value
 from openreg._simulator.triton.ttir import Operation
 
 # Takes the context, the operation and its operands, and gives its results.
@@ -20,19 +21,27 @@ class Rules(dict[str, Rule]):
         return add
 
 
+class Numerics(NamedTuple):
+    """Where a card's results differ from the CPU's. The defaults are for no card."""
+
+    has_tf32: bool = False
+    fuses_products: bool = False  # With the sums that they go into.
+    emulates_float8: bool = False  # Triton then rounds to it with integer instructions.
+
+
 class Context(Code):
     def __init__(
         self,
         rules: dict[str, Rule],
+        check_hints: Rule,
         functions: dict[str, Operation],
-        program_id: list[Value],
-        grid: list[Value],
-        has_tf32: bool,
+        numerics: Numerics,
     ) -> None:
         super().__init__()
-        self.rules, self.functions, self.has_tf32 = rules, functions, has_tf32
-        self.program_id, self.grid = program_id, grid
+        self._rules, self._check_hints = rules, check_hints
+        self.functions, self.numerics = functions, numerics
         self.values: dict[str, Value] = {}
+        self.factors: dict[Value, tuple[Value, Value]] = {}  # Of each product of floats.
         # Inside a function of scalars that is being applied to whole blocks, such as a reduction's.
         self.is_lanewise = False
 
@@ -45,12 +54,11 @@ class Context(Code):
     def run(self, operations: Sequence[Operation]) -> None:
         for operation in operations:
             self.line = operation.line
-            if (rule := self.rules.get(operation.name)) is None:
-                is_asm = operation.name == "tt.elementwise_inline_asm"
-                raise self.unsupported(
-                    "inline PTX" if is_asm else f"the operation {operation.name}"
-                )
-            # A loop's line also names the values that it defines.
-            operands = [] if operation.name in ("scf.for", "scf.while") else operation.operands
-            results = rule(self, operation, *self.look_up(operands))
-            self.bind(operation.results, [results] if isinstance(results, Value) else results or [])
+            if (rule := self._rules.get(operation.name)) is None:
+                raise self.unsupported(f"the operation {operation.name}")
+            is_loop = operation.name in ("scf.for", "scf.while")
+            results = rule(self, operation, *self.look_up([] if is_loop else operation.operands))
+            if isinstance(results, Value):
+                self._check_hints(self, operation, results)
+                results = [results]
+            self.bind(operation.results, results or [])

@@ -1,21 +1,25 @@
 """Branches, loops and calls."""
 
-import re
 from collections.abc import Sequence
 
-from openreg._simulator.triton import ttir
-from openreg._simulator.triton.code import Label, Value
+from openreg._C.machine import Fixed, Op
+from openreg._simulator.machine.code import Label
+from openreg._simulator.machine.values import Value
+from openreg._simulator.triton.lowering import descriptors
 from openreg._simulator.triton.lowering.context import Context, Rules
-from openreg._simulator.triton.ttir import Block, Operation, Region
+from openreg._simulator.triton.ttir import Block, Operation, Region, Type
 
 RULES = Rules()
 
-_ASSIGNMENT = re.compile(r"(%[\w$.#-]+) = (%[\w$.#-]+)")
-
 
 def _successors(context: Context, branch: Operation) -> list[tuple[str, list[Value]]]:
-    found = re.findall(r"(\^\w+)(?:\(([^:]*):)?", branch.text)
-    return [(label, context.look_up(ttir.names_in(names))) for label, names in found]
+    return [(label, context.look_up(names)) for label, names in branch.successors]
+
+
+def _new_variable(context: Context, type: Type) -> Value:
+    if type.is_descriptor:
+        return context.new((descriptors.lanes_of(type),), "i64")
+    return context.new(type.shape, type.dtype)
 
 
 def _run_body(context: Context, block: Block) -> list[Value]:
@@ -74,7 +78,7 @@ def _run_blocks(context: Context, region: Region) -> list[Value]:
         context.line = last.line
         ways = _successors(context, last) or [("end", context.look_up(last.operands))]
         if last.name == "cf.cond_br":
-            context.jump(otherwise := Label(), unless=context.values[last.operands[0]])
+            context.jump_if_none(context.values[last.operands[0]], otherwise := Label())
             go(*ways[0])
             context.place(otherwise)
         go(*ways[-1])
@@ -84,18 +88,19 @@ def _run_blocks(context: Context, region: Region) -> list[Value]:
 
 def inline(context: Context, function: Operation, arguments: Sequence[Value]) -> list[Value]:
     outer, context.values = context.values, {}
-    context.bind(list(ttir.parameters_of(function)), arguments)
+    context.bind(list(function.parameters), arguments)
     (body,) = function.regions
-    results = (
-        _run_every_path(context, body, 0, []) if context.is_lanewise else _run_blocks(context, body)
-    )
+    if context.is_lanewise or len(body) == 1:
+        results = _run_every_path(context, body, 0, [])
+    else:
+        results = _run_blocks(context, body)
     context.values = outer
     return results
 
 
 @RULES.of("tt.call")
 def _call(context: Context, op: Operation, *arguments: Value) -> list[Value]:
-    return inline(context, context.functions[ttir.symbol_of(op)], arguments)
+    return inline(context, context.functions[op.symbol], arguments)
 
 
 @RULES.of("tt.map_elementwise")
@@ -118,9 +123,9 @@ def _if(context: Context, op: Operation, condition: Value) -> list[Value]:
         return _choose(context, condition, *(_run_body(context, each[0]) for each in op.regions))
     if context.is_lanewise:
         raise context.unsupported("a side effect in a function that is applied to each element")
-    results = [context.new(*each) for each in op.types]
+    results = [_new_variable(context, each) for each in op.types]
     otherwise, end = Label(), Label()
-    context.jump(otherwise, unless=condition)
+    context.jump_if_none(condition, otherwise)
     context.assign(results, _run_body(context, op.regions[0][0]))
     context.jump(end)
     context.place(otherwise)
@@ -133,9 +138,8 @@ def _if(context: Context, op: Operation, condition: Value) -> list[Value]:
 def _loop_variables(context: Context, op: Operation) -> list[Value]:
     if context.is_lanewise:
         raise context.unsupported("a loop in a function that is applied to each element")
-    pairs = _ASSIGNMENT.findall(op.text)
-    variables = [context.copy(context.values[first]) for _, first in pairs]
-    context.bind([name for name, _ in pairs], variables)
+    variables = [context.copy(context.values[first]) for first in op.initializers.values()]
+    context.bind(list(op.initializers), variables)
     return variables
 
 
@@ -143,13 +147,13 @@ def _loop_variables(context: Context, op: Operation) -> list[Value]:
 def _for(context: Context, op: Operation) -> list[Value]:
     limit, step = context.look_up(op.operands[2:4])
     counter, *variables = _loop_variables(context, op)
-    top, end = context.place(Label()), Label()
-    less = "ult" if op.keyword == "unsigned" else "slt"
-    context.jump(end, unless=context.map(f"{less}.{counter.lane}", "i1", counter, limit))
+    is_unsigned = op.keyword == "unsigned"
+    context.jump_if_none(context.test(Op.Less, counter, limit, is_unsigned), end := Label())
+    top = context.place(Label())
     values = _run_body(context, op.regions[0][0])
     context.line = op.line
-    context.assign([counter, *variables], [context.apply("add", counter, step), *values])
-    context.jump(top)
+    context.assign([counter, *variables], [context.apply(Op.Add, counter, step), *values])
+    context.jump_if_any(context.test(Op.Less, counter, limit, is_unsigned), top)
     context.place(end)
     return variables
 
@@ -160,7 +164,7 @@ def _while(context: Context, op: Operation) -> list[Value]:
     variables = _loop_variables(context, op)
     top, end = context.place(Label()), Label()
     condition, *results = _run_body(context, before)
-    context.jump(end, unless=condition)
+    context.jump_if_none(condition, end)
     context.bind(after.arguments, results)
     context.assign(variables, _run_body(context, after))
     context.jump(top)
@@ -170,11 +174,11 @@ def _while(context: Context, op: Operation) -> list[Value]:
 
 @RULES.of("tt.get_program_id", "tt.get_num_programs")
 def _coordinate(context: Context, op: Operation) -> Value:
-    values = context.program_id if op.name == "tt.get_program_id" else context.grid
-    return values["xyz".index(op.keyword)]
+    first = Fixed.ProgramX if op.name == "tt.get_program_id" else Fixed.GridX
+    return context.fixed[first + "xyz".index(op.keyword)]
 
 
-@RULES.of("gpu.barrier", "ttg.barrier", "ttg.local_barrier", "llvm.intr.assume")
+@RULES.of("gpu.barrier", "ttg.barrier", "ttg.local_barrier")
 @RULES.of("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
 def _nothing(context: Context, op: Operation, *operands: Value) -> None:
     """A program's lanes move in step, and one launch ends before the next begins."""

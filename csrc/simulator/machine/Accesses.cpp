@@ -1,0 +1,255 @@
+// The machine's loads, stores and atomics.
+#include <cstring>
+#include <mutex>
+
+#include "simulator/machine/Inspector.h"
+#include "simulator/machine/Machine.h"
+
+namespace openreg::machine {
+namespace {
+
+using native::hostIsa;
+using native::Isa;
+
+Word loadWord(const char* data, int64_t size) {
+  switch (size) {
+    case sizeof(uint8_t):
+      return *reinterpret_cast<const uint8_t*>(data);
+    case sizeof(uint16_t):
+      return *reinterpret_cast<const uint16_t*>(data);
+    case sizeof(int32_t):
+      return *reinterpret_cast<const int32_t*>(data);
+    default:
+      return *reinterpret_cast<const int64_t*>(data);
+  }
+}
+
+void storeWord(char* data, int64_t size, Word word) {
+  switch (size) {
+    case sizeof(uint8_t):
+      *data = static_cast<char>(word);
+      break;
+    case sizeof(uint16_t):
+      *reinterpret_cast<uint16_t*>(data) = static_cast<uint16_t>(word);
+      break;
+    case sizeof(int32_t):
+      *reinterpret_cast<int32_t*>(data) = static_cast<int32_t>(word);
+      break;
+    default:
+      *reinterpret_cast<int64_t*>(data) = word;
+  }
+}
+
+/// The ramp and the box have rows of the same length.
+void addTiles(const Ramp& pointers, const Box& mask, int64_t size, std::vector<Tile>& tiles) {
+  const int32_t height = mask.bottom - mask.top;
+  const int32_t length = mask.right - mask.left;
+  const int32_t lane = (mask.top * mask.columns) + mask.left;
+  const int64_t first =
+      pointers.first + (mask.top * pointers.rowStep) + (mask.left * pointers.step);
+  if (pointers.step == size) {
+    tiles.push_back({{first, nullptr, length, lane, 1}, height, mask.columns, pointers.rowStep});
+  } else if (pointers.rowStep == size) {
+    tiles.push_back({{first, nullptr, height, lane, mask.columns}, length, 1, pointers.step});
+  } else {
+    for (int32_t row = 0; row < height; ++row) {
+      const Run run{first + (row * pointers.rowStep), nullptr, 1, lane + (row * mask.columns), 1};
+      tiles.push_back({run, length, 1, pointers.step});
+    }
+  }
+}
+
+/// The functions that take an atomic's element from its bits to a lane, and back.
+struct Coding {
+  explicit Coding(Type type) {
+    if (isIn(type, kShortFloats)) {
+      decode = functionFor(Op::Decode, type).onWords;
+      narrow = functionFor(Op::Narrow, type).onWords;
+      encode = functionFor(Op::Encode, type).onWords;
+    } else if (isIn(type, kShortIntegers)) {
+      decode = functionFor(Op::ExtendSign, type).onWords;
+    }
+  }
+
+  Word toLane(Word bits) const {
+    return decode == nullptr ? bits : decode(bits, 0, 0);
+  }
+  Word toBits(Word lane) const {
+    return encode == nullptr ? lane : encode(narrow(lane, 0, 0), 0, 0);
+  }
+
+  WordFunction decode = nullptr;
+  WordFunction narrow = nullptr;
+  WordFunction encode = nullptr;
+};
+
+} // namespace
+
+bool Machine::loadOrStoreScalar(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  const Register& pointers = registers_[step.operands[0]];
+  const Register& mask = registers_[step.operands[1]];
+  if (pointers.lanes() != 1 || mask.word() == 0) {
+    return false;
+  }
+  const int64_t size = sizeOf(instruction.type);
+  const int64_t pointer = pointers.word();
+  char* const data = memory_.find(pointer, size);
+  if (data == nullptr || (pointer & (size - 1)) != 0) {
+    return false;
+  }
+  if (inspector_ != nullptr &&
+      (taints_.isActive() || !inspector_->passesQuickly(instruction, pointer, size))) {
+    return false;
+  }
+  if (instruction.op == Op::Load) {
+    registers_[step.result].setUniform(loadWord(data, size));
+  } else {
+    storeWord(data, size, registers_.at(instruction.operands[2], 0));
+  }
+  return true;
+}
+
+void Machine::loadOrStore(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  const int64_t size = sizeOf(instruction.type);
+  const Operand& values = instruction.operands[2];
+  reach(instruction);
+  if (instruction.op == Op::Store) {
+    OPENREG_KERNEL(storeTiles)(tiles_, size, registers_.read(values));
+    return;
+  }
+  Register& result = registers_[step.result];
+  if (!anyLaneIsMasked(instruction)) {
+    if (registers_[step.operands[0]].form() == Register::kUniform) {
+      result.setUniform(loadWord(tiles_.front().first.data, size));
+      return;
+    }
+  } else if (Register& others = registers_[values]; others.form() == Register::kUniform) {
+    result.setUniform(others.word());
+    if (tiles_.empty()) {
+      return;
+    }
+    result.read();
+  } else {
+    std::memcpy(result.overwrite(), registers_.read(values), values.lanes * result.width());
+  }
+  OPENREG_KERNEL(loadTiles)(tiles_, size, result.overwrite());
+  result.settle();
+}
+
+bool Machine::anyLaneIsMasked(const Instruction& instruction) const {
+  int64_t reached = 0;
+  for (const Tile& tile : tiles_) {
+    reached += int64_t{tile.runs} * tile.first.count;
+  }
+  return reached < instruction.operands[0].lanes;
+}
+
+void Machine::listTiles(const Instruction& instruction) {
+  Register& pointers = registers_[instruction.operands[0]];
+  Register& mask = registers_[instruction.operands[1]];
+  const int32_t lanes = pointers.lanes();
+  const int64_t size = sizeOf(instruction.type);
+  const bool isUniform = mask.form() == Register::kUniform;
+  tiles_.clear();
+  if (isUniform && mask.word() == 0) {
+    return;
+  }
+  if (pointers.isRampOrUniform() && (isUniform || mask.form() == Register::kBox)) {
+    Ramp ramp = pointers.ramp(lanes);
+    Box box = isUniform ? Box{ramp.rows, ramp.columns, 0, ramp.rows, 0, ramp.columns} : mask.box();
+    if (box.regroup(ramp.columns) || ramp.regroup(box.columns)) {
+      addTiles(ramp, box, size, tiles_);
+      return;
+    }
+  }
+  OPENREG_KERNEL(findTiles)(
+      {pointers.read<int64_t>(), static_cast<size_t>(lanes)},
+      isUniform ? nullptr : mask.read<int32_t>(), size, tiles_);
+}
+
+void Machine::reach(const Instruction& instruction) {
+  const int64_t size = sizeOf(instruction.type);
+  listTiles(instruction);
+  if (inspector_ != nullptr) {
+    inspector_->checkPointers(instruction, registers_, taints_, tiles_);
+  }
+  for (Tile& tile : tiles_) {
+    const int64_t lowest = tile.lowestPointer();
+    char* const data = memory_.find(lowest, tile.extent(size));
+    if (data == nullptr || ((lowest | tile.bytesApart) & (size - 1)) != 0) {
+      reachElements(instruction);
+      break;
+    }
+    tile.first.data = data + (tile.first.pointer - lowest);
+  }
+  if (inspector_ != nullptr) {
+    inspector_->checkData(instruction, registers_, taints_, tiles_);
+  }
+}
+
+void Machine::reachElements(const Instruction& instruction) {
+  const int64_t size = sizeOf(instruction.type);
+  for (const Tile& tile : std::exchange(tiles_, {})) {
+    for (int32_t index = 0; index < tile.runs; ++index) {
+      const Run run = tile.run(index);
+      for (int32_t i = 0; i < run.count; ++i) {
+        const int64_t pointer = run.pointer + (i * size);
+        char* const data = memory_.find(pointer, size);
+        if (data != nullptr && (pointer & (size - 1)) == 0) {
+          tiles_.push_back({{pointer, data, 1, run.laneOf(i), 1}});
+          continue;
+        }
+        const Program& program = executable_.program;
+        const std::string access =
+            program.name + "'s " + describeAccess(program, arguments_, id_, instruction, pointer);
+        throw data == nullptr ? Fault(700, "an illegal memory access was encountered", access)
+                              : Fault(716, "misaligned address", access);
+      }
+    }
+  }
+}
+
+bool Machine::updateAtomically(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  const std::vector<Operand>& operands = instruction.operands;
+  const int64_t size = sizeOf(instruction.type);
+  const int64_t width = widthOf(Lane::Own, instruction.type);
+  const Coding coding(instruction.type);
+  reach(instruction);
+  char* olds = nullptr;
+  if (instruction.result) {
+    olds = registers_[step.result].overwrite();
+    std::memset(olds, 0, instruction.result->lanes * width);
+  }
+  static std::mutex mutex; // Against the kernels of other streams.
+  const std::scoped_lock lock(mutex);
+  bool changes = false;
+  const auto update = [&](char* element, int32_t lane) {
+    const Word old = loadWord(element, size);
+    if (olds != nullptr) {
+      storeWord(olds + (lane * width), width, old);
+    }
+    if (step.function.onWords != nullptr) {
+      const Word updated = step.function.onWords(
+          coding.toLane(old), registers_.at(operands[2], lane), registers_.at(operands[3], lane));
+      storeWord(element, size, coding.toBits(updated));
+      changes |= loadWord(element, size) != old;
+    }
+  };
+  for (const Tile& tile : tiles_) {
+    for (int32_t index = 0; index < tile.runs; ++index) {
+      const Run run = tile.run(index);
+      for (int32_t i = 0; i < run.count; ++i) {
+        update(run.data + (i * size), run.laneOf(i));
+      }
+    }
+  }
+  if (instruction.result) {
+    registers_[step.result].settle();
+  }
+  return changes;
+}
+
+} // namespace openreg::machine

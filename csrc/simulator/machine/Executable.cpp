@@ -1,0 +1,76 @@
+#include "simulator/machine/Executable.h"
+
+#include <algorithm>
+
+namespace openreg::machine {
+namespace {
+
+using native::hostIsa;
+using native::Isa;
+
+constexpr int64_t kCostOfALoop = int64_t{1} << 16U;
+
+Step::Kind kindOf(const Instruction& instruction) {
+  const Op op = instruction.op;
+  if (isLanewise(op) && instruction.rounding == Rounding::Nearest) {
+    return Step::Kind::Lanewise;
+  }
+  if (op == Op::Load || op == Op::Store) {
+    return Step::Kind::Access;
+  }
+  if (std::holds_alternative<Target>(instruction.attributes)) {
+    return Step::Kind::Jump;
+  }
+  if (op == Op::Copy) {
+    return Step::Kind::Copy;
+  }
+  return op == Op::Return ? Step::Kind::Return : Step::Kind::Other;
+}
+
+Step stepFor(const Program& program, const Instruction& instruction) {
+  Step step{.kind = kindOf(instruction), .instruction = &instruction};
+  const auto [op, type] = std::pair(instruction.op, instruction.type);
+  if (instruction.result) {
+    step.result = instruction.result->index;
+  }
+  for (size_t i = 0; i < std::min(instruction.operands.size(), step.operands.size()); ++i) {
+    step.operands[i] = instruction.operands[i].index;
+  }
+  if (isLanewise(op)) {
+    step.function = functionFor(op, type);
+    const bool areWhole = std::ranges::all_of(instruction.operands, [&](const Operand& each) {
+      return each.lanes == program.registers[each.index].lanes;
+    });
+    step.shortcut = areWhole ? findShortcut(op, type) : nullptr;
+  } else if (op == Op::Reduce) {
+    step.function = functionFor(instruction.as<Reduction>().combiner, type);
+  } else if (op == Op::Atomic && instruction.writes()) {
+    step.function = functionFor(*instruction.as<Update>().combiner, computingTypeOf(type));
+  }
+  if (instruction.makesOffset) {
+    step.overflows = OPENREG_KERNEL(findOverflowTest)(op, type);
+  }
+  return step;
+}
+
+} // namespace
+
+Function functionFor(Op op, Type type) {
+  const Function vectorized = OPENREG_KERNEL(findFunction)(op, type);
+  return vectorized.onWords != nullptr ? vectorized : findInLibdevice(op, type);
+}
+
+Executable::Executable(Program source) : program(std::move(source)) {
+  verify(program);
+  for (const Instruction& each : program.instructions) {
+    steps.push_back(stepFor(program, each));
+    cost += each.operands.empty() ? 1 : each.operands[0].lanes;
+    if (steps.back().kind == Step::Kind::Jump && each.as<Target>().index <= indexOf(each)) {
+      cost += kCostOfALoop;
+    }
+    isSerial |= each.op == Op::Atomic || each.op == Op::Print;
+    synchronizes |= each.op == Op::Atomic && each.result;
+  }
+}
+
+} // namespace openreg::machine

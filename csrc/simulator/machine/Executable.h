@@ -1,0 +1,41 @@
+#pragma once
+
+#include "simulator/machine/Shortcuts.h"
+
+namespace openreg::machine {
+
+/// An instruction, with its functions looked up and its first registers at hand.
+struct Step {
+  /// What the machine's loop switches on. The commonest cases come first.
+  enum class Kind : std::uint8_t { Lanewise, Access, Copy, Jump, Other, Return };
+
+  Kind kind;
+  int32_t result = 0;
+  std::array<int32_t, 3> operands{}; ///< Those that it lacks are a register that is always uniform.
+  Function function; ///< A `Reduce` and an `Atomic` have their combiner's.
+  Shortcut shortcut = nullptr;
+  Function overflows; ///< For one that makes an offset. See `findOverflowTest`.
+  const Instruction* instruction;
+};
+
+/// A program that has been verified, and is ready to run.
+struct Executable {
+  explicit Executable(Program source);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  int32_t indexOf(const Instruction& instruction) const {
+    return static_cast<int32_t>(&instruction - program.instructions.data());
+  }
+
+  Program program;
+  std::vector<Step> steps;
+  int64_t cost = 0; ///< The lanes of all its instructions. A loop counts as a great many.
+  bool isSerial = false; ///< The order of its programs shows, in atomics or in output.
+  bool synchronizes = false; ///< It looks at the result of an atomic.
+};
+
+/// Has no `onWords` if the table has no such row.
+Function functionFor(Op op, Type type);
+
+} // namespace openreg::machine

@@ -1,0 +1,189 @@
+#include "simulator/machine/Launch.h"
+
+#include <ATen/core/symbol.h>
+#include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
+
+#include "runtime/Launch.h"
+#include "runtime/Profile.h"
+#include "runtime/Window.h"
+#include "simulator/cuda_mode/DeviceAsserts.h"
+#include "simulator/machine/Grid.h"
+#include "simulator/machine/Inspector.h"
+
+namespace openreg::machine {
+namespace {
+
+Buffer bufferOf(const at::Tensor& tensor, const Parameter& parameter) {
+  Buffer buffer{
+      .isTensor = true,
+      .itemSize = tensor.element_size(),
+      .sizes = c10::DimVector(tensor.sizes()),
+      .strides = c10::DimVector(tensor.strides())};
+  if (tensor.numel() == 0) {
+    return buffer;
+  }
+  // Asking for a mutable pointer would make a copy-on-write input copy itself.
+  const void* const first =
+      parameter.mayBeWritten ? tensor.mutable_data_ptr() : tensor.const_data_ptr();
+  const auto* const begin = static_cast<const char*>(tensor.storage().data());
+  buffer.first = reinterpret_cast<int64_t>(first);
+  buffer.begin = reinterpret_cast<int64_t>(begin);
+  buffer.end = buffer.begin + static_cast<int64_t>(tensor.storage().nbytes());
+  buffer.shift = tensor.is_cpu() ? 0 : toWindow(begin) - begin;
+  return buffer;
+}
+
+/// What a kernel needs, for as long as any of its programs runs.
+struct LaunchData {
+  std::shared_ptr<const Executable> executable;
+  Arguments arguments;
+  bool isCuda;
+
+  /// In CUDA mode a fault kills the device. Otherwise it fails the stream.
+  void reportingFaults(c10::function_ref<void()> run) const {
+    try {
+      run();
+    } catch (const Fault& fault) {
+      TORCH_CHECK(isCuda, fault.summary, "\n", fault.what());
+      cuda_mode::failDevice(fault.code, fault.summary, fault.what());
+    }
+  }
+};
+
+/// What a kernel that runs on the launching thread leaves to `launchProgram`.
+struct Remainder {
+  std::shared_ptr<Programs> waiting; ///< See Note [Programs that wait].
+  bool wasInspected = false;
+  std::exception_ptr interruption; ///< See Note [Ending a launch early].
+};
+
+thread_local Remainder* launcherRemainder = nullptr;
+
+void runPrograms(const LaunchData& data, Remainder* left) {
+  const Executable& executable = *data.executable;
+  const int64_t count = countPrograms(data.arguments.grid);
+  Watchdog watchdog;
+  std::shared_ptr<Programs> programs;
+  bool isDone = false;
+  const bool isInspected = sanitizer::inspect([&](sanitizer::Inspection& inspection) {
+    Inspector inspector(executable, data.arguments, inspection);
+    programs = std::make_shared<Programs>(executable, data.arguments, &inspector, 0, count);
+    isDone = true; // Unless `run` returns, a finding has stopped it for good.
+    isDone = programs->run(watchdog);
+    inspector.finish();
+    if (!isDone) {
+      programs->stopInspecting();
+      inspection.assumeAllWritten();
+    }
+  });
+  if (!isInspected && !executable.isSerial) {
+    runInParallel(executable, data.arguments, watchdog);
+    return;
+  }
+  if (!isInspected) {
+    programs = std::make_shared<Programs>(executable, data.arguments, nullptr, 0, count);
+    isDone = programs->run(watchdog);
+  }
+  if (!isDone && left != nullptr) {
+    *left = {std::move(programs), isInspected};
+  } else if (!isDone) {
+    programs->finish(watchdog);
+  }
+}
+
+void runLaunch(const LaunchData& data) {
+  Remainder* const left = std::exchange(launcherRemainder, nullptr);
+  const auto leaveToLauncher = [&] {
+    if (left == nullptr) {
+      throw;
+    }
+    left->interruption = std::current_exception();
+  };
+  try {
+    data.reportingFaults([&] { runPrograms(data, left); });
+  } catch (const Interrupted&) {
+    leaveToLauncher();
+  } catch (const c10::OutOfMemoryError&) {
+    leaveToLauncher();
+  }
+}
+
+/// To the handlers it is still the same launch, so they are not told of it again.
+void finishOnWorker(const Stream& stream, std::shared_ptr<const LaunchData> data, Remainder left) {
+  if (left.wasInspected) {
+    TORCH_WARN(
+        data->executable->program.name,
+        " waits for another stream or for the host. The sanitizer does not "
+        "check what it does after that wait.");
+  }
+  auto kernel = makeKernel([data = std::move(data), programs = std::move(left.waiting)] {
+    Watchdog watchdog;
+    data->reportingFaults([&] { programs->finish(watchdog); });
+  });
+  Task task{.stream = stream, .kernel = std::move(kernel), .isDeferred = true};
+  enqueue(task);
+}
+
+} // namespace
+
+void launchProgram(
+    const std::shared_ptr<const Executable>& executable,
+    const Coordinates& grid,
+    int64_t residentPrograms,
+    const Stream& stream,
+    c10::ArrayRef<Argument> values) {
+  const Program& program = executable->program;
+  TORCH_INTERNAL_ASSERT(values.size() == program.parameters.size());
+  Arguments arguments{
+      .grid = grid,
+      .residentPrograms = residentPrograms,
+      .buffers = std::vector<Buffer>(values.size() + 1)};
+  std::vector<const at::TensorBase*> reads;
+  std::vector<const at::TensorBase*> writes;
+  std::vector<const at::TensorBase*> all;
+  bool usesHost = false;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Parameter& parameter = program.parameters[i];
+    const auto* const tensor = std::get_if<at::Tensor>(&values[i]);
+    if (tensor == nullptr) {
+      arguments.words.push_back(std::get<int64_t>(values[i]));
+      continue;
+    }
+    const Buffer& buffer = arguments.buffers[i + 1] = bufferOf(*tensor, parameter);
+    arguments.words.push_back(tagged(buffer.first, i + 1));
+    usesHost |= tensor->is_cpu() && buffer.first != 0;
+    if (tensor->is_privateuseone() && (parameter.mayBeRead || parameter.mayBeWritten)) {
+      all.push_back(tensor);
+      if (parameter.mayBeRead) {
+        reads.push_back(tensor);
+      }
+      if (parameter.mayBeWritten) {
+        writes.push_back(tensor);
+      }
+    }
+  }
+
+  // A trace may outlive the kernel.
+  const std::string_view name =
+      c10::Symbol::fromQualString("attr::" + program.name).toUnqualString();
+  RECORD_FUNCTION(name.data(), c10::ArrayRef<const c10::IValue>());
+  const bool isCuda = profile().level >= Level::Cuda;
+  const auto data = std::make_shared<const LaunchData>(executable, std::move(arguments), isCuda);
+  Remainder left;
+  launcherRemainder = &left;
+  const auto done = c10::make_scope_exit([] { launcherRemainder = nullptr; });
+  // The sanitizer's guards on pinned pages cannot be lifted during an inspection.
+  launch(
+      {.op = name, .reads = reads, .writes = writes, .partial = all, .isInspected = !usesHost},
+      stream, [data] { runLaunch(*data); });
+  if (left.interruption) {
+    std::rethrow_exception(left.interruption);
+  }
+  if (left.waiting) {
+    finishOnWorker(stream, data, std::move(left));
+  }
+  cuda_mode::reportIfBlocking();
+}
+
+} // namespace openreg::machine

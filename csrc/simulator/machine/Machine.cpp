@@ -1,0 +1,297 @@
+#include "simulator/machine/Machine.h"
+
+#include <c10/macros/Macros.h>
+#include <c10/util/StringUtil.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <chrono>
+
+#include "simulator/cuda_mode/DeviceAsserts.h"
+#include "simulator/machine/Inspector.h"
+#include "simulator/machine/Printing.h"
+
+namespace openreg::machine {
+namespace {
+
+constexpr int kPollsInATurn = 16;
+constexpr int kIterationsInATurn = 4096;
+
+/// Writes lanes one at a time.
+template <typename WordOf>
+void fillLanes(Register& result, const WordOf& wordOf) {
+  char* const lanes = result.overwrite();
+  for (int32_t lane = 0; lane < result.lanes(); ++lane) {
+    if (result.width() == sizeof(int32_t)) {
+      reinterpret_cast<int32_t*>(lanes)[lane] = static_cast<int32_t>(wordOf(lane));
+    } else {
+      reinterpret_cast<int64_t*>(lanes)[lane] = wordOf(lane);
+    }
+  }
+}
+
+} // namespace
+
+using native::hostIsa;
+using native::Isa;
+
+Machine::Machine(const Executable& executable, const Arguments& arguments, Inspector* inspector)
+    : executable_(executable),
+      arguments_(arguments),
+      inspector_(inspector),
+      memory_(arguments),
+      registers_(executable.program.registers),
+      taints_(executable, registers_) {
+  registers_[Fixed::GridX].setUniform(arguments.grid[0]);
+  registers_[Fixed::GridY].setUniform(arguments.grid[1]);
+  registers_[Fixed::GridZ].setUniform(arguments.grid[2]);
+  registers_[Fixed::IsInspected].setUniform(inspector != nullptr ? -1 : 0);
+  auto index = static_cast<int32_t>(Fixed::FirstParameter);
+  for (const Word word : arguments.words) {
+    registers_[index++].setUniform(word);
+  }
+}
+
+void Machine::start(const Coordinates& id) {
+  id_ = id;
+  next_ = executable_.steps.data();
+  lastPolled_ = {};
+  registers_[Fixed::ProgramX].setUniform(id[0]);
+  registers_[Fixed::ProgramY].setUniform(id[1]);
+  registers_[Fixed::ProgramZ].setUniform(id[2]);
+  taints_.clear();
+}
+
+Machine::Outcome Machine::resume() {
+  if (inspector_ == nullptr) {
+    return run<false>();
+  }
+  inspector_->switchTo(id_);
+  return run<true>();
+}
+
+C10_ALWAYS_INLINE void Machine::compute(const Step& step) {
+  Register& result = registers_[step.result];
+  const Register& a = registers_[step.operands[0]];
+  const Register& b = registers_[step.operands[1]];
+  const Register& c = registers_[step.operands[2]];
+  if ((a.form() | b.form() | c.form()) == Register::kUniform) {
+    result.setUniform(step.function.onWords(a.word(), b.word(), c.word()));
+  } else if (step.shortcut == nullptr || !step.shortcut(result, a, b, c)) {
+    computeLanes(step, result);
+  }
+}
+
+C10_ALWAYS_INLINE void Machine::copy(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  Register& result = registers_[step.result];
+  Register& source = registers_[step.operands[0]];
+  if (result.lanes() == 1) {
+    result.setUniform(source.at(instruction.operands[0].start));
+    return;
+  }
+  const int32_t start = instruction.operands[0].start;
+  const std::vector<Axis>& axes = instruction.as<Layout>().axes;
+  const bool isWhole = instruction.result->lanes == result.lanes();
+  if (!isWhole || !copyForm(result, source, start, axes)) {
+    char* const to = result.overwrite() + (instruction.result->start * result.width());
+    OPENREG_KERNEL(copyLanes)(to, source.read(start), result.width(), axes);
+  }
+}
+
+C10_ALWAYS_INLINE bool Machine::anyLaneIs(bool truth, const Operand& mask) {
+  Register& source = registers_[mask];
+  if (source.form() == Register::kUniform) {
+    return (source.word() != 0) == truth;
+  }
+  if (source.form() == Register::kBox && mask.lanes == source.lanes()) {
+    return true;
+  }
+  return OPENREG_KERNEL(hasLaneThatIs)(truth, registers_.read<int32_t>(mask), mask.lanes);
+}
+
+C10_ALWAYS_INLINE bool Machine::jumps(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  if (instruction.op == Op::Jump) {
+    return true;
+  }
+  return anyLaneIs(true, instruction.operands[0]) == (instruction.op == Op::JumpIfAny);
+}
+
+template <bool kIsInspected>
+Machine::Outcome Machine::run() {
+  const Step* const first = executable_.steps.data();
+  const Step* next = next_;
+  int iterations = 0;
+  Polls polls;
+  while (true) {
+    const Step& step = *next++;
+    switch (step.kind) {
+      case Step::Kind::Lanewise:
+        compute(step);
+        if constexpr (kIsInspected) {
+          taints_.follow(step);
+        }
+        break;
+      case Step::Kind::Access:
+        if (!loadOrStoreScalar(step)) {
+          loadOrStore(step);
+        }
+        break;
+      case Step::Kind::Copy:
+        copy(step);
+        if constexpr (kIsInspected) {
+          taints_.follow(step);
+        }
+        break;
+      case Step::Kind::Jump:
+        if (kIsInspected && taints_.isActive()) {
+          inspector_->checkBranch(*step.instruction, taints_);
+        }
+        if (jumps(step)) {
+          next = first + step.instruction->as<Target>().index;
+          if (next <= &step && ++iterations == kIterationsInATurn) {
+            next_ = next;
+            return Outcome::Paused;
+          }
+        }
+        break;
+      case Step::Kind::Other:
+        next_ = next;
+        if (runOther(step, polls)) {
+          const bool isRepeat = std::exchange(lastPolled_, polls.range) == polls.range;
+          return isRepeat ? Outcome::Waiting : Outcome::Paused;
+        }
+        break;
+      case Step::Kind::Return:
+        return Outcome::Finished;
+    }
+  }
+}
+
+void Machine::computeLanes(const Step& step, Register& result) {
+  const std::vector<Operand>& operands = step.instruction->operands;
+  if (step.function.onBlocks == nullptr) {
+    fillLanes(result, [&](int32_t lane) {
+      const Word first = registers_.at(operands.front(), lane);
+      return step.function.onWords(first, registers_.at(operands.back(), lane), 0);
+    });
+  } else {
+    std::array<Chunks, 3> chunks{};
+    for (size_t i = 0; i < operands.size(); ++i) {
+      chunks[i] = registers_[operands[i]].chunks(operands[i].start);
+    }
+    chunks[1] = operands.size() == 1 ? chunks[0] : chunks[1]; // Some functions read two anyway.
+    step.function.onBlocks(result.overwrite(), chunks.data(), result.lanes());
+  }
+  result.settle();
+}
+
+bool Machine::runOther(const Step& step, Polls& polls) {
+  const Instruction& instruction = *step.instruction;
+  switch (instruction.op) {
+    case Op::Atomic:
+      if (!updateAtomically(step) && instruction.result) {
+        const int64_t pointer = registers_.at(instruction.operands[0], 0);
+        polls.range = {std::min(polls.range.first, pointer), std::max(polls.range.second, pointer)};
+        ++polls.count;
+      }
+      return polls.count == kPollsInATurn;
+    case Op::Assert:
+      checkAssertion(instruction);
+      return false;
+    case Op::Expect:
+      if (inspector_ != nullptr && anyLaneIs(false, instruction.operands[0])) {
+        inspector_->reportUnexpected(instruction, registers_, taints_);
+      }
+      return false;
+    case Op::Print:
+      print(instruction, registers_, id_);
+      return false;
+    default:
+      computeOverBlock(step);
+      if (inspector_ != nullptr) {
+        taints_.follow(step);
+      }
+      return false;
+  }
+}
+
+void Machine::computeOverBlock(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  const std::vector<Operand>& operands = instruction.operands;
+  Register& result = registers_[step.result];
+  const int32_t lanes = result.lanes();
+  switch (instruction.op) {
+    case Op::Range: {
+      const Word first = registers_.at(operands[0], 0);
+      if (!result.setRamp({first, 0, 1, 1, lanes})) {
+        fillLanes(result, [&](int32_t lane) { return first + lane; });
+      }
+      break;
+    }
+    case Op::Gather: {
+      const auto* const indices = registers_.read<uint32_t>(operands[1]);
+      const auto count = static_cast<uint32_t>(operands[0].lanes);
+      fillLanes(result, [&](int32_t lane) {
+        const uint32_t index = indices[lane];
+        return registers_.at(operands[0], index < count ? index : index % count);
+      });
+      break;
+    }
+    case Op::Histogram: {
+      auto* const bins = reinterpret_cast<int32_t*>(result.overwrite());
+      std::fill_n(bins, lanes, 0);
+      for (const int32_t bin :
+           std::span(registers_.read<int32_t>(operands[0]), operands[0].lanes)) {
+        if (bin >= 0 && bin < lanes) {
+          ++bins[bin];
+        }
+      }
+      break;
+    }
+    case Op::Dot:
+      OPENREG_KERNEL(multiplyBlocks)(
+          result.overwrite(),
+          {registers_.read(operands[0]), registers_.read(operands[1]),
+           registers_.read(operands[2])},
+          instruction.type, lanes, instruction.as<Product>());
+      break;
+    case Op::Reduce:
+      step.function.fold(
+          result.overwrite(), registers_.read(operands[0]), lanes, instruction.as<Reduction>());
+      break;
+    case Op::Clock:
+      result.setUniform(
+          std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1));
+      break;
+    default: { // It is lanewise, with another rounding than the usual.
+      static constexpr std::array kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+      std::fesetround(kModes[static_cast<size_t>(instruction.rounding)]);
+      compute(step);
+      std::fesetround(FE_TONEAREST);
+    }
+  }
+  result.settle();
+}
+
+void Machine::checkAssertion(const Instruction& instruction) {
+  if (anyLaneIs(false, instruction.operands[0])) {
+    throw Fault(
+        cuda_mode::kAssertCode, cuda_mode::kAssertSummary,
+        c10::str(describePlace(), ": Assertion `", instruction.as<Message>().text, "` failed."));
+  }
+}
+
+void Machine::stopInspecting() {
+  inspector_ = nullptr;
+  taints_.clear();
+}
+
+std::string Machine::describePlace() const {
+  const Step* const last = std::max(next_, executable_.steps.data() + 1) - 1;
+  return c10::str(
+      executable_.program.name, "'s program ", describe(id_), ", at ", last->instruction->line);
+}
+
+} // namespace openreg::machine

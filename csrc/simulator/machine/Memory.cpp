@@ -1,0 +1,65 @@
+#include "simulator/machine/Memory.h"
+
+#include <c10/util/StringUtil.h>
+
+#include "runtime/Pointers.h"
+#include "runtime/Window.h"
+
+namespace openreg::machine {
+
+std::string describe(const Coordinates& program) {
+  return c10::str("(", program[0], ", ", program[1], ", ", program[2], ")");
+}
+
+const Buffer* Memory::findSegment(int64_t address, int64_t size) {
+  if (!segment_.holds(address, size)) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const orPointerAttributes found = attributesOf(reinterpret_cast<const void*>(address));
+    auto* const base = static_cast<char*>(found.base);
+    segment_.begin = reinterpret_cast<int64_t>(base);
+    segment_.end = base == nullptr ? 0 : segment_.begin + static_cast<int64_t>(found.size);
+    segment_.shift = found.type == orMemoryTypeDevice ? toWindow(base) - base : 0;
+  }
+  return segment_.holds(address, size) ? &segment_ : nullptr;
+}
+
+std::string describePointer(
+    const Program& program, const Arguments& arguments, int64_t pointer, int64_t size) {
+  size_t origin = arguments.originOf(pointer);
+  if (arguments.isWild(pointer)) { // It has most likely come from the nearest.
+    const auto distance = [&](size_t each) {
+      const auto difference = static_cast<uint64_t>(pointer) - tagged(0, each);
+      return std::min(difference, -difference);
+    };
+    origin = 0;
+    for (size_t each = 1; each < arguments.buffers.size(); ++each) {
+      if (!arguments.buffers[each].isTensor) {
+        continue;
+      }
+      origin = distance(each) < distance(origin) ? each : origin;
+    }
+  }
+  if (origin == 0 || !arguments.buffers[origin].isTensor) {
+    return c10::str("the address 0x", std::hex, pointer);
+  }
+  const int64_t offset = (pointer - arguments.words[origin - 1]) / size;
+  return c10::str("`", program.parameters[origin - 1].name, "` at offset ", offset);
+}
+
+std::string describeAccess(
+    const Program& program,
+    const Arguments& arguments,
+    const Coordinates& id,
+    const Instruction& instruction,
+    int64_t pointer) {
+  const char* verb = " loads ";
+  if (instruction.writes()) {
+    verb = instruction.op == Op::Store ? " stores to " : " atomically updates ";
+  }
+  return c10::str(
+      "program ", describe(id), verb,
+      describePointer(program, arguments, pointer, sizeOf(instruction.type)), ", at ",
+      instruction.line);
+}
+
+} // namespace openreg::machine

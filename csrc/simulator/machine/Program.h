@@ -1,0 +1,136 @@
+/// A kernel, as a front end gives it to the machine. See Note [The machine].
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "simulator/machine/Operations.h"
+
+namespace openreg::machine {
+
+/// Neighbouring lanes of a register. Only the result of a `Copy` may be part of one.
+struct Operand {
+  int32_t index;
+  int32_t start = 0;
+  int32_t lanes = 1;
+};
+
+struct Axis {
+  int64_t size;
+  int64_t stride; ///< In the operand's lanes.
+};
+
+/// Of a `Copy`: the result's axes, from the outermost.
+struct Layout {
+  std::vector<Axis> axes;
+};
+
+/// Of a `Dot` of `rows` by `depth` with `depth` by `columns`. Any further lanes are a batch.
+struct Product {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+};
+
+/// Of a `Reduce`, which folds an axis of `size` whose neighbours are `stride` lanes apart.
+struct Reduction {
+  Op combiner;
+  int64_t size;
+  int64_t stride;
+};
+
+/// Of an `Atomic`, whose combiner takes the old value and then the operands. With none it only
+/// loads. The result, which it has only if that is used, is the old value's bits.
+struct Update {
+  std::optional<Op> combiner;
+};
+
+struct Target {
+  int32_t index; ///< Of an instruction.
+};
+
+/// Of an `Assert` or an `Expect`.
+struct Message {
+  std::string text;
+  std::string kind; ///< The finding's. It and the advice are only for an `Expect`.
+  std::string fix;
+};
+
+/// Of a `Print`.
+struct Format {
+  enum class Style : std::uint8_t { Nothing, Signed, Unsigned, Hexadecimal, Float };
+  std::string prefix;
+  Style style;
+  int digits;
+  std::vector<int64_t> shape;
+};
+
+enum class Rounding : std::uint8_t { Nearest, TowardZero, Down, Up };
+
+struct Instruction {
+  Op op;
+  Type type;
+  std::optional<Operand> result; ///< In another register than any operand.
+  std::vector<Operand> operands;
+  std::variant<std::monostate, Layout, Product, Reduction, Update, Target, Message, Format>
+      attributes;
+  Rounding rounding = Rounding::Nearest;
+  bool makesOffset = false; ///< Its result goes into a pointer.
+  std::string line; ///< In the kernel's source.
+
+  template <typename Attributes>
+  const Attributes& as() const {
+    return *std::get_if<Attributes>(&attributes);
+  }
+
+  /// Whether it is an access that may change memory.
+  bool writes() const {
+    return op == Op::Store || (op == Op::Atomic && as<Update>().combiner);
+  }
+};
+
+struct RegisterType {
+  int32_t lanes;
+  int32_t width;
+  int64_t initial = 0; ///< The bits in each lane at the launch.
+};
+
+struct Parameter {
+  std::string name;
+  size_t position; ///< Among the kernel's arguments, as its language's errors count them.
+  Type type;
+  bool isPointer;
+  bool mayBeRead;
+  bool mayBeWritten;
+};
+
+/// The registers of one lane that the machine fills. One for each parameter follows them.
+enum class Fixed : std::uint8_t {
+  ProgramX,
+  ProgramY,
+  ProgramZ,
+  GridX,
+  GridY,
+  GridZ,
+  IsInspected, ///< A mask, so that a kernel can skip what only its `Expect`s need.
+  FirstParameter,
+};
+
+struct Program {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<RegisterType> registers;
+  std::vector<Instruction> instructions;
+};
+
+/// Throws a `ValueError` unless each instruction fits its row of the table and stays within its
+/// registers. A program that passes cannot harm the host.
+void verify(const Program& program);
+
+/// A line for each instruction, as in `r9[1024] = Add.F32 r7[1024], r8[1024]`.
+std::string disassemble(const Program& program);
+std::string disassemble(const Instruction& instruction);
+
+} // namespace openreg::machine

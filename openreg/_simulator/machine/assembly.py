@@ -1,0 +1,180 @@
+"""Finishes a kernel: drops what is not used, finds what each pointer may touch, numbers registers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from openreg._C.machine import Op, Type
+from openreg._simulator.machine.code import Code, Draft, Label
+from openreg._simulator.machine.program import (
+    Instruction,
+    Operand,
+    Parameter,
+    Program,
+    RegisterType,
+    Target,
+    Update,
+)
+from openreg._simulator.machine.values import TYPES, Register, Value, is_pointer
+
+_ACCESSES = (Op.Load, Op.Store, Op.Atomic)
+# The operations through which the sanitizer follows an offset that has wrapped.
+_OFFSET_ARITHMETIC = {
+    (op, type)
+    for op in (Op.Add, Op.Sub, Op.Mul, Op.ShiftLeft, Op.Advance, Op.ToI32, Op.ToI64)
+    for type in (Type.I32, Type.I64)
+}
+
+
+def _has_effect(draft: Draft) -> bool:
+    return draft.result is None or draft.op in _ACCESSES
+
+
+def _writes(access: Draft) -> bool:
+    return access.op != Op.Load and access.attributes != Update(None)
+
+
+class _Flow:
+    """Which instructions compute each register, in any order."""
+
+    def __init__(self, drafts: list[Draft]) -> None:
+        self._writers: defaultdict[Register, list[Draft]] = defaultdict(list)
+        for each in drafts:
+            if each.result and not _has_effect(each):
+                self._writers[each.result.register].append(each)
+
+    def behind(
+        self, values: Iterable[Value], follow: Callable[[Draft], Iterable[Value]]
+    ) -> set[Register]:
+        """The registers of `values`, and those that they come from through chosen operands."""
+        found: set[Register] = set()
+        pending = list(values)
+        while pending:
+            if (register := pending.pop().register) not in found:
+                found.add(register)
+                pending += (each for writer in self._writers[register] for each in follow(writer))
+        return found
+
+
+def _offset_operands(draft: Draft) -> Iterable[Value]:
+    if draft.op == Op.Select:
+        return draft.operands[1:]
+    if draft.op == Op.Copy or (draft.op, draft.type) in _OFFSET_ARITHMETIC:
+        return draft.operands
+    return ()
+
+
+def _pointer_operands(draft: Draft) -> Iterable[Value]:
+    operands = draft.operands[:1] if draft.op == Op.Advance else draft.operands
+    return (each for each in operands if each.bits == "i64")
+
+
+def _registers_of(draft: Draft) -> Iterator[Register]:
+    return (each.register for each in (*draft.operands, draft.result) if each)
+
+
+class _Numbering:
+    """A register that is dead gives its number to a later one, which keeps a program in cache."""
+
+    def __init__(self, code: Code, drafts: list[Draft], places: dict[Label, int]) -> None:
+        self.types: list[RegisterType] = []
+        self._numbers: dict[Register, int] = {}
+        for each in (*code.fixed, *code.parameters):
+            self._add(each.register)
+        starts, ends = defaultdict(list), defaultdict(list)
+        for register, (first, last) in self._lifetimes(drafts, places).items():
+            starts[first].append(register)
+            ends[last].append(register)
+        dead: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        for position in range(len(drafts)):
+            for register in starts[position]:
+                if spare := dead[register.lanes, register.width]:
+                    self._numbers[register] = spare.pop()
+                else:
+                    self._add(register)
+            for register in ends[position]:
+                dead[register.lanes, register.width].append(self._numbers[register])
+
+    def _add(self, register: Register) -> None:
+        self._numbers[register] = len(self.types)
+        self.types.append(RegisterType(register.lanes, register.width, register.constant or 0))
+
+    def _lifetimes(
+        self, drafts: list[Draft], places: dict[Label, int]
+    ) -> dict[Register, list[int]]:
+        """The first and the last instruction that needs each register that has no number yet."""
+        lifetimes: dict[Register, list[int]] = {}
+        for position, draft in enumerate(drafts):
+            for register in _registers_of(draft):
+                if register.constant is not None and register not in self._numbers:
+                    self._add(register)
+                if register not in self._numbers:
+                    lifetimes.setdefault(register, [position, position])[1] = position
+            if draft.target and (top := places[draft.target]) <= position:
+                for lifetime in lifetimes.values():  # What a loop is given must last through it.
+                    if lifetime[0] < top <= lifetime[1]:
+                        lifetime[1] = position
+        return lifetimes
+
+    def operand(self, value: Value) -> Operand:
+        return Operand(
+            self._numbers[value.register], value.start, 1 if value.is_splat else value.lanes
+        )
+
+
+def _drop_unused(items: list[Draft | Label], needed: set[Register]) -> Iterator[Draft | Label]:
+    for item in items:
+        if isinstance(item, Label) or item.result is None or item.result.register in needed:
+            yield item
+        elif _has_effect(item):
+            if item.op == Op.Atomic:
+                item.result = None
+            yield item
+
+
+def assemble(code: Code, name: str) -> Program:
+    """The parameters are named by their positions."""
+    code.emit(Draft(Op.Return))
+    everything = [each for each in code.items if isinstance(each, Draft)]
+    flow = _Flow(everything)
+    effects = list(filter(_has_effect, everything))
+    used = (value for each in effects for value in each.operands)
+    drafts: list[Draft] = []
+    places: dict[Label, int] = {}
+    for item in _drop_unused(code.items, flow.behind(used, lambda each: each.operands)):
+        if isinstance(item, Label):
+            places[item] = len(drafts)
+        else:
+            drafts.append(item)
+
+    accesses = [each for each in effects if each.op in _ACCESSES]
+    offsets = flow.behind((each.operands[0] for each in accesses), _offset_operands)
+    loads = (each.operands[0] for each in accesses if each.op != Op.Store)
+    stores = (each.operands[0] for each in accesses if _writes(each))
+    read, written = flow.behind(loads, _pointer_operands), flow.behind(stores, _pointer_operands)
+    numbering = _Numbering(code, drafts, places)
+
+    def finish(draft: Draft) -> Instruction:
+        is_arithmetic = (draft.op, draft.type) in _OFFSET_ARITHMETIC
+        return Instruction(
+            op=draft.op,
+            type=draft.type,
+            result=numbering.operand(draft.result) if draft.result else None,
+            operands=tuple(map(numbering.operand, draft.operands)),
+            attributes=Target(places[draft.target]) if draft.target else draft.attributes,
+            rounding=draft.rounding,
+            makes_offset=bool(is_arithmetic and draft.result and draft.result.register in offsets),
+            line=draft.line,
+        )
+
+    parameters = [
+        Parameter(
+            name=str(position),
+            position=position,
+            type=TYPES.get(each.dtype, Type.I64),
+            is_pointer=is_pointer(each.dtype),
+            may_be_read=each.register in read,
+            may_be_written=each.register in written,
+        )
+        for position, each in enumerate(code.parameters)
+    ]
+    return Program(name, parameters, numbering.types, list(map(finish, drafts)))

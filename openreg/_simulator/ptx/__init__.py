@@ -1,0 +1,1 @@
+"""The machine's front end for PTX, NVIDIA's assembly language."""
