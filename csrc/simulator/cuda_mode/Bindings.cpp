@@ -8,6 +8,7 @@
 #include "python/Bindings.h"
 #include "runtime/Device.h"
 #include "runtime/Error.h"
+#include "runtime/Pointers.h"
 #include "simulator/cuda_mode/Builtins.h"
 #include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
@@ -44,6 +45,7 @@ void bindCudaKernels(py::module_& m) {
       .value("missing", Substitution::ForMissing)
       .value("prebuilt", Substitution::ForPrebuilt)
       .finalize();
+  m.def("note_substitution", noteSubstitution);
   m.def("take_substitutions", takeSubstitutions);
 }
 
@@ -62,6 +64,14 @@ void bindCudaMode(py::module_& m) {
   m.def("mark_forked", markForked);
   m.def("ignore_empty_visibility", ignoreEmptyVisibility);
   m.def("machine_device_count", machineDeviceCount);
+  m.def("device_of_address", [](uintptr_t address) -> std::optional<int> {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto attributes = attributesOf(reinterpret_cast<const void*>(address));
+    if (attributes.type != orMemoryTypeDevice) {
+      return std::nullopt;
+    }
+    return attributes.device;
+  });
   m.def("visible_devices", [] { return visibleDevices(machineDeviceCount()); });
   m.def(
       "attention_obstacle",

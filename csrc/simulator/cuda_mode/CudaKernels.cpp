@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "aten/fallback/Fallback.h"
 #include "aten/rules/Rules.h"
 #include "runtime/handlers/StartObserver.h"
 
@@ -20,14 +21,11 @@ Substitutions& substitutions() {
   return instance;
 }
 
-void noteSubstitution(const c10::OperatorHandle& op, Substitution kind) {
-  const std::scoped_lock lock(substitutions().mutex);
-  substitutions().byOperator.try_emplace(op.operator_name().name, kind);
-}
-
 struct RoutedKernel final : c10::OperatorKernel {
   RoutedKernel(
-      c10::SafeKernelFunction cuda, c10::SafeKernelFunction earlier, std::function<bool()> canRun)
+      c10::SafeKernelFunction cuda,
+      std::optional<c10::SafeKernelFunction> earlier,
+      std::function<bool()> canRun)
       : cuda(std::move(cuda)), earlier(std::move(earlier)), canRun(std::move(canRun)) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
@@ -39,16 +37,30 @@ struct RoutedKernel final : c10::OperatorKernel {
       cuda.callBoxed(op, keys, stack);
       return;
     }
-    noteSubstitution(op, Substitution::ForPrebuilt);
-    earlier.callBoxed(op, keys, stack);
+    noteSubstitution(op.operator_name().name, Substitution::ForPrebuilt);
+    if (earlier) {
+      earlier->callBoxed(op, keys, stack);
+    } else {
+      fallback(op, stack);
+    }
   }
 
   c10::SafeKernelFunction cuda;
-  c10::SafeKernelFunction earlier;
+  std::optional<c10::SafeKernelFunction> earlier; ///< Absent if the substitute runs on the host.
   std::function<bool()> canRun;
   std::atomic<bool> isDecided{false};
   std::atomic<bool> runs{false};
 };
+
+/// A portable kernel would take its temporaries from the device, where CUDA's kernel has none of
+/// them. So it runs on the host, as a CPU kernel does, unless it has to return a view.
+bool substitutesOnHost(const c10::OperatorHandle& op, c10::DispatchKey deviceKey) {
+  const auto isView = [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  };
+  return deviceKey == c10::DispatchKey::PrivateUse1 && !op.hasKernelForDispatchKey(deviceKey) &&
+      std::ranges::none_of(op.schema().returns(), isView);
+}
 
 /// Of the quantized operators on plain tensors, CUDA has only the embedding bags.
 void refuseIfQuantizedOnCpuOnly(const HostCall& call, Next next) {
@@ -62,7 +74,9 @@ void refuseIfQuantizedOnCpuOnly(const HostCall& call, Next next) {
 void noteCpuKernel(const HostCall& call, Next next) {
   if (call.op.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
     const bool hasKernel = call.op.hasKernelForDispatchKey(c10::DispatchKey::CUDA);
-    noteSubstitution(call.op, hasKernel ? Substitution::ForCompiled : Substitution::ForMissing);
+    noteSubstitution(
+        call.op.operator_name().name,
+        hasKernel ? Substitution::ForCompiled : Substitution::ForMissing);
   }
   next();
 }
@@ -124,10 +138,13 @@ void Route::renew() {
   registration_.reset();
   c10::KernelFunction kernel = c10::KernelFunction::makeFallthrough();
   if (!op_.isKernelFallthroughKernel(cudaKey_)) {
+    std::optional<c10::SafeKernelFunction> earlier;
+    if (!substitutesOnHost(op_, deviceKey_)) {
+      earlier = op_.getComputedKernelForDispatchKey(deviceKey_);
+    }
     kernel = c10::KernelFunction::makeFromBoxedFunctor(
         std::make_unique<RoutedKernel>(
-            op_.getComputedKernelForDispatchKey(cudaKey_),
-            op_.getComputedKernelForDispatchKey(deviceKey_), canRun_));
+            op_.getComputedKernelForDispatchKey(cudaKey_), std::move(earlier), canRun_));
   }
   registration_ = overrideKernel(op_.operator_name(), deviceKey_, std::move(kernel));
 }
@@ -135,6 +152,11 @@ void Route::renew() {
 FallbackHandler& cpuKernelsOfLibraries() {
   static auto& handler = *new CpuKernelsOfLibraries();
   return handler;
+}
+
+void noteSubstitution(const std::string& op, Substitution kind) {
+  const std::scoped_lock lock(substitutions().mutex);
+  substitutions().byOperator.try_emplace(op, kind);
 }
 
 std::map<std::string, Substitution> takeSubstitutions() {

@@ -17,7 +17,8 @@ namespace openreg::cuda_mode {
 /// While it lives, the kernel that an operator now has for a key of CUDA's serves the device.
 class Route {
  public:
-  /// `canRun` is asked at the first call. If it says no, the kernel that served before goes on.
+  /// `canRun` is asked at the first call. If it says no, the operator's CPU or portable kernel
+  /// runs on the host. A kernel that the device has of its own goes on serving.
   Route(
       const c10::OperatorHandle& op,
       c10::DispatchKey cudaKey,
@@ -46,6 +47,9 @@ enum class Substitution : std::uint8_t {
 
 /// Notes each operator of another library whose CPU kernel runs in its CUDA kernel's place.
 FallbackHandler& cpuKernelsOfLibraries();
+
+/// The first kind that is noted for an operator stays.
+void noteSubstitution(const std::string& op, Substitution kind);
 
 /// By operator, since the last call.
 std::map<std::string, Substitution> takeSubstitutions();

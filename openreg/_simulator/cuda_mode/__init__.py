@@ -41,6 +41,8 @@ _MODULES = (
     "tracing",
     "foreign",
     "kernels",
+    "flash_attn",
+    "bitsandbytes",
     *(["compiled_graphs"] if "graph" in PARTS else []),
 )
 

@@ -17,6 +17,9 @@ _GATEWAYS = {"_ctypes", "cffi", "ctypes", "cuda", "cupy", "cutlass", "pycuda"}
 # These run here, whatever they do inside.
 _SUPPORTED = {"numpy", "openreg", "torch", "triton", *sys.stdlib_module_names}
 
+# The objects that wrap a prebuilt library whose functions openreg supplies.
+simulated: list[object] = []
+
 
 def _module_name(value: Any) -> str:
     if isinstance(value, types.ModuleType):
@@ -77,14 +80,26 @@ def _next_to(value: Any) -> Iterator[Any]:
         yield from filter(_is_gateway, getattr(value, "__dict__", {}).values())
 
 
+def _is_beside_simulated_library(value: Any) -> bool:
+    """The function itself may reach the library only through a table."""
+    if not isinstance(value, types.FunctionType):
+        return False
+    return any(each is library for library in simulated for each in value.__globals__.values())
+
+
 def is_called_by(kernel: Any) -> bool:
+    """A kernel whose module has a library for which openreg stands in is taken to use no other."""
     seen, pending = {}, [kernel]  # By id. It holds them, so that no id comes again.
+    has_gateway = False
     while pending:
         value = pending.pop()
         if id(value) in seen:
             continue
         seen[id(value)] = value
+        if _is_beside_simulated_library(value):
+            return False
         if _is_gateway(value):
-            return True
-        pending += _next_to(value)
-    return False
+            has_gateway = True
+        else:
+            pending += _next_to(value)
+    return has_gateway

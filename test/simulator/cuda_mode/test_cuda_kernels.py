@@ -96,6 +96,18 @@ def test_one_that_calls_a_prebuilt_library_gives_way_and_is_listed(cuda_mode, li
     assert "prebuilt library" in take_substitutions()["routed::f"]
 
 
+@pytest.mark.parametrize("other", ["CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd"])
+def test_the_kernel_that_stands_in_takes_no_temporaries_from_the_device(cuda_mode, library, other):
+    library.impl("f", lambda x: x.repeat(64, 1).sum(0), other)
+    library.impl("f", address_of, "CUDA")
+    x = torch.ones(1024, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    result = torch.ops.routed.f(x)
+    assert torch.cuda.max_memory_allocated() - before == result.nbytes
+    assert torch.equal(result, x * 64)
+
+
 def test_a_cpu_kernel_that_stands_in_is_named_at_exit_and_by_pytest(python, tmp_path):
     (tmp_path / "test_boxes.py").write_text(
         "import torch, torchvision\n"
