@@ -4,6 +4,7 @@ from openreg._integrations.fallback_report import FALLBACK_REPORT_SETTING
 from openreg._integrations.memory_history.summary import format_size
 from openreg._simulator.cards import CARD_SETTING, cited_figures
 from openreg._simulator.cuda_mode import CUDA_MODE_SETTING
+from openreg._simulator.cuda_mode.monitoring import describe_machine
 from openreg._simulator.fit import DRY_RUN_SETTING, DryRunRequest
 from openreg._simulator.memory_report import MEMORY_REPORT_SETTING, write_memory_plot
 
@@ -15,6 +16,7 @@ __all__ = [
     "MEMORY_REPORT_SETTING",
     "DryRunRequest",
     "cited_figures",
+    "describe_machine",
     "format_size",
     "write_memory_plot",
 ]

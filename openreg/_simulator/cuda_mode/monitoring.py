@@ -18,6 +18,7 @@ from openreg._simulator.cards import card
 from openreg._simulator.cuda_mode import properties
 from openreg._simulator.cuda_mode.patches import Patches
 
+_DRIVER = "0.0 (simulated by openreg)"
 _CELSIUS = 30
 _MILLIWATTS = 50_000
 
@@ -38,6 +39,25 @@ def _megahertz(device: int) -> int:
 def _list_processes(device: Device = None) -> str:
     used = _memory(index := resolve(device)).used / 2**20
     return f"GPU:{index}\nprocess {os.getpid():>10d} uses {used:>12.3f} MB GPU memory"
+
+
+def _uuid(number: int) -> str:
+    return f"GPU-{properties.uuid_of(number)}"
+
+
+def describe_machine() -> dict[str, Any]:
+    """The readings that never change, for `nvidia-smi`. It starts the devices."""
+    return {
+        "uuids": [_uuid(number) for number in range(cuda_mode.machine_device_count())],
+        "name": _device_module.get_device_name(0),
+        "capacity": _memory(0).total,
+        "capability": card().capability,
+        "megahertz": _megahertz(0),
+        "celsius": _CELSIUS,
+        "milliwatts": _MILLIWATTS,
+        "driver": _DRIVER,
+        "cuda": torch.version.cuda or "N/A",
+    }
 
 
 def _change_pynvml(patches: Patches, nvml: ModuleType) -> None:
@@ -61,12 +81,12 @@ def _change_pynvml(patches: Patches, nvml: ModuleType) -> None:
         "nvmlInit": lambda: None,
         "nvmlInitWithFlags": lambda flags: None,
         "nvmlShutdown": lambda: None,
-        "nvmlSystemGetDriverVersion": lambda: "0.0 (simulated by openreg)",
+        "nvmlSystemGetDriverVersion": lambda: _DRIVER,
         "nvmlDeviceGetCount": cuda_mode.machine_device_count,
         "nvmlDeviceGetHandleByIndex": handle,
         "nvmlDeviceGetIndex": lambda device: device.number,
         "nvmlDeviceGetName": lambda device: _device_module.get_device_name(0),
-        "nvmlDeviceGetUUID": lambda device: f"GPU-{properties.uuid_of(device.number)}",
+        "nvmlDeviceGetUUID": lambda device: _uuid(device.number),
         "nvmlDeviceGetCudaComputeCapability": lambda device: card().capability,
         "nvmlDeviceGetMemoryInfo": memory,
         "nvmlDeviceGetUtilizationRates": lambda device: SimpleNamespace(gpu=0, memory=0),

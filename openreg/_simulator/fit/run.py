@@ -19,7 +19,16 @@ from openreg._C import fit
 from openreg._simulator import memory_report
 from openreg._simulator.cuda_mode.kernels import take_substitutions
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.fit import DryRunRequest, compiled, endings, labels, ranks, saving, sizes
+from openreg._simulator.fit import (
+    DryRunRequest,
+    compiled,
+    endings,
+    labels,
+    launchers,
+    ranks,
+    saving,
+    sizes,
+)
 from openreg._simulator.fit.progress import Progress
 
 _MOST_LINES = 20
@@ -44,6 +53,7 @@ class DryRun:
             memory_report.record()
         labels.install(patches, self._note)
         ranks.install(patches)
+        launchers.install(patches, self._note)
         for module in (compiled, saving, sizes):
             module.install(patches)
         endings.install(patches, self._fail, lambda: self._write("the script ended"))

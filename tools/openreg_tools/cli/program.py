@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from openreg.tooling import programs
+from openreg_tools import smi
 from openreg_tools.autoload import LIBRARY_SETTINGS, REQUIRED
 from openreg_tools.cli import script
 
@@ -42,6 +43,13 @@ def apply_settings(
         torch.get_device_module("openreg").init()
     except (RuntimeError, ValueError) as error:
         parser.error(str(error))
+
+
+def provide_nvidia_smi() -> None:
+    """After the settings. It hides a real one, whose GPUs the program cannot use."""
+    os.environ.update(smi.environment())
+    if torch.get_device_module("openreg").device_count() > 0:
+        smi.readings.remember_machine()
 
 
 def check_memory_report(parser: argparse.ArgumentParser, path: Path) -> None:

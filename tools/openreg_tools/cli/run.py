@@ -7,18 +7,17 @@ applies them when it imports torch.
 import argparse
 import functools
 import os
-import sys
 from typing import Any
 
 from openreg.tooling import programs
-from openreg_tools.cli import program, script
+from openreg_tools.cli import command_line, program
 
 
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
-        usage=script.USAGE,
-        description="Runs a Python program. The options apply to its child processes too.",
+        usage=command_line.USAGE,
+        description="Runs a script, a notebook or a command. Its children inherit the options.",
         allow_abbrev=False,
     )
     parser.add_argument("--as-cuda", action="store_true", help='make "cuda" mean openreg')
@@ -57,7 +56,6 @@ def _sanitizer_settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    command = [sys.executable, *script.python_arguments(parser, arguments)]
     settings = {
         programs.CUDA_MODE_SETTING: "1" if arguments.as_cuda or arguments.gpu is not None else None,
         programs.CARD_SETTING: arguments.gpu,
@@ -65,8 +63,14 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         programs.FALLBACK_REPORT_SETTING: str(os.getpid()) if arguments.fallback_report else None,
     }
     program.apply_settings(parser, arguments, settings)
+    if settings[programs.CUDA_MODE_SETTING]:
+        program.provide_nvidia_smi()
+    command = command_line.resolve(parser, arguments)
     if arguments.memory_report:
         program.check_memory_report(parser, arguments.memory_report)
         os.environ[programs.MEMORY_REPORT_SETTING] = f"{os.getpid()}:{arguments.memory_report}"
     # The program takes over this process, so its status and its signals need no passing on.
-    os.execv(sys.executable, command)
+    try:
+        os.execv(command[0], command)
+    except OSError as error:
+        parser.error(f"cannot run {command[0]}: {error.strerror}")

@@ -13,7 +13,7 @@ import torch
 
 import openreg
 from openreg.tooling import programs
-from openreg_tools.cli import program, script
+from openreg_tools.cli import command_line, program, script
 from openreg_tools.fit import report, runs, supervisor, text
 from openreg_tools.fit.findings import Run
 from openreg_tools.fit.report import Report
@@ -45,7 +45,7 @@ def _positive(text: str) -> int:
 def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "fit",
-        usage=script.USAGE.replace("[options]", "--gpu CARD [options]"),
+        usage=command_line.USAGE.replace("[options]", "--gpu CARD [options]"),
         description="Runs a program without its large kernels, and says if it fits on a card. "
         "The status is 0 if it does, 1 if not, and 2 if there is no verdict.",
         allow_abbrev=False,
@@ -99,10 +99,11 @@ def _find_largest(search: Search, run: Callable[[int], Report]) -> Report:
 
 
 def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    command = script.python_arguments(parser, arguments)
     program.apply_settings(parser, arguments, {programs.CARD_SETTING: arguments.gpu})
     if openreg.device_profile().card is None:
         parser.error("name a card with --gpu. `openreg gpus` lists them")
+    program.provide_nvidia_smi()
+    command = command_line.resolve(parser, arguments)
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"cannot write the report: there is no folder {arguments.json.parent}")
     search = arguments.search

@@ -35,7 +35,7 @@ class Options:
 
 
 def run(command: list[str], options: Options, raises: int | None) -> Run:
-    """`command` is Python's arguments. For `raises`, see Note [Running out in a dry run]."""
+    """`command` starts with a program's path. For `raises`, see Note [Running out in a dry run]."""
     return supervisor.in_supervisor(functools.partial(_run, command, options, raises))
 
 
@@ -54,7 +54,7 @@ def _run(command: list[str], options: Options, raises: int | None) -> Run:
         for enter in _sandboxes(options):
             try:
                 script, status = supervisor.run_script(
-                    functools.partial(_prepare, enter, folders, env), [sys.executable, *command]
+                    functools.partial(_prepare, enter, folders, env), command
                 )
             except OSError as error:
                 refusals.append(f"{enter.__module__.rpartition('.')[2]}: {error}")

@@ -25,6 +25,7 @@ from openreg.tooling.tests import (
     take_ignored,
     take_substitutions,
 )
+from openreg_tools import smi
 from openreg_tools.autoload import LIBRARY_SETTINGS
 
 
@@ -129,6 +130,8 @@ class Checks:
         if options.openreg_gpu is not None:
             _choose_card(options.openreg_gpu, environment)
         if "as-cuda" in flags:
+            for name, value in smi.environment().items():
+                environment.setenv(name, value)
             session.enter_context(openreg.as_cuda())
         elif "OPENREG_AUTOLOAD" not in os.environ:  # So that children find the same accelerator.
             environment.setenv("OPENREG_AUTOLOAD", "1")
