@@ -86,26 +86,24 @@ struct Coding {
 } // namespace
 
 bool Machine::loadOrStoreScalar(const Step& step) {
-  const Instruction& instruction = *step.instruction;
-  const Register& pointers = registers_[step.operands[0]];
-  const Register& mask = registers_[step.operands[1]];
-  if (pointers.lanes() != 1 || mask.word() == 0) {
+  const int64_t size = step.size;
+  const int64_t pointer = registers_[step.operands[0]].word();
+  const int64_t alignment = std::max<int64_t>(size, step.instruction->alignment);
+  if (registers_[step.operands[1]].word() == 0 || (pointer & (alignment - 1)) != 0) {
     return false;
   }
-  const int64_t size = sizeOf(instruction.type);
-  const int64_t pointer = pointers.word();
   char* const data = memory_.find(pointer, size);
-  if (data == nullptr || (pointer & (size - 1)) != 0) {
+  if (data == nullptr) {
     return false;
   }
   if (inspector_ != nullptr &&
-      (taints_.isActive() || !inspector_->passesQuickly(instruction, pointer, size))) {
+      (taints_.isActive() || !inspector_->passesQuickly(*step.instruction, pointer, size))) {
     return false;
   }
-  if (instruction.op == Op::Load) {
+  if (step.kind == Step::Kind::Load) {
     registers_[step.result].setUniform(loadWord(data, size));
   } else {
-    storeWord(data, size, registers_.at(instruction.operands[2], 0));
+    storeWord(data, size, registers_.at(step.instruction->operands[2], 0));
   }
   return true;
 }
@@ -158,7 +156,9 @@ void Machine::listTiles(const Instruction& instruction) {
   }
   if (pointers.isRampOrUniform() && (isUniform || mask.form() == Register::kBox)) {
     Ramp ramp = pointers.ramp(lanes);
-    Box box = isUniform ? Box{ramp.rows, ramp.columns, 0, ramp.rows, 0, ramp.columns} : mask.box();
+    const auto rows = static_cast<int32_t>(ramp.rows);
+    const auto columns = static_cast<int32_t>(ramp.columns);
+    Box box = isUniform ? Box{rows, columns, 0, rows, 0, columns} : mask.box();
     if (box.regroup(ramp.columns) || ramp.regroup(box.columns)) {
       addTiles(ramp, box, size, tiles_);
       return;
@@ -178,7 +178,8 @@ void Machine::reach(const Instruction& instruction) {
   for (Tile& tile : tiles_) {
     const int64_t lowest = tile.lowestPointer();
     char* const data = memory_.find(lowest, tile.extent(size));
-    if (data == nullptr || ((lowest | tile.bytesApart) & (size - 1)) != 0) {
+    const int64_t steps = lowest | tile.bytesApart | (tile.first.count > 1 ? size : 0);
+    if (data == nullptr || (steps & (std::max<int64_t>(size, instruction.alignment) - 1)) != 0) {
       reachElements(instruction);
       break;
     }
@@ -191,19 +192,20 @@ void Machine::reach(const Instruction& instruction) {
 
 void Machine::reachElements(const Instruction& instruction) {
   const int64_t size = sizeOf(instruction.type);
+  const int64_t alignment = std::max<int64_t>(size, instruction.alignment);
   for (const Tile& tile : std::exchange(tiles_, {})) {
     for (int32_t index = 0; index < tile.runs; ++index) {
       const Run run = tile.run(index);
       for (int32_t i = 0; i < run.count; ++i) {
         const int64_t pointer = run.pointer + (i * size);
         char* const data = memory_.find(pointer, size);
-        if (data != nullptr && (pointer & (size - 1)) == 0) {
+        if (data != nullptr && (pointer & (alignment - 1)) == 0) {
           tiles_.push_back({{pointer, data, 1, run.laneOf(i), 1}});
           continue;
         }
         const Program& program = executable_.program;
-        const std::string access =
-            program.name + "'s " + describeAccess(program, arguments_, id_, instruction, pointer);
+        const std::string access = program.name + "'s " +
+            describeAccess(program, arguments_, {id_, run.laneOf(i)}, instruction, pointer);
         throw data == nullptr ? Fault(700, "an illegal memory access was encountered", access)
                               : Fault(716, "misaligned address", access);
       }

@@ -3,7 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "python/Bindings.h"
-#include "simulator/machine/Executable.h"
+#include "simulator/machine/PythonLaunch.h"
 
 namespace openreg::machine {
 namespace {
@@ -31,6 +31,11 @@ void bindEnumerations(py::module_& m) {
       .value("Unsigned", Format::Style::Unsigned)
       .value("Hexadecimal", Format::Style::Hexadecimal)
       .value("Float", Format::Style::Float)
+      .finalize();
+  py::native_enum<Space>(m, "Space", "enum.Enum")
+      .value("Shared", Space::Shared)
+      .value("Local", Space::Local)
+      .value("Parameter", Space::Parameter)
       .finalize();
   py::native_enum<Fixed>(m, "Fixed", "enum.IntEnum")
       .value("ProgramX", Fixed::ProgramX)
@@ -97,7 +102,8 @@ decltype(Instruction::attributes) readAttributes(const Fields& from) {
   }
   if (from.isA("Message")) {
     return Message{
-        from.get<std::string>("text"), from.get<std::string>("kind"), from.get<std::string>("fix")};
+        from.get<std::string>("text"), from.get<std::string>("kind"), from.get<std::string>("fix"),
+        from.get<bool>("shows_value")};
   }
   if (from.isA("Format")) {
     return Format{
@@ -117,6 +123,8 @@ Instruction readInstruction(const Fields& from) {
       .attributes = readAttributes(Fields(from.get<py::object>("attributes"))),
       .rounding = from.get<Rounding>("rounding"),
       .makesOffset = from.get<bool>("makes_offset"),
+      .isVolatile = from.get<bool>("is_volatile"),
+      .alignment = from.get<int32_t>("alignment"),
       .line = from.get<std::string>("line")};
 }
 
@@ -134,11 +142,24 @@ RegisterType readRegister(const Fields& from) {
   return {from.get<int32_t>("lanes"), from.get<int32_t>("width"), from.get<int64_t>("initial")};
 }
 
+Array readArray(const Fields& from) {
+  return {
+      .name = from.get<std::string>("name"),
+      .space = from.get<Space>("space"),
+      .address = from.get<int64_t>("address"),
+      .offset = from.get<int64_t>("offset"),
+      .size = from.get<int64_t>("size"),
+      .count = from.get<int64_t>("copies"),
+      .stride = from.get<int64_t>("stride"),
+      .firstParameter = from.get<size_t>("first_parameter")};
+}
+
 std::shared_ptr<Executable> load(py::handle program) {
   const Fields from(program);
   return std::make_shared<Executable>(Program{
       from.get<std::string>("name"), from.list("parameters", readParameter),
-      from.list("registers", readRegister), from.list("instructions", readInstruction)});
+      from.list("registers", readRegister), from.list("instructions", readInstruction),
+      from.get<Coordinates>("threads"), from.list("arrays", readArray)});
 }
 
 Word evaluate(Op op, Type type, std::vector<Word> operands) {
@@ -154,6 +175,8 @@ void bindMachine(py::module_& m) {
       .def("disassemble", [](const Executable& self) { return disassemble(self.program); });
   m.def("load", torch::wrap_pybind_function(load));
   m.def("evaluate", torch::wrap_pybind_function(evaluate));
+  m.def("launch", torch::wrap_pybind_function(launchFromPython));
+  def(m, "find_tensors", findTensors);
   m.def("is_lanewise", isLanewise);
   m.def("takes", [](Op op, Type type) { return isIn(type, rowOf(op).types); });
 }

@@ -1,6 +1,7 @@
 #include "simulator/machine/Executable.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace openreg::machine {
 namespace {
@@ -10,26 +11,33 @@ using native::Isa;
 
 constexpr int64_t kCostOfALoop = int64_t{1} << 16U;
 
-Step::Kind kindOf(const Instruction& instruction) {
+Step::Kind kindOf(const Program& program, const Instruction& instruction) {
   const Op op = instruction.op;
   if (isLanewise(op) && instruction.rounding == Rounding::Nearest) {
     return Step::Kind::Lanewise;
   }
   if (op == Op::Load || op == Op::Store) {
-    return Step::Kind::Access;
+    return op == Op::Load ? Step::Kind::Load : Step::Kind::Store;
   }
   if (std::holds_alternative<Target>(instruction.attributes)) {
     return Step::Kind::Jump;
   }
   if (op == Op::Copy) {
-    return Step::Kind::Copy;
+    const bool areScalars = program.registers[instruction.result->index].lanes == 1 &&
+        program.registers[instruction.operands[0].index].lanes == 1;
+    return areScalars ? Step::Kind::Move : Step::Kind::Copy;
   }
   return op == Op::Return ? Step::Kind::Return : Step::Kind::Other;
 }
 
 Step stepFor(const Program& program, const Instruction& instruction) {
-  Step step{.kind = kindOf(instruction), .instruction = &instruction};
+  Step step{.kind = kindOf(program, instruction), .instruction = &instruction};
   const auto [op, type] = std::pair(instruction.op, instruction.type);
+  step.size = static_cast<uint8_t>(sizeOf(type));
+  if (step.kind == Step::Kind::Jump) {
+    step.jumpsIfAny = op == Op::JumpIfAny;
+    step.target = instruction.as<Target>().index;
+  }
   if (instruction.result) {
     step.result = instruction.result->index;
   }
@@ -50,6 +58,7 @@ Step stepFor(const Program& program, const Instruction& instruction) {
   if (instruction.makesOffset) {
     step.overflows = OPENREG_KERNEL(findOverflowTest)(op, type);
   }
+  step.mayTaint = step.overflows.onWords != nullptr || op == Op::Undefine;
   return step;
 }
 
@@ -62,13 +71,20 @@ Function functionFor(Op op, Type type) {
 
 Executable::Executable(Program source) : program(std::move(source)) {
   verify(program);
+  for (const Array& each : program.arrays) {
+    constexpr int64_t kUnit = 256; // A GPU rounds its allocations up too.
+    onChipBytes = std::max(onChipBytes, (each.offset + each.extent() + kUnit) / kUnit * kUnit);
+  }
   for (const Instruction& each : program.instructions) {
     steps.push_back(stepFor(program, each));
     cost += each.operands.empty() ? 1 : each.operands[0].lanes;
     if (steps.back().kind == Step::Kind::Jump && each.as<Target>().index <= indexOf(each)) {
       cost += kCostOfALoop;
     }
-    isSerial |= each.op == Op::Atomic || each.op == Op::Print;
+    isSerial |= each.op == Op::Atomic || each.op == Op::Print || each.op == Op::Printf;
+    if (isAccess(each.op)) {
+      logOfSmallestElement = std::min(logOfSmallestElement, std::countr_zero(steps.back().size));
+    }
     synchronizes |= each.op == Op::Atomic && each.result;
   }
 }

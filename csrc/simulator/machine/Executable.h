@@ -7,9 +7,13 @@ namespace openreg::machine {
 /// An instruction, with its functions looked up and its first registers at hand.
 struct Step {
   /// What the machine's loop switches on. The commonest cases come first.
-  enum class Kind : std::uint8_t { Lanewise, Access, Copy, Jump, Other, Return };
+  enum class Kind : std::uint8_t { Lanewise, Load, Store, Move, Copy, Jump, Other, Return };
 
-  Kind kind;
+  Kind kind; ///< A `Move` copies one scalar register to another.
+  uint8_t size = 0; ///< Of an access's elements.
+  bool jumpsIfAny = false;
+  bool mayTaint = false; ///< Though its operands have no taint.
+  int32_t target = 0;
   int32_t result = 0;
   std::array<int32_t, 3> operands{}; ///< Those that it lacks are a register that is always uniform.
   Function function; ///< A `Reduce` and an `Atomic` have their combiner's.
@@ -31,6 +35,8 @@ struct Executable {
   Program program;
   std::vector<Step> steps;
   int64_t cost = 0; ///< The lanes of all its instructions. A loop counts as a great many.
+  int64_t onChipBytes = 0;
+  int logOfSmallestElement = 3; ///< Of the size, among its accesses.
   bool isSerial = false; ///< The order of its programs shows, in atomics or in output.
   bool synchronizes = false; ///< It looks at the result of an atomic.
 };

@@ -64,7 +64,9 @@ void Inspector::findGaps(const Buffer& buffer, Origin& origin) {
   }
 }
 
-void Inspector::switchTo(const Coordinates& id) {
+void Inspector::switchTo(const Coordinates& id, Registers& registers, OnChipMemory& onChip) {
+  registers_ = &registers;
+  onChip_ = &onChip;
   id_ = id;
   races_.switchTo(id);
 }
@@ -82,6 +84,10 @@ void Inspector::checkPointers(
   }
   for (const Tile& tile : tiles) {
     const int64_t lowest = tile.lowestPointer();
+    if (isOnChip(lowest)) {
+      checkArrayBounds(instruction, tile);
+      continue;
+    }
     const size_t index = arguments_.originOf(lowest);
     if (!arguments_.isWild(lowest) && origins_[index].axes.empty() &&
         arguments_.buffers[index].holds(addressOf(lowest), tile.extent(size))) {
@@ -118,7 +124,9 @@ void Inspector::checkTaintedPointers(
               "\n  now:     ", access(instruction, pointer), "\n  meant:   ",
               describePointer(
                   program_, arguments_, pointer + taint.amount, sizeOf(instruction.type)),
-              "\n  fix:     convert an index with .to(tl.int64) before it is multiplied"));
+              "\n  fix:     ",
+              advice("convert an index with .to(tl.int64)", "cast an index to int64_t"),
+              " before it is multiplied"));
     }
   }
 }
@@ -137,15 +145,16 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
             " uses memory ", where, ".\n  now:     ",
             access(instruction, pointer + ((bad - address) / size * size)), "\n  fix:     ", fix));
   };
-  constexpr const char* kMask = "mask the lanes that are out of range";
+  const char* const guard =
+      advice("mask the lanes that are out of range", "check the index against the size");
   if (arguments_.isWild(pointer)) {
-    reportAt(address, "beyond all addresses", kMask);
+    reportAt(address, "beyond all addresses", guard);
     return;
   }
   if (index == 0) {
     const sanitizer::Allocation& allocation = allocationOf(pointer);
     if (allocation.written != nullptr && address + bytes > allocation.end()) {
-      reportAt(allocation.end(), "past the end of an allocation", kMask);
+      reportAt(allocation.end(), "past the end of an allocation", guard);
     }
     return;
   }
@@ -155,13 +164,15 @@ void Inspector::checkBounds(const Instruction& instruction, int64_t pointer, int
     reportAt(
         buffer.holds(address, 0) ? buffer.end : address,
         c10::str(
-            "outside `", name, "`, of shape ", c10::IntArrayRef(buffer.sizes),
+            "outside `", name, "`",
+            program_.threadCount() == 0 ? c10::str(", of shape ", c10::IntArrayRef(buffer.sizes))
+                                        : "",
             ", whose storage has offsets ", (buffer.begin - buffer.first) / size, " to ",
             ((buffer.end - buffer.first) / size) - 1),
-        kMask);
+        guard);
   }
   if (buffer.first == 0 && !buffer.sizes.empty()) {
-    reportAt(address, "through `" + name + "`, which is empty", kMask);
+    reportAt(address, "through `" + name + "`, which is empty", guard);
   }
   const Origin& origin = origins_[index];
   const int64_t end = std::min(address + bytes - buffer.first, origin.extent);
@@ -253,7 +264,11 @@ void Inspector::checkData(
     signals_ = runs <= kMostSignals;
   }
   for (const Tile& tile : tiles) {
-    checkTile(instruction, registers, taints, tile);
+    if (isOnChip(tile.first.pointer)) {
+      checkOnChip(instruction, taints, tile);
+    } else {
+      checkTile(instruction, registers, taints, tile);
+    }
   }
 }
 
@@ -363,11 +378,13 @@ void Inspector::checkRaces(const Instruction& instruction, Registers& registers,
     report(
         "program-race",
         c10::str(
-            " has two programs that use the same element in no order.\n  earlier: program ",
-            describe(earlier.program),
+            " has two ", advice("program", "block"),
+            "s that use the same element in no order.\n  earlier: ",
+            describe(program_, {earlier.program}),
             earlier.instruction->op == Op::Store ? " stored to" : " used", " it, at ",
             earlier.instruction->line, "\n  now:     ", access(instruction, place),
-            "\n  fix:     give each program its own elements, or use atomics or a second launch"));
+            "\n  fix:     give each ", advice("program", "block"),
+            " its own elements, or use atomics or a second launch"));
   }
 }
 
@@ -387,20 +404,23 @@ void Inspector::reportUnexpected(
   const auto& message = instruction.as<Message>();
   const Operand& holds = instruction.operands[0];
   current_ = &instruction;
-  for (int64_t lane = 0; lane < holds.lanes; ++lane) {
+  for (int32_t lane = 0; lane < holds.lanes; ++lane) {
     const bool isGarbage = taints.isActive() && taints.at(holds, lane).isUnknown();
     if (registers.at(holds, lane) != 0 || isGarbage || !isNew(message.kind)) {
       continue;
     }
     const Word value = registers.at(instruction.operands[1], lane);
-    const bool isPointer = arguments_.originOf(value) != 0 && !arguments_.isWild(value);
+    std::string shown;
+    if (arguments_.originOf(value) != 0 && !arguments_.isWild(value)) {
+      shown = " has " + describePointer(program_, arguments_, value, 1) + " bytes";
+    } else if (message.showsValue) {
+      shown = c10::str(" has ", value);
+    }
     report(
         message.kind.c_str(),
         c10::str(
-            " ", message.text, ".\n  now:     program ", describe(id_), " has ",
-            isPointer ? describePointer(program_, arguments_, value, 1) + " bytes"
-                      : c10::str(value),
-            ", at ", instruction.line, "\n  fix:     ", message.fix));
+            " ", message.text, ".\n  now:     ", describe(program_, {id_, lane}), shown, ", at ",
+            instruction.line, "\n  fix:     ", message.fix));
   }
 }
 
@@ -433,10 +453,30 @@ void Inspector::finish() {
 }
 
 std::string Inspector::access(const Instruction& instruction, int64_t pointer) const {
-  return describeAccess(program_, arguments_, id_, instruction, pointer);
+  Agent agent{id_};
+  const Operand& pointers = instruction.operands[0];
+  for (int32_t lane = 0; &instruction == current_ && !agent.lane && lane < pointers.lanes; ++lane) {
+    if (registers_->at(pointers, lane) == pointer &&
+        registers_->at(instruction.operands[1], lane) != 0) {
+      agent.lane = lane;
+    }
+  }
+  return describeAccess(program_, arguments_, agent, instruction, pointer);
 }
 
 void Inspector::reportUnwritten(const Taint& taint, const std::string& now) {
+  if (const Instruction& source = program_.instructions[taint.source]; source.op == Op::Undefine) {
+    if (isNew("bad-barrier")) {
+      report(
+          "bad-barrier",
+          c10::str(
+              " uses what a shuffle took from a lane that was absent.\n  earlier: ",
+              describe(program_, {id_, static_cast<int32_t>(taint.amount)}), " shuffles, at ",
+              source.line, "\n  now:     ", now,
+              "\n  fix:     have every lane that the mask names make the call"));
+    }
+    return;
+  }
   if (!isNew("uninitialized-read")) {
     return;
   }
@@ -445,7 +485,8 @@ void Inspector::reportUnwritten(const Taint& taint, const std::string& now) {
       c10::str(
           " uses an element that nothing wrote.\n  earlier: ",
           access(program_.instructions[taint.source], taint.amount), "\n  now:     ", now,
-          "\n  fix:     mask that lane, or use torch.zeros instead of torch.empty"));
+          "\n  fix:     ", advice("mask that lane", "write it first"),
+          ", or use torch.zeros instead of torch.empty"));
 }
 
 bool Inspector::isNew(std::string_view kind) {

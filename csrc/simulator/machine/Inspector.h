@@ -18,7 +18,7 @@ class Inspector {
   Inspector(
       const Executable& executable, const Arguments& arguments, sanitizer::Inspection& inspection);
 
-  void switchTo(const Coordinates& id);
+  void switchTo(const Coordinates& id, Registers& registers, OnChipMemory& onChip);
 
   /// For `offset-overflow`, `out-of-bounds`, and addresses or masks that are garbage.
   void checkPointers(
@@ -40,6 +40,9 @@ class Inspector {
 
   /// For an `Expect` that has a false lane.
   void reportUnexpected(const Instruction& instruction, Registers& registers, Taints& taints);
+
+  /// For a `Barrier` or a `WarpBarrier`.
+  void synchronize(const Instruction& instruction);
 
   void checkBranch(const Instruction& instruction, Taints& taints);
 
@@ -72,7 +75,28 @@ class Inspector {
   void checkRaces(const Instruction& instruction, Registers& registers, const Run& run);
   const sanitizer::Allocation& allocationOf(int64_t pointer);
 
+  // OnChipChecks.cpp
+  void checkArrayBounds(const Instruction& instruction, const Tile& tile);
+  void checkOnChip(const Instruction& instruction, Taints& taints, const Tile& tile);
+  void readCells(
+      std::span<OnChipMemory::Cell> cells,
+      const OnChipMemory::Use& now,
+      int64_t pointer,
+      Taints& taints);
+  void writeCells(
+      std::span<OnChipMemory::Cell> cells,
+      const OnChipMemory::Use& now,
+      int64_t pointer,
+      Taints& taints);
+  void reportSharedRace(
+      const OnChipMemory::Use& earlier, const OnChipMemory::Use& now, int64_t pointer);
+
+  /// Describes it, with the thread if it is the current instruction's.
   std::string access(const Instruction& instruction, int64_t pointer) const;
+  /// The advice that fits the kernel's language.
+  const char* advice(const char* forTriton, const char* forCuda) const {
+    return program_.threadCount() == 0 ? forTriton : forCuda;
+  }
   /// `now` says what the program does with the garbage.
   void reportUnwritten(const Taint& taint, const std::string& now);
   /// A launch that goes on reports each kind only once for each instruction.
@@ -87,6 +111,8 @@ class Inspector {
   std::map<int64_t, EarlierUses> earlier_; ///< By the start of an allocation.
   Races races_;
   Coordinates id_{};
+  Registers* registers_ = nullptr; ///< The current program's, as is the next.
+  OnChipMemory* onChip_ = nullptr;
   const Instruction* current_ = nullptr;
   bool isInHistory_ = false; ///< Whether `History::begin` has been called for the current access.
   bool signals_ = false; ///< Whether that access may order programs.

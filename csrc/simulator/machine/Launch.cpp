@@ -2,11 +2,13 @@
 
 #include <ATen/core/symbol.h>
 #include <ATen/record_function.h>
+#include <c10/core/Storage.h>
 #include <c10/util/ScopeExit.h>
 
 #include "runtime/Launch.h"
 #include "runtime/Profile.h"
 #include "runtime/Window.h"
+#include "runtime/allocator/Caches.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/machine/Grid.h"
 #include "simulator/machine/Inspector.h"
@@ -127,6 +129,36 @@ void finishOnWorker(const Stream& stream, std::shared_ptr<const LaunchData> data
 
 } // namespace
 
+std::vector<std::optional<at::Tensor>> findTensors(const std::vector<int64_t>& words) {
+  std::vector<std::optional<at::Tensor>> tensors(words.size());
+  std::vector<std::pair<int64_t, size_t>> sorted;
+  for (size_t i = 0; i < words.size(); ++i) {
+    sorted.emplace_back(words[i], i);
+  }
+  std::ranges::sort(sorted);
+  caches().forEachBlock([&](const Block& block) {
+    const auto begin = reinterpret_cast<int64_t>(block.pointer);
+    const auto size = static_cast<int64_t>(block.requested);
+    if (block.free || block.retiring) {
+      return;
+    }
+    auto each = std::ranges::lower_bound(sorted, std::pair(begin, size_t{0}));
+    for (; each != sorted.end() && each->first < begin + size; ++each) {
+      c10::Storage storage(
+          c10::Storage::use_byte_size_t(), size,
+          c10::DataPtr(block.pointer, {c10::kPrivateUse1, block.cache().device()}));
+      at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+          std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+          caffe2::TypeMeta::Make<uint8_t>());
+      const int64_t offset = each->first - begin;
+      tensor.unsafeGetTensorImpl()->set_sizes_contiguous({size - offset});
+      tensor.unsafeGetTensorImpl()->set_storage_offset(offset);
+      tensors[each->second] = std::move(tensor);
+    }
+  });
+  return tensors;
+}
+
 void launchProgram(
     const std::shared_ptr<const Executable>& executable,
     const Coordinates& grid,
@@ -134,7 +166,9 @@ void launchProgram(
     const Stream& stream,
     c10::ArrayRef<Argument> values) {
   const Program& program = executable->program;
-  TORCH_INTERNAL_ASSERT(values.size() == program.parameters.size());
+  TORCH_CHECK_TYPE(
+      values.size() == program.parameters.size(), program.name, " has ", program.parameters.size(),
+      " parameters, and was given ", values.size(), ".");
   Arguments arguments{
       .grid = grid,
       .residentPrograms = residentPrograms,

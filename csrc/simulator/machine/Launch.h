@@ -23,4 +23,8 @@ void launchProgram(
     const Stream& stream,
     c10::ArrayRef<Argument> values);
 
+/// For each word that points into a live allocation, a tensor of the bytes from there to its end.
+/// The tensor does not own them.
+std::vector<std::optional<at::Tensor>> findTensors(const std::vector<int64_t>& words);
+
 } // namespace openreg::machine

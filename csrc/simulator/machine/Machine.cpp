@@ -21,10 +21,13 @@ constexpr int kIterationsInATurn = 4096;
 template <typename WordOf>
 void fillLanes(Register& result, const WordOf& wordOf) {
   char* const lanes = result.overwrite();
-  for (int32_t lane = 0; lane < result.lanes(); ++lane) {
-    if (result.width() == sizeof(int32_t)) {
+  const int32_t count = result.lanes();
+  if (result.width() == sizeof(int32_t)) {
+    for (int32_t lane = 0; lane < count; ++lane) {
       reinterpret_cast<int32_t*>(lanes)[lane] = static_cast<int32_t>(wordOf(lane));
-    } else {
+    }
+  } else {
+    for (int32_t lane = 0; lane < count; ++lane) {
       reinterpret_cast<int64_t*>(lanes)[lane] = wordOf(lane);
     }
   }
@@ -39,7 +42,8 @@ Machine::Machine(const Executable& executable, const Arguments& arguments, Inspe
     : executable_(executable),
       arguments_(arguments),
       inspector_(inspector),
-      memory_(arguments),
+      onChip_(executable, arguments.words),
+      memory_(arguments, onChip_),
       registers_(executable.program.registers),
       taints_(executable, registers_) {
   registers_[Fixed::GridX].setUniform(arguments.grid[0]);
@@ -60,13 +64,16 @@ void Machine::start(const Coordinates& id) {
   registers_[Fixed::ProgramY].setUniform(id[1]);
   registers_[Fixed::ProgramZ].setUniform(id[2]);
   taints_.clear();
+  if (inspector_ != nullptr) {
+    onChip_.startBlock();
+  }
 }
 
 Machine::Outcome Machine::resume() {
   if (inspector_ == nullptr) {
     return run<false>();
   }
-  inspector_->switchTo(id_);
+  inspector_->switchTo(id_, registers_, onChip_);
   return run<true>();
 }
 
@@ -115,7 +122,13 @@ C10_ALWAYS_INLINE bool Machine::jumps(const Step& step) {
   if (instruction.op == Op::Jump) {
     return true;
   }
-  return anyLaneIs(true, instruction.operands[0]) == (instruction.op == Op::JumpIfAny);
+  Register& mask = registers_[step.operands[0]];
+  if (mask.form() == Register::kDense) { // Threads that have met again are often a box.
+    mask.findBox();
+  }
+  const bool isUniform = mask.form() == Register::kUniform;
+  return (isUniform ? mask.word() != 0 : anyLaneIs(true, instruction.operands[0])) ==
+      step.jumpsIfAny;
 }
 
 template <bool kIsInspected>
@@ -133,9 +146,16 @@ Machine::Outcome Machine::run() {
           taints_.follow(step);
         }
         break;
-      case Step::Kind::Access:
-        if (!loadOrStoreScalar(step)) {
+      case Step::Kind::Load:
+      case Step::Kind::Store:
+        if (registers_[step.operands[0]].lanes() != 1 || !loadOrStoreScalar(step)) {
           loadOrStore(step);
+        }
+        break;
+      case Step::Kind::Move:
+        registers_[step.result].setUniform(registers_[step.operands[0]].word());
+        if constexpr (kIsInspected) {
+          taints_.follow(step);
         }
         break;
       case Step::Kind::Copy:
@@ -149,7 +169,7 @@ Machine::Outcome Machine::run() {
           inspector_->checkBranch(*step.instruction, taints_);
         }
         if (jumps(step)) {
-          next = first + step.instruction->as<Target>().index;
+          next = first + step.target;
           if (next <= &step && ++iterations == kIterationsInATurn) {
             next_ = next;
             return Outcome::Paused;
@@ -205,6 +225,15 @@ bool Machine::runOther(const Step& step, Polls& polls) {
         inspector_->reportUnexpected(instruction, registers_, taints_);
       }
       return false;
+    case Op::Barrier:
+    case Op::WarpBarrier:
+      if (inspector_ != nullptr) {
+        inspector_->synchronize(instruction);
+      }
+      return false;
+    case Op::Printf:
+      printFormatted(instruction, registers_, memory_, executable_.program.threadCount());
+      return false;
     case Op::Print:
       print(instruction, registers_, id_);
       return false;
@@ -233,10 +262,16 @@ void Machine::computeOverBlock(const Step& step) {
     case Op::Gather: {
       const auto* const indices = registers_.read<uint32_t>(operands[1]);
       const auto count = static_cast<uint32_t>(operands[0].lanes);
-      fillLanes(result, [&](int32_t lane) {
-        const uint32_t index = indices[lane];
-        return registers_.at(operands[0], index < count ? index : index % count);
-      });
+      const auto gather = [&](const auto* from) {
+        fillLanes(result, [&](int32_t lane) {
+          return from[indices[lane] < count ? indices[lane] : indices[lane] % count];
+        });
+      };
+      if (result.width() == sizeof(int32_t)) {
+        gather(registers_.read<int32_t>(operands[0]));
+      } else {
+        gather(registers_.read<int64_t>(operands[0]));
+      }
       break;
     }
     case Op::Histogram: {
@@ -276,11 +311,19 @@ void Machine::computeOverBlock(const Step& step) {
 }
 
 void Machine::checkAssertion(const Instruction& instruction) {
-  if (anyLaneIs(false, instruction.operands[0])) {
-    throw Fault(
-        cuda_mode::kAssertCode, cuda_mode::kAssertSummary,
-        c10::str(describePlace(), ": Assertion `", instruction.as<Message>().text, "` failed."));
+  if (!anyLaneIs(false, instruction.operands[0])) {
+    return;
   }
+  int32_t lane = 0;
+  while (registers_.at(instruction.operands[0], lane) != 0) {
+    ++lane;
+  }
+  const Program& program = executable_.program;
+  throw Fault(
+      cuda_mode::kAssertCode, cuda_mode::kAssertSummary,
+      c10::str(
+          program.name, "'s ", describe(program, {id_, lane}), ", at ", instruction.line,
+          ": Assertion `", instruction.as<Message>().text, "` failed."));
 }
 
 void Machine::stopInspecting() {
@@ -290,8 +333,8 @@ void Machine::stopInspecting() {
 
 std::string Machine::describePlace() const {
   const Step* const last = std::max(next_, executable_.steps.data() + 1) - 1;
-  return c10::str(
-      executable_.program.name, "'s program ", describe(id_), ", at ", last->instruction->line);
+  const Program& program = executable_.program;
+  return c10::str(program.name, "'s ", describe(program, {id_}), ", at ", last->instruction->line);
 }
 
 } // namespace openreg::machine

@@ -66,6 +66,7 @@ class Machine {
   const Executable& executable_;
   const Arguments& arguments_;
   Inspector* inspector_;
+  OnChipMemory onChip_;
   Memory memory_;
   Registers registers_;
   Taints taints_;

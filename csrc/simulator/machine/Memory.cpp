@@ -11,6 +11,18 @@ std::string describe(const Coordinates& program) {
   return c10::str("(", program[0], ", ", program[1], ", ", program[2], ")");
 }
 
+std::string describe(const Program& program, const Agent& agent) {
+  if (program.threadCount() == 0) {
+    return "program " + describe(agent.program);
+  }
+  std::string text = "block " + describe(agent.program);
+  if (agent.lane) {
+    const auto [x, y, z] = program.threads;
+    text += ", thread " + describe({*agent.lane % x, *agent.lane / x % y, *agent.lane / x / y});
+  }
+  return text;
+}
+
 const Buffer* Memory::findSegment(int64_t address, int64_t size) {
   if (!segment_.holds(address, size)) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -25,6 +37,12 @@ const Buffer* Memory::findSegment(int64_t address, int64_t size) {
 
 std::string describePointer(
     const Program& program, const Arguments& arguments, int64_t pointer, int64_t size) {
+  if (const Array* const array = isOnChip(pointer) ? arrayNear(program, pointer) : nullptr) {
+    const int64_t offset = pointer - array->address;
+    return c10::str(
+        "`", array->name, "` at offset ",
+        (array->count == 1 ? offset : offset % array->stride) / size);
+  }
   size_t origin = arguments.originOf(pointer);
   if (arguments.isWild(pointer)) { // It has most likely come from the nearest.
     const auto distance = [&](size_t each) {
@@ -49,7 +67,7 @@ std::string describePointer(
 std::string describeAccess(
     const Program& program,
     const Arguments& arguments,
-    const Coordinates& id,
+    const Agent& agent,
     const Instruction& instruction,
     int64_t pointer) {
   const char* verb = " loads ";
@@ -57,7 +75,7 @@ std::string describeAccess(
     verb = instruction.op == Op::Store ? " stores to " : " atomically updates ";
   }
   return c10::str(
-      "program ", describe(id), verb,
+      describe(program, agent), verb,
       describePointer(program, arguments, pointer, sizeOf(instruction.type)), ", at ",
       instruction.line);
 }

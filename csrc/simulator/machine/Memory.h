@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "simulator/machine/Program.h"
+#include "simulator/machine/OnChip.h"
 
 namespace openreg::machine {
 
@@ -13,6 +13,15 @@ using Coordinates = std::array<int32_t, 3>;
 
 /// As in `(3, 0, 0)`.
 std::string describe(const Coordinates& program);
+
+/// Who has done something. The lane is named only in a language that has threads.
+struct Agent {
+  Coordinates program;
+  std::optional<int32_t> lane;
+};
+
+/// As in "program (3, 0, 0)", or "block (3, 0, 0), thread (7, 0, 0)".
+std::string describe(const Program& program, const Agent& agent);
 
 /// Above its address, a pointer has a tag for its origin, which is one more than the index of the
 /// parameter that it came from, or zero if it was made from an integer. The tags lie far apart, so
@@ -76,7 +85,8 @@ struct Fault : std::runtime_error {
 
 class Memory {
  public:
-  explicit Memory(const Arguments& arguments) : arguments_(arguments) {}
+  Memory(const Arguments& arguments, OnChipMemory& onChip)
+      : arguments_(arguments), onChip_(onChip) {}
 
   /// Where the host finds the bytes, or null if they are not all mapped. As on a GPU, they need not
   /// belong to the tensor that the pointer came from.
@@ -87,6 +97,9 @@ class Memory {
     const Buffer* buffer = &arguments_.buffers[arguments_.originOf(pointer)];
     const int64_t address = addressOf(pointer);
     if (!buffer->holds(address, size)) {
+      if (isOnChip(pointer)) {
+        return onChip_.find(pointer, size);
+      }
       buffer = findSegment(address, size);
     }
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -97,6 +110,7 @@ class Memory {
   const Buffer* findSegment(int64_t address, int64_t size);
 
   const Arguments& arguments_;
+  OnChipMemory& onChip_;
   Buffer segment_; ///< The last that was found.
 };
 
@@ -108,7 +122,7 @@ std::string describePointer(
 std::string describeAccess(
     const Program& program,
     const Arguments& arguments,
-    const Coordinates& id,
+    const Agent& agent,
     const Instruction& instruction,
     int64_t pointer);
 

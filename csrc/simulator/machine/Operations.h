@@ -52,6 +52,9 @@ namespace openreg::machine {
   _(Select, kSigned, Own, Narrow, Own, Own) \
   _(Exchange, kSigned, Own, Own, Own) /* Gives the second. */ \
   _(CompareAndSwap, kSigned, Own, Own, Own, Own) /* The third if two are equal, else the first. */ \
+  _(Increment, only(Type::U32), Own, Own, Own) /* Within 0 and the second, going round. */ \
+  _(Decrement, only(Type::U32), Own, Own, Own) \
+  _(Undefine, kSigned, Own, Narrow, Own) /* The second, which is garbage where the mask is true. */ \
   _(And, kSigned, Own, Own, Own) \
   _(Or, kSigned, Own, Own, Own) \
   _(Xor, kSigned, Own, Own, Own) \
@@ -94,6 +97,9 @@ namespace openreg::machine {
   _(Assert, kNoType, None, Narrow) /* A false lane is a fault. */ \
   _(Expect, kNoType, None, Narrow, Wide) /* It is a finding, which shows the second operand. */ \
   _(Print, only(Type::I64), None, Own) \
+  _(Printf, kNoType, None, Narrow, Wide, Wide) /* A mask, a format and its arguments. */ \
+  _(Barrier, kNoType, None, None) /* These two only tell the sanitizer. */ \
+  _(WarpBarrier, kNoType, None, Narrow) \
   _(Clock, only(Type::I64), Own, None) /* Nanoseconds. */
 
 /// Each is for `F64`. Those that are marked with `kFloats` have vector code for `F32` too.

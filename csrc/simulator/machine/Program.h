@@ -56,6 +56,7 @@ struct Message {
   std::string text;
   std::string kind; ///< The finding's. It and the advice are only for an `Expect`.
   std::string fix;
+  bool showsValue;
 };
 
 /// Of a `Print`.
@@ -78,6 +79,8 @@ struct Instruction {
       attributes;
   Rounding rounding = Rounding::Nearest;
   bool makesOffset = false; ///< Its result goes into a pointer.
+  bool isVolatile = false; ///< Of an access.
+  int32_t alignment = 1; ///< Of an access that is the first of a vector's elements.
   std::string line; ///< In the kernel's source.
 
   template <typename Attributes>
@@ -118,11 +121,38 @@ enum class Fixed : std::uint8_t {
   FirstParameter,
 };
 
+enum class Space : std::uint8_t { Shared, Local, Parameter };
+
+/// See Note [On-chip memory].
+struct Array {
+  std::string name;
+  Space space;
+  int64_t address;
+  int64_t offset; ///< Of its bytes, among those of all arrays.
+  int64_t size;
+  int64_t count; ///< A local array has one copy for each thread,
+  int64_t stride; ///< and they are this far apart.
+  size_t firstParameter; ///< Of those whose bits it starts with, if its space says so.
+
+  int64_t extent() const {
+    return count * stride;
+  }
+};
+
+constexpr int32_t kWarpSize = 32;
+
 struct Program {
   std::string name;
   std::vector<Parameter> parameters;
   std::vector<RegisterType> registers;
   std::vector<Instruction> instructions;
+  /// The shape of a block of threads, which are the lanes. Zeros if the language has no threads.
+  std::array<int32_t, 3> threads{};
+  std::vector<Array> arrays;
+
+  int32_t threadCount() const {
+    return threads[0] * threads[1] * threads[2];
+  }
 };
 
 /// Throws a `ValueError` unless each instruction fits its row of the table and stays within its

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
+#include <functional>
 
 namespace openreg::machine {
 
 using native::hostIsa;
 using native::Isa;
 
-bool Box::regroup(int32_t length) {
+bool Box::regroup(int64_t count) {
+  const auto length = static_cast<int32_t>(count);
   if (columns == length || rows != 1 || columns % length != 0) {
     return columns == length;
   }
@@ -20,41 +21,6 @@ bool Box::regroup(int32_t length) {
     *this = {columns / length, length, row, row + 1, left % length, right - (row * length)};
   }
   return columns == length;
-}
-
-bool Register::setRamp(Ramp ramp) {
-  const auto isTooLong = [](int64_t step) { return step < -kLongestStep || step > kLongestStep; };
-  if (ramp.columns == 1) {
-    ramp = {ramp.first, 0, ramp.rows == 1 ? 0 : ramp.rowStep, 1, ramp.rows};
-  }
-  if (isTooLong(ramp.step) || (ramp.rows > 1 && isTooLong(ramp.rowStep))) {
-    return false;
-  }
-  if (ramp.rows == 1 || ramp.rowStep == ramp.step * ramp.columns) {
-    ramp = {ramp.first, 0, ramp.step, 1, lanes_};
-  }
-  const int64_t across = ramp.step * (ramp.columns - 1);
-  const int64_t down = ramp.rowStep * (ramp.rows - 1);
-  const int64_t fall = std::min<int64_t>(across, 0) + std::min<int64_t>(down, 0);
-  const int64_t rise = std::max<int64_t>(across, 0) + std::max<int64_t>(down, 0);
-  int64_t lowest = 0;
-  int64_t highest = 0;
-  if (__builtin_add_overflow(ramp.first, fall, &lowest) ||
-      __builtin_add_overflow(ramp.first, rise, &highest)) {
-    return false;
-  }
-  if (width_ == sizeof(int32_t) &&
-      !(std::in_range<int32_t>(lowest) && std::in_range<int32_t>(highest))) {
-    return false;
-  }
-  setUniform(ramp.first);
-  if (lowest != highest) {
-    form_ = kRamp;
-    ramp_ = ramp;
-    lowest_ = lowest;
-    highest_ = highest;
-  }
-  return true;
 }
 
 void Register::setBox(Box box) {
@@ -74,7 +40,8 @@ void Register::setBox(Box box) {
 
 void Register::assign(const Register& other) {
   if (other.form_ == kDense) {
-    std::memcpy(overwrite(), other.data_, int64_t{lanes_} * width_);
+    const Axis all{lanes_, 1};
+    OPENREG_KERNEL(copyLanes)(overwrite(), other.data_, width_, {&all, 1});
     return;
   }
   setUniform(other.word_);
@@ -98,6 +65,21 @@ void Register::findRamp() {
   }
   if (setRamp({at(0), 0, static_cast<int64_t>(step), 1, lanes_})) {
     written_ = lanes_;
+  }
+}
+
+void Register::findBox() {
+  const auto hasLane = OPENREG_KERNEL(hasLaneThatIs);
+  const std::span mask(read<int32_t>(), lanes_);
+  if (!hasLane(true, mask.data(), lanes_)) {
+    setUniform(0);
+    return;
+  }
+  const auto left = std::ranges::find_if(mask, std::identity());
+  const auto right = std::find_if(mask.rbegin(), mask.rend(), std::identity()).base();
+  const auto laneOf = [&](auto place) { return static_cast<int32_t>(place - mask.begin()); };
+  if (!hasLane(false, &*left, laneOf(right) - laneOf(left))) {
+    setBox({1, lanes_, 0, 1, laneOf(left), laneOf(right)});
   }
 }
 

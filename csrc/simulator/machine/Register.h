@@ -7,6 +7,9 @@
 /// that has no shortcut. A form never changes a result.
 #pragma once
 
+#include <c10/macros/Macros.h>
+
+#include <algorithm>
 #include <memory>
 
 #include "simulator/machine/Lanes.h"
@@ -18,11 +21,11 @@ struct Ramp {
   int64_t first;
   int64_t rowStep;
   int64_t step;
-  int32_t rows;
-  int32_t columns;
+  int64_t rows;
+  int64_t columns;
 
   /// The same lanes in rows of `length`, if they can be put so.
-  bool regroup(int32_t length) {
+  bool regroup(int64_t length) {
     if (columns != length && rows == 1 && columns % length == 0) {
       *this = {first, step * length, step, columns / length, length};
     }
@@ -40,7 +43,7 @@ struct Box {
   int32_t left;
   int32_t right;
 
-  bool regroup(int32_t length);
+  bool regroup(int64_t count);
 };
 
 class Register {
@@ -95,6 +98,19 @@ class Register {
 
   /// Returns false, and changes nothing, if a lane would overflow.
   bool setRamp(Ramp ramp);
+  /// The same for `ramp + amount`, which is the commonest of all.
+  bool setShifted(const Register& ramp, int64_t amount) {
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    if (__builtin_add_overflow(ramp.lowest_, amount, &lowest) ||
+        __builtin_add_overflow(ramp.highest_, amount, &highest) || !holds(lowest, highest)) {
+      return false;
+    }
+    const Ramp& from = ramp.ramp_;
+    keepRamp(
+        {from.first + amount, from.rowStep, from.step, from.rows, from.columns}, lowest, highest);
+    return true;
+  }
   void setBox(Box box);
 
   /// Takes the values of a register that is uniform or has as many lanes.
@@ -141,8 +157,20 @@ class Register {
 
   /// Makes a dense block of integers a ramp, or uniform, if it happens to be one.
   void findRamp();
+  /// The same for a mask whose true lanes happen to be neighbours.
+  void findBox();
 
  private:
+  bool holds(int64_t lowest, int64_t highest) const {
+    return width_ == sizeof(int64_t) || (lowest >= INT32_MIN && highest <= INT32_MAX);
+  }
+  void keepRamp(const Ramp& ramp, int64_t lowest, int64_t highest) {
+    form_ = kRamp;
+    written_ = 0;
+    ramp_ = ramp;
+    lowest_ = lowest;
+    highest_ = highest;
+  }
   void writeOut(int32_t count);
 
   Word word_;
@@ -158,6 +186,39 @@ class Register {
     Box box_;
   };
 };
+
+// Inline, so that the ramp never passes through memory.
+C10_ALWAYS_INLINE bool Register::setRamp(Ramp ramp) {
+  const auto isTooLong = [](int64_t step) { return step < -kLongestStep || step > kLongestStep; };
+  if (ramp.columns == 1) {
+    ramp = {ramp.first, 0, ramp.rows == 1 ? 0 : ramp.rowStep, 1, ramp.rows};
+  }
+  if (isTooLong(ramp.step) || (ramp.rows > 1 && isTooLong(ramp.rowStep))) {
+    return false;
+  }
+  if (ramp.rows == 1 || ramp.rowStep == ramp.step * ramp.columns) {
+    ramp = {ramp.first, 0, ramp.step, 1, lanes_};
+  }
+  const int64_t across = ramp.step * (ramp.columns - 1);
+  const int64_t down = ramp.rowStep * (ramp.rows - 1);
+  const int64_t fall = std::min<int64_t>(across, 0) + std::min<int64_t>(down, 0);
+  const int64_t rise = std::max<int64_t>(across, 0) + std::max<int64_t>(down, 0);
+  int64_t lowest = 0;
+  int64_t highest = 0;
+  if (__builtin_add_overflow(ramp.first, fall, &lowest) ||
+      __builtin_add_overflow(ramp.first, rise, &highest)) {
+    return false;
+  }
+  if (!holds(lowest, highest)) {
+    return false;
+  }
+  if (lowest == highest) {
+    setUniform(ramp.first);
+  } else {
+    keepRamp(ramp, lowest, highest);
+  }
+  return true;
+}
 
 /// The registers that a program has to itself.
 class Registers {

@@ -15,38 +15,38 @@ bool holds(const Register& which, Word word) {
 }
 
 template <typename Shape>
-bool groupAlike(Shape& a, Shape& b) {
-  return a.regroup(b.columns) || b.regroup(a.columns);
+C10_ALWAYS_INLINE bool groupAlike(Shape& a, Shape& b) {
+  return a.columns == b.columns || a.regroup(b.columns) || b.regroup(a.columns);
 }
 
-/// `a + b * factor`, unless one of its numbers overflows.
-std::optional<Ramp> sumOf(Ramp a, Ramp b, int64_t factor) {
+/// Makes `a` into `a + b * factor`, unless one of its numbers overflows.
+C10_ALWAYS_INLINE bool addTo(Ramp& a, Ramp b, int64_t factor) {
   const auto fits = [&](int64_t& total, int64_t term) {
     return !__builtin_mul_overflow(term, factor, &term) &&
         !__builtin_add_overflow(total, term, &total);
   };
-  if (groupAlike(a, b) && fits(a.first, b.first) && fits(a.rowStep, b.rowStep) &&
-      fits(a.step, b.step)) {
-    return a;
-  }
-  return std::nullopt;
+  return groupAlike(a, b) && fits(a.first, b.first) && fits(a.rowStep, b.rowStep) &&
+      fits(a.step, b.step);
 }
 
 bool setSum(Register& result, const Register& a, const Register& b, int64_t factor) {
   if (!a.isRampOrUniform() || !b.isRampOrUniform()) {
     return false;
   }
-  const std::optional<Ramp> sum = sumOf(a.ramp(result.lanes()), b.ramp(result.lanes()), factor);
-  return sum && result.setRamp(*sum);
+  if (int64_t amount = 0; isUniform(b)) {
+    return !__builtin_mul_overflow(b.word(), factor, &amount) && result.setShifted(a, amount);
+  }
+  if (isUniform(a) && factor == 1) {
+    return result.setShifted(b, a.word());
+  }
+  Ramp sum = a.ramp(result.lanes());
+  return addTo(sum, b.ramp(result.lanes()), factor) && result.setRamp(sum);
 }
 
 bool setMultiple(Register& result, const Register& a, int64_t factor) {
-  if (!a.isRampOrUniform()) {
-    return false;
-  }
-  const std::optional<Ramp> product =
-      sumOf({0, 0, 0, 1, result.lanes()}, a.ramp(result.lanes()), factor);
-  return product && result.setRamp(*product);
+  Ramp product{0, 0, 0, 1, result.lanes()};
+  return a.isRampOrUniform() && addTo(product, a.ramp(result.lanes()), factor) &&
+      result.setRamp(product);
 }
 
 /// The factor that a uniform shift stands for.
@@ -72,7 +72,7 @@ bool setDivided(Register& result, const Register& a, int64_t divisor, Part part)
   }
   // Otherwise each row has to stay within one multiple of the divisor.
   if (ramp.rows == 1 && ramp.step == 1 && divisor < ramp.columns) {
-    ramp.regroup(static_cast<int32_t>(divisor));
+    ramp.regroup(divisor);
   }
   const int64_t last = remainder + (ramp.step * (ramp.columns - 1));
   if (ramp.rowStep % divisor != 0 || last < 0 || last >= divisor) {
@@ -89,6 +89,9 @@ std::pair<int32_t, int32_t> rangeBelow(int64_t first, int64_t step, int32_t size
   const auto clamp = [&](int64_t count) {
     return static_cast<int32_t>(std::clamp<int64_t>(count, 0, size));
   };
+  if (step == 1) { // Spares a division.
+    return {0, clamp(limit - first)};
+  }
   if (step > 0) {
     return {0, clamp((limit - first + step - 1) / step)};
   }
@@ -106,11 +109,16 @@ bool setBelow(Register& result, const Register& a, const Register& b, int64_t li
     return true;
   }
   // The two ranges overlap, so their difference is small.
-  const std::optional<Ramp> difference = sumOf(a.ramp(result.lanes()), b.ramp(result.lanes()), -1);
-  if (!difference || (difference->step != 0 && difference->rowStep != 0)) {
+  Ramp difference = a.ramp(result.lanes());
+  if (!addTo(difference, b.ramp(result.lanes()), -1) ||
+      (difference.step != 0 && difference.rowStep != 0)) {
     return false;
   }
-  const auto [first, rowStep, step, rows, columns] = *difference;
+  const int64_t first = difference.first;
+  const int64_t step = difference.step;
+  const int64_t rowStep = difference.rowStep;
+  const auto rows = static_cast<int32_t>(difference.rows);
+  const auto columns = static_cast<int32_t>(difference.columns);
   Box box{rows, columns, 0, rows, 0, columns};
   if (step != 0) {
     std::tie(box.left, box.right) = rangeBelow(first, step, columns, limit);
@@ -325,9 +333,7 @@ Shortcut findForSignedInteger(Op op) {
 
 bool copyRamp(Register& result, const Ramp& ramp, int32_t start, Axis rows, Axis columns) {
   const auto shaped = [&](int64_t first, int64_t rowStep, int64_t step) {
-    return result.setRamp(
-        {first, rowStep, step, static_cast<int32_t>(rows.size),
-         static_cast<int32_t>(columns.size)});
+    return result.setRamp({first, rowStep, step, rows.size, columns.size});
   };
   if (ramp.rows == 1) {
     return shaped(

@@ -52,10 +52,14 @@ void Taints::clean(const Operand& which) {
   }
 }
 
-bool Taints::hasWrapped(const Step& step) {
+bool Taints::givesRise(const Step& step) {
   const Register& result = registers_[step.result];
   const Register& a = registers_[step.operands[0]];
   const Register& b = registers_[step.operands[1]];
+  if (step.instruction->op == Op::Undefine) {
+    const Operand& mask = step.instruction->operands[0];
+    return OPENREG_KERNEL(hasLaneThatIs)(true, registers_.read<int32_t>(mask), mask.lanes);
+  }
   if ((a.form() | b.form()) == Register::kUniform) {
     return step.overflows.onWords(a.word(), b.word(), 0) != 0;
   }
@@ -77,11 +81,11 @@ void Taints::propagate(const Step& step) {
   const Operand& result = *instruction.result;
   const bool isTainted = isActive_ &&
       std::ranges::any_of(operands, [&](const Operand& each) { return mayHaveAny(each); });
-  const bool wraps = step.overflows.onWords != nullptr && hasWrapped(step);
+  const bool arises = step.mayTaint && givesRise(step);
   if (isActive_) {
     clean(result);
   }
-  if (!isTainted && !wraps) {
+  if (!isTainted && !arises) {
     return;
   }
   activate();
@@ -113,6 +117,10 @@ Taint Taints::throughLane(const Instruction& instruction, int64_t lane) {
     const auto [combiner, size, stride] = instruction.as<Reduction>();
     const int64_t first = (lane / stride * size * stride) + (lane % stride);
     return spoiled(worstOf(operands[0], first, {size, stride}));
+  }
+  if (op == Op::Undefine) {
+    const Taint absent{Taint::Kind::Garbage, executable_.indexOf(instruction), lane};
+    return registers_.at(operands[0], lane) != 0 ? absent : at(operands[1], lane);
   }
   if (op == Op::Select) {
     const Operand& chosen = operands[registers_.at(operands[0], lane) != 0 ? 1 : 2];
@@ -165,6 +173,9 @@ Taint Taints::throughArithmetic(const Instruction& instruction, int64_t lane) {
       return {};
     }
     return isConversion(op) ? worst : spoiled(worst);
+  }
+  if (instruction.type == Type::U32 && worst.kind == Taint::Kind::None) {
+    return {}; // It only extends an unsigned number.
   }
   uint64_t truth = exact[0];
   if (op == Op::Add || op == Op::Advance) {

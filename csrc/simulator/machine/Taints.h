@@ -54,13 +54,14 @@ class Taints {
 
   /// Taints the result of an instruction that has just computed it.
   void follow(const Step& step) {
-    if (isActive_ || (step.overflows.onWords != nullptr && hasWrapped(step))) {
+    if (isActive_ || (step.mayTaint && givesRise(step))) {
       propagate(step);
     }
   }
 
  private:
-  bool hasWrapped(const Step& step);
+  /// Whether it has wrapped an offset, or undefined a lane.
+  bool givesRise(const Step& step);
   void propagate(const Step& step);
   void throughCopy(const Instruction& instruction);
   void throughProduct(const Instruction& instruction);

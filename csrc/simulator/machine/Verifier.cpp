@@ -108,6 +108,10 @@ class Verifier {
         return requireBlocksOrScalars(operands_[0].lanes);
       case Op::Print:
         return checkPrint();
+      case Op::Printf:
+      case Op::WarpBarrier:
+        return checkThreads();
+      case Op::Barrier:
       case Op::Histogram:
       case Op::Return:
       case Op::Clock:
@@ -174,6 +178,14 @@ class Verifier {
     }
   }
 
+  void checkThreads() const {
+    for (const Operand& operand : operands_) {
+      require(
+          operand.lanes >= program_.threadCount() || lanesInRegister(operand) == 1,
+          "it needs a lane for each thread");
+    }
+  }
+
   void checkJump() const {
     const int32_t target = attributes<Target>().index;
     require(target >= 0 && target < std::ssize(program_.instructions), "it jumps to nowhere");
@@ -206,6 +218,14 @@ void verify(const Program& program) {
   TORCH_CHECK_VALUE(
       !program.instructions.empty() && program.instructions.back().op == Op::Return, program.name,
       " does not end with Return.");
+  for (const Array& each : program.arrays) {
+    const size_t words =
+        each.space == Space::Parameter ? each.firstParameter + ((each.size + 7) / 8) : 0;
+    TORCH_CHECK_VALUE(
+        each.offset >= 0 && (each.offset | each.address) % 16 == 0 && each.count > 0 &&
+            each.size >= 0 && each.size <= each.stride && words <= program.parameters.size(),
+        program.name, " has misplaced its array ", each.name, ".");
+  }
   for (const Instruction& instruction : program.instructions) {
     Verifier(program, instruction).run();
   }

@@ -12,8 +12,9 @@ namespace openreg::sanitizer {
 namespace {
 
 constexpr auto kKinds = std::to_array<std::string_view>(
-    {"false-hint", "host-race", "misaligned-descriptor", "offset-overflow", "out-of-bounds",
-     "program-race", "stream-race", "uninitialized-read", "use-after-free"});
+    {"bad-barrier", "false-hint", "host-race", "misaligned-descriptor", "offset-overflow",
+     "out-of-bounds", "program-race", "shared-race", "stream-race", "uninitialized-read",
+     "use-after-free"});
 
 std::string stripped(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));

@@ -5,8 +5,7 @@
 #include "python/Bindings.h"
 #include "runtime/Pointers.h"
 #include "simulator/machine/Lanewise.h"
-#include "simulator/machine/Launch.h"
-#include "simulator/machine/Watchdog.h"
+#include "simulator/machine/PythonLaunch.h"
 
 namespace openreg::triton {
 namespace {
@@ -79,15 +78,7 @@ void launchKernel(
   for (size_t i = 0; i < parameters.size(); ++i) {
     arguments.push_back(toArgument(values[i], parameters[i], stream.device()));
   }
-  try {
-    const py::gil_scoped_release unlocked;
-    machine::launchProgram(executable, grid, residentPrograms, Stream(stream), arguments);
-  } catch (const machine::Interrupted&) {
-    if (PyErr_CheckSignals() != 0) { // What the signal's handler raises takes its place.
-      throw py::error_already_set();
-    }
-    throw;
-  }
+  machine::launchFromPython(executable, grid, residentPrograms, stream, arguments);
 }
 
 void bindTriton(py::module_& m) {

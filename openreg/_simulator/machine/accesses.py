@@ -16,13 +16,22 @@ def advance(code: Code, pointer: Value, offset: Value) -> Value:
     return code.map(Op.Advance, offset.type, pointer.dtype, pointer, offset, shift)
 
 
+def untagged(code: Code, pointer: Value) -> Value:
+    return code.apply(Op.And, pointer.typed("i64"), 2**_ADDRESS_BITS - 1)
+
+
+def tagged_like(code: Code, address: Value, parameter: Value) -> Value:
+    tag = code.apply(Op.And, parameter.typed("i64"), -(2**_ADDRESS_BITS))
+    return code.apply(Op.Add, address, tag)
+
+
 def address_of(code: Code, pointer: Value) -> Value:
     """Without the tag that names its parameter. One that was made from an integer has none."""
     bits = pointer.typed("i64")
     tag = convert(code, code.apply_unsigned(Op.ShiftRight, bits, _ADDRESS_BITS), "i32")
     origin = code.apply(Op.And, code.apply(Op.Mul, tag, _INVERSE_OF_TAG_STEP), 0xFFFF)
     is_tagged = code.test(Op.LessOrEqual, origin, len(code.parameters))
-    return code.select(is_tagged, code.apply(Op.And, bits, 2**_ADDRESS_BITS - 1), bits)
+    return code.select(is_tagged, untagged(code, bits), bits)
 
 
 def stored_bits(code: Code, value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Finishes a kernel: drops what is not used, finds what each pointer may touch, numbers registers."""
+"""Finishes a kernel: drops dead code, finds what each pointer may touch, and numbers registers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ _OFFSET_ARITHMETIC = {
     (op, type)
     for op in (Op.Add, Op.Sub, Op.Mul, Op.ShiftLeft, Op.Advance, Op.ToI32, Op.ToI64)
     for type in (Type.I32, Type.I64)
-}
+} | {(Op.ToI64, Type.U32)}
 
 
 def _has_effect(draft: Draft) -> bool:
@@ -64,6 +64,8 @@ def _offset_operands(draft: Draft) -> Iterable[Value]:
 
 
 def _pointer_operands(draft: Draft) -> Iterable[Value]:
+    if draft.op in (Op.Mul, Op.ShiftLeft):  # These make an index.
+        return ()
     operands = draft.operands[:1] if draft.op == Op.Advance else draft.operands
     return (each for each in operands if each.bits == "i64")
 
@@ -105,7 +107,8 @@ class _Numbering:
         lifetimes: dict[Register, list[int]] = {}
         for position, draft in enumerate(drafts):
             for register in _registers_of(draft):
-                if register.constant is not None and register not in self._numbers:
+                lasts = register.is_kept or register.constant is not None
+                if lasts and register not in self._numbers:
                     self._add(register)
                 if register not in self._numbers:
                     lifetimes.setdefault(register, [position, position])[1] = position
@@ -163,6 +166,8 @@ def assemble(code: Code, name: str) -> Program:
             attributes=Target(places[draft.target]) if draft.target else draft.attributes,
             rounding=draft.rounding,
             makes_offset=bool(is_arithmetic and draft.result and draft.result.register in offsets),
+            is_volatile=draft.is_volatile,
+            alignment=draft.alignment,
             line=draft.line,
         )
 

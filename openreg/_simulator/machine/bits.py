@@ -40,7 +40,7 @@ def reverse(code: Code, value: Value) -> Value:
 
 
 def permute_bytes(code: Code, low: Value, high: Value, selectors: Value) -> Value:
-    """Each nibble chooses one of eight bytes. Its top bit asks for that byte's sign in its place."""
+    """Each nibble chooses one of eight bytes. Its top bit asks for that byte's sign instead."""
     pool = join(code, [low, high], 32)
     chosen = []
     for position in range(0, 16, 4):

@@ -38,6 +38,8 @@ class Draft:
     attributes: Attributes = None
     rounding: Rounding = Rounding.Nearest
     target: Label | None = None
+    is_volatile: bool = False
+    alignment: int = 1
     line: str = ""
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from openreg._C.machine import Op, Rounding, Style, Type
+from openreg._C.machine import Op, Rounding, Space, Style, Type
 
 
 class Operand(NamedTuple):
@@ -44,6 +44,7 @@ class Message(NamedTuple):
     text: str
     kind: str = ""
     fix: str = ""
+    shows_value: bool = True
 
 
 class Format(NamedTuple):
@@ -64,6 +65,8 @@ class Instruction(NamedTuple):
     attributes: Attributes = None
     rounding: Rounding = Rounding.Nearest
     makes_offset: bool = False
+    is_volatile: bool = False
+    alignment: int = 1
     line: str = ""
 
 
@@ -82,8 +85,21 @@ class Parameter(NamedTuple):
     may_be_written: bool
 
 
+class Array(NamedTuple):
+    name: str
+    space: Space
+    address: int
+    offset: int
+    size: int
+    copies: int
+    stride: int
+    first_parameter: int
+
+
 class Program(NamedTuple):
     name: str
     parameters: list[Parameter]
     registers: list[RegisterType]
     instructions: list[Instruction]
+    threads: tuple[int, int, int] = (0, 0, 0)
+    arrays: tuple[Array, ...] = ()

@@ -6,7 +6,7 @@ from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, narrow
 from openreg._simulator.machine.values import Value
 from openreg._simulator.ptx.frame import Frame, Rules, dtype_of, is_float, is_unsigned
-from openreg._simulator.ptx.syntax import Statement, Variable, bits_of
+from openreg._simulator.ptx.syntax import CARRY, Statement, bits_of
 
 RULES = Rules()
 
@@ -17,7 +17,6 @@ _FLOAT_OPERATIONS = {
     "lg2": Op.Log2, "ex2": Op.Exp2, "tanh": Op.Tanh,
 }
 # fmt: on
-_CARRY = Variable("the carry", 1)
 
 
 def rounding_of(statement: Statement) -> Rounding:
@@ -112,7 +111,7 @@ def _add(frame: Frame, statement: Statement, op: Op, a: Value, b: Value) -> Valu
         )
     terms = [b]
     if statement.opcode in ("addc", "subc", "madc"):
-        terms.append(code.select(frame.read(_CARRY), code.constant(1, a.dtype), 0))
+        terms.append(code.select(frame.read(CARRY), code.constant(1, a.dtype), 0))
     carry = code.constant(0, "i1")
     for term in terms:
         total = code.apply(op, a, term)
@@ -121,7 +120,7 @@ def _add(frame: Frame, statement: Statement, op: Op, a: Value, b: Value) -> Valu
             carry = code.apply(Op.Or, carry, code.test(Op.Less, lesser, greater, is_unsigned=True))
         a = total
     if statement.has("cc"):
-        frame.write(_CARRY, carry)
+        frame.write(CARRY, carry)
     return a
 
 

@@ -1,9 +1,11 @@
 """The registers of the threads that run some PTX, one thread to a lane."""
 
+import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from openreg._C.machine import Op
+from openreg._C.machine import Fixed, Op, Type
+from openreg._simulator.cards import card
 from openreg._simulator.machine import bits, numbers
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.values import Value, size_of
@@ -27,7 +29,7 @@ _FLOATS = {
     "e5m2": "f8E5M2",
 }
 
-Rule = Callable[["Frame", Statement], None]
+Rule = Callable[[Any, Statement], None]  # It takes a `Frame`, or the kind that it needs.
 _Rule = TypeVar("_Rule", bound=Rule)
 
 
@@ -79,8 +81,6 @@ class Frame:
     def unsupported(self, statement: Statement) -> NotImplementedError:
         return self.code.unsupported(f"the PTX instruction `{statement}`")
 
-    # What a front end may change.
-
     def read(self, variable: Variable) -> Value:
         return self.values.get(variable.name) or self.code.constant(0, f"i{variable.bits}")
 
@@ -91,7 +91,14 @@ class Frame:
 
     def value_of(self, symbol: Symbol) -> Value:
         """A special register, or the address of a place in its own space."""
-        raise self.code.unsupported(f"PTX that uses {symbol.name}")
+        code = self.code
+        if symbol.name in ("%globaltimer", "%clock64", "%clock"):
+            return code.compute(Op.Clock, Type.I64, code.new((), "i64"))
+        if symbol.name == "%smid":
+            return code.apply(Op.Rem, code.fixed[Fixed.ProgramX], card().multi_processor_count)
+        if match := re.fullmatch(r"%(n?)ctaid\.([xyz])", symbol.name):
+            return code.fixed[(Fixed.GridX if match[1] else Fixed.ProgramX) + "xyz".index(match[2])]
+        raise code.unsupported(f"PTX that uses {symbol.name}")
 
     def pointer_to(self, address: Address, space: str) -> Value:
         """`space` is empty for a generic address."""

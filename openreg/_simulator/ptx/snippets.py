@@ -2,13 +2,11 @@
 
 import re
 
-from openreg._C.machine import Fixed, Op, Type
-from openreg._simulator import cards
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.values import Shape, Value
 from openreg._simulator.ptx import arithmetic, conversions, logic, memory
 from openreg._simulator.ptx.frame import Frame, Rules
-from openreg._simulator.ptx.syntax import Lines, Statement, Symbol, Variable, read_body
+from openreg._simulator.ptx.syntax import Lines, Statement, Variable, read_body
 
 _OWN_RULES = Rules()
 _BITS_BY_CONSTRAINT = {"b": 1, "c": 16, "h": 16, "r": 32, "f": 32, "n": 32, "l": 64, "d": 64}
@@ -22,19 +20,6 @@ def _barrier(frame: Frame, statement: Statement) -> None:
 
 
 _RULES = arithmetic.RULES | conversions.RULES | logic.RULES | memory.RULES | _OWN_RULES
-
-
-class _Snippet(Frame):
-    def value_of(self, symbol: Symbol) -> Value:
-        code = self.code
-        if symbol.name in ("%globaltimer", "%clock64", "%clock"):
-            return code.compute(Op.Clock, Type.I64, code.new((), "i64"))
-        if symbol.name == "%smid":
-            count = cards.card().multi_processor_count
-            return code.apply(Op.Rem, code.fixed[Fixed.ProgramX], count)
-        if match := re.fullmatch(r"%(n?)ctaid\.([xyz])", symbol.name):
-            return code.fixed[(Fixed.GridX if match[1] else Fixed.ProgramX) + "xyz".index(match[2])]
-        return super().value_of(symbol)
 
 
 def run_snippet(
@@ -54,9 +39,9 @@ def run_snippet(
     count = sum(each.startswith("=") for each in listed)
     if len(operands) - count != len(inputs):
         raise ValueError(
-            f"{code.line}: the constraints {constraints!r} do not fit {len(inputs)} input registers."
+            f"{code.line}: the constraints {constraints!r} do not fit {len(inputs)} inputs."
         )
-    frame = _Snippet(code, _RULES)
+    frame = Frame(code, _RULES)
     frame.active = code.constant(-1, "i1", shape)
     for operand, value in zip(operands[count:], inputs, strict=True):
         frame.put(operand, value, f"b{8 * value.register.width}")

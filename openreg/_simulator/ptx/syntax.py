@@ -15,6 +15,9 @@ class Variable(NamedTuple):
     is_negated: bool = False
 
 
+CARRY = Variable("the carry", 1)  # Of `add.cc` and the like.
+
+
 class Symbol(NamedTuple):
     """A special register, a label, a function or a place in memory."""
 
@@ -204,7 +207,7 @@ def read_body(text: str, registers: dict[str, int], line_of: "Lines") -> Body:
             pending.append(Symbol(scope.own(item)))
         elif item.startswith(".reg"):
             scope.declare_registers(item)
-        elif item.startswith((".pragma", ".callprototype", ".branchtargets", ";")):
+        elif item.startswith((".pragma", ".callprototype", ";")):
             continue
         elif item.startswith(".") and (declaration := read_declaration(item)):
             scope.symbols.add(declaration.name)

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "simulator/machine/Lanes.h"
-#include "simulator/machine/lanes/Transpose.h"
+#include "simulator/machine/lanes/Copying.h"
 
 namespace openreg::machine {
 namespace {
@@ -24,7 +24,7 @@ void copyRow(T* to, const T* from, Axis axis) {
   if (axis.stride == 0) {
     std::fill_n(to, axis.size, T(*from));
   } else if (axis.stride == 1) {
-    std::copy_n(from, axis.size, to);
+    copyRun(from, axis.size, to);
   } else {
     for (int64_t i = 0; i < axis.size; ++i) {
       to[i] = from[i * axis.stride];

@@ -93,6 +93,8 @@ Function findForSigned(Op op) {
       return lanewise([](U a, U b) { return a != b; });
     case Op::Select:
       return lanewise([](int32_t mask, U a, U b) { return mask != 0 ? a : b; });
+    case Op::Undefine:
+      return lanewise([](int32_t mask, U value) { return mask != 0 ? 0 : value; });
     case Op::Exchange:
       return lanewise([](U /*old*/, U value) { return value; });
     case Op::CompareAndSwap:
@@ -125,6 +127,10 @@ Function findForSigned(Op op) {
 template <typename U, typename Twice>
 Function findForUnsigned(Op op) {
   switch (op) {
+    case Op::Increment:
+      return lanewise([](U a, U last) { return a >= last ? 0 : a + 1; });
+    case Op::Decrement:
+      return lanewise([](U a, U last) { return a == 0 || a > last ? last : a - 1; });
     case Op::MulHigh:
       return lanewise([](U a, U b) { return static_cast<U>(Twice{a} * b >> (8 * sizeof(U))); });
     case Op::ToI64:

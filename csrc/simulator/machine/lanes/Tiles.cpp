@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "simulator/machine/Lanes.h"
-#include "simulator/machine/lanes/Transpose.h"
+#include "simulator/machine/lanes/Copying.h"
 
 namespace openreg::machine {
 namespace {
@@ -22,28 +22,17 @@ void withTypesOfSize(int64_t size, const Move& move) {
   }
 }
 
-/// `rows` rows of `count`. A call of `memcpy` would cost more than a short row does.
 template <typename From, typename To>
 void copyRows(
     const From* from, int64_t fromStride, To* to, int64_t toStride, int64_t rows, int64_t count) {
-  constexpr int64_t kShort = 16;
-  constexpr int64_t kLong = 256;
   if (count == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       to[row * toStride] = static_cast<To>(from[row * fromStride]);
     }
     return;
   }
-  for (int64_t row = 0; row < rows; ++row, from += fromStride, to += toStride) {
-    if (count >= kLong || count % kShort != 0) {
-      std::copy_n(from, count, to);
-      continue;
-    }
-    for (int64_t done = 0; done < count; done += kShort) {
-      std::array<From, kShort> piece;
-      std::copy_n(from + done, kShort, piece.data());
-      std::copy_n(piece.data(), kShort, to + done);
-    }
+  for (int64_t row = 0; row < rows; ++row) {
+    copyRun(from + (row * fromStride), count, to + (row * toStride));
   }
 }
 

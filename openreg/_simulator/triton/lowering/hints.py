@@ -88,4 +88,4 @@ def _at_starts_of_other_axes(code: Code, holds: Value, axis: int) -> Value:
 
 @RULES.of("llvm.intr.assume")
 def _assume(code: Code, op: Operation, condition: Value) -> None:
-    code.expect(condition, code.constant(0, "i64"), _message("assume"))
+    code.expect(condition, code.constant(0, "i64"), _message("assume")._replace(shows_value=False))

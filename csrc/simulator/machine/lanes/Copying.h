@@ -1,9 +1,30 @@
+/// Moves lanes about, within registers or between them and memory.
 #pragma once
 
 #include <ATen/cpu/vec/vec.h>
 
 namespace openreg::machine {
 namespace {
+
+/// `memcpy` takes several times as long over a row of a few KiB, with its string instructions.
+template <typename From, typename To>
+C10_ALWAYS_INLINE void copyRun(const From* from, int64_t count, To* to) {
+  int64_t done = 0;
+  if constexpr (sizeof(From) == sizeof(To)) {
+    using Bytes = at::vec::Vectorized<int8_t>;
+    constexpr auto kInAVector = static_cast<int64_t>(Bytes::size() / sizeof(To));
+    if (count >= kInAVector) {
+      for (; done < count - kInAVector; done += kInAVector) {
+        Bytes::loadu(from + done).store(to + done);
+      }
+      Bytes::loadu(from + count - kInAVector).store(to + count - kInAVector);
+      return;
+    }
+  }
+  for (; done < count; ++done) {
+    to[done] = static_cast<To>(from[done]);
+  }
+}
 
 /// `to[column * toStride + row] = from[row * fromStride + column]`.
 template <typename From, typename To>

@@ -1,0 +1,122 @@
+"""Bugs in CUDA C++ kernels. Their nearest correct kernels are in test_cuda_kernels.py, or here."""
+
+import pytest
+import torch
+
+import openreg
+
+DEVICE = "openreg"
+
+
+def kernel_of(body):
+    """Its body starts on the second line."""
+    return f'extern "C" __global__ void kernel(int* x, int n) {{ int t = threadIdx.x;\n{body}\n}}'
+
+
+# The wrong body, the mended one, and the finding. Two blocks of 64 run on 100 elements, with n = 50.
+BUGS = {
+    "padding": (
+        "x[blockIdx.x * 64 + t] = 1;",
+        "if (blockIdx.x * 64 + t < 100) x[blockIdx.x * 64 + t] = 1;",
+        r"out-of-bounds.*block \(1, 0, 0\), thread \(36, 0, 0\) stores to `argument 0` at offset 100",
+    ),
+    "another allocation": (
+        "if (t == 0) x[128] = 1;",
+        "if (t == 0) x[99] = 1;",
+        "out-of-bounds.*`argument 0` at offset 128",
+    ),
+    "shared array": (
+        "__shared__ int a[63], b[64]; b[t] = a[t] = t; __syncthreads(); x[0] = a[n] + b[n];",
+        "__shared__ int a[64], b[64]; b[t] = a[t] = t; __syncthreads(); x[0] = a[n] + b[n];",
+        r"out-of-bounds.*thread \(63, 0, 0\) stores to `a` at offset 63",
+    ),
+    "local array": (
+        "int a[50]; for (int i = 0; i <= n; ++i) a[i] = i; x[0] = a[n / 2];",
+        "int a[51]; for (int i = 0; i <= n; ++i) a[i] = i; x[0] = a[n / 2];",
+        "out-of-bounds.*local arrays` at offset 50",
+    ),
+    "missing barrier": (
+        "__shared__ int a[64]; a[t] = t; x[t] = a[63 - t];",
+        "__shared__ int a[64]; a[t] = t; __syncthreads(); x[t] = a[63 - t];",
+        r"shared-race.*thread \(63, 0, 0\) stores to `a`.*thread \(0, 0, 0\) loads `a` at offset 63",
+    ),
+    "overwritten too early": (
+        "__shared__ int a[64]; int s = 0; for (int i = 0; i < n; ++i) "
+        "{ a[t] = i; __syncthreads(); s += a[63 - t]; } x[t] = s;",
+        "__shared__ int a[64]; int s = 0; for (int i = 0; i < n; ++i) "
+        "{ a[t] = i; __syncthreads(); s += a[63 - t]; __syncthreads(); } x[t] = s;",
+        "shared-race.*earlier: .* loads `a`.*now: .* stores to `a`",
+    ),
+    "between blocks": (
+        "if (t == 0) x[0] += 1;",
+        "if (t == 0) atomicAdd(x, 1);",
+        r"program-race.*two blocks.*block \(0, 0, 0\) stored.*block \(1, 0, 0\), thread \(0, 0, 0\)",
+    ),
+    "barrier in a branch": (
+        "if (t < n) __syncthreads(); x[t] = 1;",
+        "if (n > 3) __syncthreads(); x[t] = 1;",
+        r"bad-barrier.*do not reach.*thread \(50, 0, 0\)",
+    ),
+    "shuffle in a branch": (
+        "int s = t; if (t < n) s = __shfl_sync(~0u, s, 0); x[t] = s;",
+        "int s = t, m = __ballot_sync(~0u, t < n); if (t < n) s = __shfl_sync(m, s, 0); x[t] = s;",
+        r"bad-barrier.*names a lane.*thread \(32, 0, 0\)",
+    ),
+    "shuffle after a return": (
+        "if (t >= n) return; x[t] = __shfl_down_sync(~0u, t, 1);",
+        "if (t >= n) return; x[t] = __shfl_up_sync(~0u, t, 1);",
+        r"bad-barrier.*lane that was absent.*thread \(49, 0, 0\) shuffles",
+    ),
+    "unwritten shared memory": (
+        "__shared__ int a[64]; if (t < n) a[t] = 1; __syncthreads(); x[t] = a[63 - t] + 1;",
+        "__shared__ int a[64]; if (t < n) a[t] = 1; __syncthreads(); x[t] = t < n ? a[t] + 1 : 0;",
+        "uninitialized-read.*loads `a` at offset 63",
+    ),
+    "wrapped offset": (
+        "int rows = n * 100000; x[(blockIdx.x * rows * n * 20 + t) - blockIdx.x * 705032704u] = 1;",
+        "x[t] = (blockIdx.x + 1) / (blockIdx.x + 1) * n * 1000000007;",
+        "offset-overflow.*int64_t",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_is_found_and_its_fix_is_quiet(cuda, name):
+    wrong, mended, finding = BUGS[name]
+    with openreg.sanitize():
+        x, _neighbour = (torch.zeros(100, dtype=torch.int32, device=DEVICE) for _ in range(2))
+        cuda(kernel_of(mended))(2, 64, x, 50)
+        with pytest.raises(openreg.HazardError, match=f"(?s){finding}") as raised:
+            cuda(kernel_of(wrong))(2, 64, x, 50)
+    assert "test.cu:2" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("((int*)(long)n)[t * 1000] = 1;", "illegal memory access"),
+        ("__shared__ int a[4]; a[t] = 1; __syncthreads(); x[t] = a[n * 100];", "illegal memory"),
+        ("*(int4*)(x + 1) = {n, n, n, n};", "misaligned address"),
+        ("assert(t != 2);", r"thread \(2, 0, 0\), at .*test.cu:2: Assertion `t != 2` failed"),
+    ],
+)
+def test_a_fault_is_a_device_error(cuda, body, error):
+    cuda(kernel_of(body))(1, 4, torch.zeros(8, dtype=torch.int32, device=DEVICE), 48)
+    with pytest.raises(RuntimeError, match=error):
+        torch.openreg.synchronize()
+
+
+def test_an_instruction_that_cannot_run_is_named(cuda):
+    launch = cuda(kernel_of('asm volatile("cp.async.wait_all;");'))
+    with pytest.raises(NotImplementedError, match=r"test.cu:2: .*`cp.async.wait_all`"):
+        launch(1, 1, 0, 0)
+
+
+@pytest.mark.needs("graph")
+def test_a_graph_replays_a_launch(cuda):
+    launch, x = cuda(kernel_of("x[t] += n;")), torch.zeros(4, dtype=torch.int32, device=DEVICE)
+    with torch.openreg.graph(graph := torch.openreg.Graph()):
+        launch(1, 4, x, 5)
+    graph.replay()
+    graph.replay()
+    assert x.tolist() == [10] * 4
