@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import openreg
 from openreg._simulator.cuda_mode.kernels import take_substitutions
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -111,6 +112,26 @@ def test_a_host_tensor_is_an_error_and_not_a_crash(bnb):
     state.absmax = state.absmax.cpu()
     with pytest.raises(RuntimeError, match="not on a GPU"):
         bnb.functional.dequantize_4bit(packed, state)
+
+
+def test_a_tensor_that_is_too_short_is_an_error(bnb):
+    packed, state = bnb.functional.quantize_4bit(torch.randn(128).cuda())
+    state.absmax = state.absmax[:1].clone()
+    with pytest.raises(RuntimeError, match="needs 8 bytes of a tensor that has 4"):
+        bnb.functional.dequantize_4bit(packed, state)
+
+
+@pytest.mark.needs("graph", "sanitizer")
+def test_a_graph_replays_a_layer_and_the_sanitizer_sees_its_result_written(bnb):
+    layer, x = bnb.nn.Linear4bit(64, 64).cuda(), torch.zeros(1, 64, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with openreg.sanitize(), torch.no_grad():
+        layer(x)
+        with torch.cuda.graph(graph):
+            result = layer(x + 1)
+        x.normal_()
+        graph.replay()
+        assert_close(result, layer(x + 1))
 
 
 def test_a_function_without_a_stand_in_raises(bnb):

@@ -96,6 +96,18 @@ def test_the_backward_drops_what_the_forward_dropped(flash):
     assert_close(v.grad.squeeze(), weights.squeeze().T, **CLOSE)
 
 
+@pytest.mark.needs("inductor")
+def test_it_compiles_as_one_graph(flash):
+    q, starts = halves(6, 2, 8).cuda().requires_grad_(), integers(0, 2, 6)
+
+    def attend(q):
+        return flash.flash_attn_varlen_func(q, q * 2, q + 1, starts, starts, 4, 4, causal=True)
+
+    compiled, eager = torch.compile(attend, backend="aot_eager", fullgraph=True)(q), attend(q)
+    assert_close(compiled, eager)
+    assert_close(*(torch.autograd.grad(each.sum(), q) for each in (compiled, eager)))
+
+
 def rotated(rows, start, angles):
     turns = torch.polar(torch.tensor(1.0), angles[start : start + len(rows)]).unsqueeze(1)
     pairs = torch.view_as_complex(rows.float().unflatten(-1, (-1, 2)))

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import math
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -330,7 +331,9 @@ def _bind(function: _Function, name: str, options: dict[str, Any]) -> Callable[.
         if function.operator is not None:
             operator = f"bitsandbytes::{function.operator}"
             cuda_mode.note_substitution(operator, cuda_mode.Substitution.prebuilt)
-        return function.run(*map(_from_c, arguments), **options)
+        # The caller has the tensors whose addresses it passes.
+        with memory.owned_by(sys._getframe(1).f_locals.values()):
+            return function.run(*map(_from_c, arguments), **options)
 
     call.__name__ = name  # bitsandbytes makes other names from it.
     return call

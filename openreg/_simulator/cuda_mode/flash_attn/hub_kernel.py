@@ -23,55 +23,103 @@ def _prepared(tensor: Tensor) -> Tensor:
     return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
 
 
-class _Attention(torch.autograd.Function):
-    """`rule` is the causal flag, the window and the soft cap. `packing` is empty for a dense batch,
-    and otherwise the two cumulative lengths and the two longest.
-    """
+# They are operators, as the Hub's are, so that `torch.compile` keeps each whole. A dense batch has
+# no `starts_q`, `starts_k` or `longest`, which is of the queries and of the keys.
 
-    @staticmethod
-    def forward(
-        ctx: Any,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        packing: tuple[Any, ...],
-        block_table: Tensor | None,
-        slopes: Tensor | None,
-        dropout: float,
-        scale: float,
-        rule: tuple[bool, int, int, float],
-        deterministic: bool,
-    ) -> Tensor:
-        if packing:
-            starts_q, starts_k, most_q, most_k = packing
-            sequences = starts_q, starts_k, None, None, block_table, slopes, most_q, most_k
-            out, sums, _, state = entry_points.varlen_fwd(
-                q, k, v, None, *sequences, dropout, scale, False, *rule, False, None
-            )
-            ctx.options = starts_q, starts_k, slopes, most_q, most_k, dropout, scale, False, *rule
-        else:
-            out, sums, _, state = entry_points.fwd(
-                q, k, v, None, slopes, dropout, scale, *rule, False, None
-            )
-            ctx.options = slopes, dropout, scale, *rule
-        ctx.options += (deterministic,)
-        ctx.is_packed = bool(packing)
-        ctx.save_for_backward(q, k, v, out, sums, state)
-        return out
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        *saved, state = ctx.saved_tensors
-        differentiate: Any = entry_points.varlen_bwd if ctx.is_packed else entry_points.bwd
-        results = differentiate(
-            _prepared(grad), *saved, None, None, None, *ctx.options, None, state
-        )
-        return *results[:3], *[None] * 7
+@torch.library.custom_op("openreg::_hub_flash_attention", mutates_args=())
+def _forward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    starts_q: Tensor | None,
+    starts_k: Tensor | None,
+    slopes: Tensor | None,
+    block_table: Tensor | None,
+    longest: list[int],
+    dropout: float,
+    scale: float,
+    causal: bool,
+    window: list[int],
+    softcap: float,
+    deterministic: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The output, the log-sum-exp and the state of dropout."""
+    rule = causal, window[0], window[1], softcap, False, None
+    if starts_q is None or starts_k is None:
+        results = entry_points.fwd(q, k, v, None, slopes, dropout, scale, *rule)
+    else:
+        packing = starts_q, starts_k, None, None, block_table, slopes, longest[0], longest[1]
+        arguments = q, k, v, None, *packing, dropout, scale, False, *rule
+        results = entry_points.varlen_fwd(*arguments)
+    return results[0], results[1], results[3]
+
+
+@_forward.register_fake
+def _forward_shapes(
+    q: Tensor, k: Tensor, v: Tensor, starts_q: Tensor | None, *options: object
+) -> tuple[Tensor, Tensor, Tensor]:
+    rows = (*q.shape[:-3], q.size(-2), q.size(-3))
+    sums, state = q.new_empty(rows, dtype=torch.float32), q.new_empty(2, dtype=torch.int64)
+    return torch.empty_like(q), sums, state
+
+
+@torch.library.custom_op("openreg::_hub_flash_attention_backward", mutates_args=())
+def _backward(
+    grad: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    starts_q: Tensor | None,
+    starts_k: Tensor | None,
+    slopes: Tensor | None,
+    out: Tensor,
+    sums: Tensor,
+    state: Tensor,
+    longest: list[int],
+    dropout: float,
+    scale: float,
+    causal: bool,
+    window: list[int],
+    softcap: float,
+    deterministic: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    tensors = _prepared(grad), q, k, v, out, sums, None, None, None
+    rule = causal, window[0], window[1], softcap, deterministic, None, state
+    if starts_q is None or starts_k is None:
+        dense = *tensors, slopes, dropout, scale, *rule
+        results = entry_points.bwd(*dense)
+    else:
+        packing = starts_q, starts_k, slopes, longest[0], longest[1]
+        packed = *tensors, *packing, dropout, scale, False, *rule
+        results = entry_points.varlen_bwd(*packed)
+    return results[0], results[1], results[2]
+
+
+@_backward.register_fake
+def _backward_shapes(
+    grad: Tensor, q: Tensor, k: Tensor, v: Tensor, *options: object
+) -> tuple[Tensor, Tensor, Tensor]:
+    return torch.empty_like(q), torch.empty_like(k), torch.empty_like(v)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*inputs[:6], *output)  # Up to the slopes.
+    ctx.options = inputs[7:]  # After the block table.
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, grad: Tensor | None, *unused: object) -> tuple[Tensor | None, ...]:
+    gradients = () if grad is None else _backward(grad, *ctx.saved_tensors, *ctx.options)
+    return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
+
+
+_forward.register_autograd(_differentiate, setup_context=_save)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, *options: Any) -> Tensor:
-    out: Tensor = _Attention.apply(*map(_prepared, (q, k, v)), *options)
+    out: Tensor = _forward(_prepared(q), _prepared(k), _prepared(v), *options)[0]
     return out[..., : q.size(-1)]
 
 
@@ -91,8 +139,8 @@ def flash_attn_func(
     alibi_slopes: Tensor | None = None,
     deterministic: bool = False,
 ) -> Tensor:
-    rule, scale = (causal, *window_size, softcap), _scale(q, softmax_scale)
-    return _attend(q, k, v, (), None, alibi_slopes, dropout_p, scale, rule, deterministic)
+    rule = dropout_p, _scale(q, softmax_scale), causal, window_size, softcap, deterministic
+    return _attend(q, k, v, None, None, alibi_slopes, None, [], *rule)
 
 
 def flash_attn_varlen_func(
@@ -112,11 +160,9 @@ def flash_attn_varlen_func(
     deterministic: bool = False,
     block_table: Tensor | None = None,
 ) -> Tensor:
-    packing = cu_seqlens_q, cu_seqlens_k, int(max_seqlen_q), int(max_seqlen_k)
-    rule, scale = (causal, *window_size, softcap), _scale(q, softmax_scale)
-    return _attend(
-        q, k, v, packing, block_table, alibi_slopes, dropout_p, scale, rule, deterministic
-    )
+    packing = cu_seqlens_q, cu_seqlens_k, alibi_slopes, block_table, [max_seqlen_q, max_seqlen_k]
+    rule = dropout_p, _scale(q, softmax_scale), causal, window_size, softcap, deterministic
+    return _attend(q, k, v, *packing, *rule)
 
 
 def flash_attn_with_kvcache(
