@@ -11,35 +11,6 @@ namespace {
 using native::hostIsa;
 using native::Isa;
 
-Word loadWord(const char* data, int64_t size) {
-  switch (size) {
-    case sizeof(uint8_t):
-      return *reinterpret_cast<const uint8_t*>(data);
-    case sizeof(uint16_t):
-      return *reinterpret_cast<const uint16_t*>(data);
-    case sizeof(int32_t):
-      return *reinterpret_cast<const int32_t*>(data);
-    default:
-      return *reinterpret_cast<const int64_t*>(data);
-  }
-}
-
-void storeWord(char* data, int64_t size, Word word) {
-  switch (size) {
-    case sizeof(uint8_t):
-      *data = static_cast<char>(word);
-      break;
-    case sizeof(uint16_t):
-      *reinterpret_cast<uint16_t*>(data) = static_cast<uint16_t>(word);
-      break;
-    case sizeof(int32_t):
-      *reinterpret_cast<int32_t*>(data) = static_cast<int32_t>(word);
-      break;
-    default:
-      *reinterpret_cast<int64_t*>(data) = word;
-  }
-}
-
 /// The ramp and the box have rows of the same length.
 void addTiles(const Ramp& pointers, const Box& mask, int64_t size, std::vector<Tile>& tiles) {
   const int32_t height = mask.bottom - mask.top;
@@ -85,30 +56,67 @@ struct Coding {
 
 } // namespace
 
-bool Machine::loadOrStoreScalar(const Step& step) {
+bool Machine::passesQuickly(const Instruction& instruction, int64_t pointer, int64_t bytes) {
+  return !taints_.isActive() && inspector_->passesQuickly(instruction, pointer, bytes);
+}
+
+bool Machine::loadOrStoreRow(const Step& step) {
+  const Instruction& instruction = *step.instruction;
+  const Register& pointers = registers_[step.operands[0]];
+  const Register& mask = registers_[step.operands[1]];
+  const bool isWhole = mask.form() == Register::kUniform && mask.word() != 0;
+  const bool isInterval = mask.form() == Register::kBox && mask.box().rows == 1;
+  if (pointers.form() != Register::kRamp || !(isWhole || isInterval)) {
+    return false;
+  }
+  const int32_t lanes = pointers.lanes();
+  const Ramp ramp = pointers.ramp(lanes);
   const int64_t size = step.size;
-  const int64_t pointer = registers_[step.operands[0]].word();
-  const int64_t alignment = std::max<int64_t>(size, step.instruction->alignment);
-  if (registers_[step.operands[1]].word() == 0 || (pointer & (alignment - 1)) != 0) {
+  if (ramp.rows != 1 || ramp.step != size || (ramp.first & (size - 1)) != 0 ||
+      instruction.alignment > size) {
     return false;
   }
-  char* const data = memory_.find(pointer, size);
-  if (data == nullptr) {
+  const int32_t left = isWhole ? 0 : mask.box().left;
+  const int32_t count = isWhole ? lanes : mask.box().right - left;
+  const int64_t first = ramp.first + (left * size);
+  char* const data = memory_.find(first, count * size);
+  if (data == nullptr ||
+      (inspector_ != nullptr && !passesQuickly(instruction, first, count * size))) {
     return false;
   }
-  if (inspector_ != nullptr &&
-      (taints_.isActive() || !inspector_->passesQuickly(*step.instruction, pointer, size))) {
-    return false;
+  const Tile row{{first, data, count, left, 1}};
+  if (step.kind == Step::Kind::Store) {
+    OPENREG_KERNEL(storeTiles)({&row, 1}, size, registers_.read(instruction.operands[2]));
+    return true;
   }
-  if (step.kind == Step::Kind::Load) {
-    registers_[step.result].setUniform(loadWord(data, size));
-  } else {
-    storeWord(data, size, registers_.at(step.instruction->operands[2], 0));
+  Register& result = registers_[step.result];
+  if (isWhole && instruction.mayBorrow && size == result.width() &&
+      memory_.find(first, (count + kChunk) * size) != nullptr) {
+    result.borrow(data);
+    return true;
   }
+  if (!isWhole) {
+    fillWithOthers(step);
+  }
+  OPENREG_KERNEL(loadTiles)({&row, 1}, size, result.overwrite());
   return true;
 }
 
+void Machine::fillWithOthers(const Step& step) {
+  const Operand& others = step.instruction->operands[2];
+  Register& result = registers_[step.result];
+  if (registers_[others].form() == Register::kUniform) {
+    result.setUniform(registers_[others].word());
+    result.read();
+  } else {
+    std::memcpy(result.overwrite(), registers_.read(others), others.lanes * result.width());
+  }
+}
+
 void Machine::loadOrStore(const Step& step) {
+  if (loadOrStoreRow(step)) {
+    return;
+  }
   const Instruction& instruction = *step.instruction;
   const int64_t size = sizeOf(instruction.type);
   const Operand& values = instruction.operands[2];
@@ -118,19 +126,11 @@ void Machine::loadOrStore(const Step& step) {
     return;
   }
   Register& result = registers_[step.result];
-  if (!anyLaneIsMasked(instruction)) {
-    if (registers_[step.operands[0]].form() == Register::kUniform) {
-      result.setUniform(loadWord(tiles_.front().first.data, size));
-      return;
-    }
-  } else if (Register& others = registers_[values]; others.form() == Register::kUniform) {
-    result.setUniform(others.word());
-    if (tiles_.empty()) {
-      return;
-    }
-    result.read();
-  } else {
-    std::memcpy(result.overwrite(), registers_.read(values), values.lanes * result.width());
+  if (anyLaneIsMasked(instruction)) {
+    fillWithOthers(step);
+  } else if (registers_[step.operands[0]].form() == Register::kUniform) {
+    result.setUniform(loadWord(tiles_.front().first.data, size));
+    return;
   }
   OPENREG_KERNEL(loadTiles)(tiles_, size, result.overwrite());
   result.settle();

@@ -123,6 +123,7 @@ Instruction readInstruction(const Fields& from) {
       .attributes = readAttributes(Fields(from.get<py::object>("attributes"))),
       .rounding = from.get<Rounding>("rounding"),
       .makesOffset = from.get<bool>("makes_offset"),
+      .mayBorrow = from.get<bool>("may_borrow"),
       .isVolatile = from.get<bool>("is_volatile"),
       .alignment = from.get<int32_t>("alignment"),
       .line = from.get<std::string>("line")};
@@ -139,7 +140,9 @@ Parameter readParameter(const Fields& from) {
 }
 
 RegisterType readRegister(const Fields& from) {
-  return {from.get<int32_t>("lanes"), from.get<int32_t>("width"), from.get<int64_t>("initial")};
+  return {
+      from.get<int32_t>("lanes"), from.get<int32_t>("width"), from.get<int32_t>("storage"),
+      from.get<int64_t>("initial")};
 }
 
 Array readArray(const Fields& from) {

@@ -13,8 +13,13 @@ constexpr int64_t kCostOfALoop = int64_t{1} << 16U;
 
 Step::Kind kindOf(const Program& program, const Instruction& instruction) {
   const Op op = instruction.op;
+  const auto isScalar = [&](const Operand& each) {
+    return program.registers[each.index].lanes == 1;
+  };
+  const bool areScalars = instruction.result && isScalar(*instruction.result) &&
+      std::ranges::all_of(instruction.operands, isScalar);
   if (isLanewise(op) && instruction.rounding == Rounding::Nearest) {
-    return Step::Kind::Lanewise;
+    return areScalars ? Step::Kind::Scalar : Step::Kind::Lanewise;
   }
   if (op == Op::Load || op == Op::Store) {
     return op == Op::Load ? Step::Kind::Load : Step::Kind::Store;
@@ -23,8 +28,6 @@ Step::Kind kindOf(const Program& program, const Instruction& instruction) {
     return Step::Kind::Jump;
   }
   if (op == Op::Copy) {
-    const bool areScalars = program.registers[instruction.result->index].lanes == 1 &&
-        program.registers[instruction.operands[0].index].lanes == 1;
     return areScalars ? Step::Kind::Move : Step::Kind::Copy;
   }
   return op == Op::Return ? Step::Kind::Return : Step::Kind::Other;
@@ -34,8 +37,10 @@ Step stepFor(const Program& program, const Instruction& instruction) {
   Step step{.kind = kindOf(program, instruction), .instruction = &instruction};
   const auto [op, type] = std::pair(instruction.op, instruction.type);
   step.size = static_cast<uint8_t>(sizeOf(type));
+  step.alignment = std::max<int32_t>(step.size, instruction.alignment);
   if (step.kind == Step::Kind::Jump) {
-    step.jumpsIfAny = op == Op::JumpIfAny;
+    step.jumpsIfAny = op != Op::JumpIfNone;
+    step.jumpsIfNone = op != Op::JumpIfAny;
     step.target = instruction.as<Target>().index;
   }
   if (instruction.result) {

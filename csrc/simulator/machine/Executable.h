@@ -7,11 +7,13 @@ namespace openreg::machine {
 /// An instruction, with its functions looked up and its first registers at hand.
 struct Step {
   /// What the machine's loop switches on. The commonest cases come first.
-  enum class Kind : std::uint8_t { Lanewise, Load, Store, Move, Copy, Jump, Other, Return };
+  enum class Kind : std::uint8_t { Scalar, Lanewise, Load, Store, Move, Copy, Jump, Other, Return };
 
-  Kind kind; ///< A `Move` copies one scalar register to another.
+  Kind kind; ///< A `Scalar` and a `Move` have only registers of one lane.
   uint8_t size = 0; ///< Of an access's elements.
   bool jumpsIfAny = false;
+  bool jumpsIfNone = false;
+  int32_t alignment = 1; ///< Of an access's pointers.
   bool mayTaint = false; ///< Though its operands have no taint.
   int32_t target = 0;
   int32_t result = 0;

@@ -17,6 +17,9 @@ constexpr int64_t kWaitsBeforeGivingWay = 4096;
 constexpr int64_t kLanesForAThread = int64_t{1} << 17U;
 
 Coordinates coordinatesOf(int64_t index, const Coordinates& grid) {
+  if (index < grid[0]) { // Spares three divisions.
+    return {static_cast<int32_t>(index), 0, 0};
+  }
   return {
       static_cast<int32_t>(index % grid[0]), static_cast<int32_t>(index / grid[0] % grid[1]),
       static_cast<int32_t>(index / grid[0] / grid[1])};

@@ -99,6 +99,18 @@ void Inspector::checkPointers(
   }
 }
 
+bool Inspector::mayWrapOnPurpose(int64_t pointer, int64_t shortfall) {
+  if (program_.threadCount() == 0 || arguments_.isWild(pointer)) {
+    return false;
+  }
+  const sanitizer::Allocation& allocation = allocationOf(pointer);
+  const auto holds = [&](uint64_t address) {
+    return address - allocation.begin < static_cast<uint64_t>(allocation.end() - allocation.begin);
+  };
+  const auto address = static_cast<uint64_t>(addressOf(pointer));
+  return isOnChip(pointer) || (holds(address) && !holds(address + shortfall));
+}
+
 void Inspector::checkTaintedPointers(
     const Instruction& instruction, Registers& registers, Taints& taints) {
   const Operand& pointers = instruction.operands[0];
@@ -114,8 +126,9 @@ void Inspector::checkTaintedPointers(
     if (taint.isUnknown()) {
       reportUnwritten(taint, "it decides an address, at " + instruction.line);
     }
-    if (taint.kind == Taint::Kind::Wrapped && isNew("offset-overflow")) {
-      const int64_t pointer = registers.at(pointers, lane);
+    const int64_t pointer = registers.at(pointers, lane);
+    if (taint.kind == Taint::Kind::Wrapped && !mayWrapOnPurpose(pointer, taint.amount) &&
+        isNew("offset-overflow")) {
       report(
           "offset-overflow",
           c10::str(

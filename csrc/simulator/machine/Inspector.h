@@ -34,7 +34,7 @@ class Inspector {
       Taints& taints,
       std::span<const Tile> tiles);
 
-  /// Does both for a load or store of one element whose address and value have no taint. Returns
+  /// Does both for a load or store of `size` contiguous bytes, while nothing has a taint. Returns
   /// false, and leaves it to them, unless it is plainly right.
   bool passesQuickly(const Instruction& instruction, int64_t pointer, int64_t size);
 
@@ -66,6 +66,9 @@ class Inspector {
 
   void findGaps(const Buffer& buffer, Origin& origin);
   void checkBounds(const Instruction& instruction, int64_t pointer, int64_t bytes);
+  /// PTX does not say which sums are unsigned, and a compiler makes `hash % n` of ones that wrap.
+  /// So there a wrap is let pass if it gives an element, and the true offset would not.
+  bool mayWrapOnPurpose(int64_t pointer, int64_t shortfall);
   void checkTaintedPointers(const Instruction& instruction, Registers& registers, Taints& taints);
   void checkTile(
       const Instruction& instruction, Registers& registers, Taints& taints, const Tile& tile);

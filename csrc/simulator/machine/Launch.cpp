@@ -32,7 +32,7 @@ Buffer bufferOf(const at::Tensor& tensor, const Parameter& parameter) {
   buffer.first = reinterpret_cast<int64_t>(first);
   buffer.begin = reinterpret_cast<int64_t>(begin);
   buffer.end = buffer.begin + static_cast<int64_t>(tensor.storage().nbytes());
-  buffer.shift = tensor.is_cpu() ? 0 : toWindow(begin) - begin;
+  buffer.data = const_cast<char*>(tensor.is_cpu() ? begin : toWindow(begin));
   return buffer;
 }
 

@@ -56,7 +56,7 @@ Machine::Machine(const Executable& executable, const Arguments& arguments, Inspe
   }
 }
 
-void Machine::start(const Coordinates& id) {
+void Machine::start(Coordinates id) {
   id_ = id;
   next_ = executable_.steps.data();
   lastPolled_ = {};
@@ -118,17 +118,35 @@ C10_ALWAYS_INLINE bool Machine::anyLaneIs(bool truth, const Operand& mask) {
 }
 
 C10_ALWAYS_INLINE bool Machine::jumps(const Step& step) {
-  const Instruction& instruction = *step.instruction;
-  if (instruction.op == Op::Jump) {
-    return true;
-  }
   Register& mask = registers_[step.operands[0]];
+  if (mask.form() == Register::kUniform) {
+    return mask.word() != 0 ? step.jumpsIfAny : step.jumpsIfNone;
+  }
   if (mask.form() == Register::kDense) { // Threads that have met again are often a box.
     mask.findBox();
   }
-  const bool isUniform = mask.form() == Register::kUniform;
-  return (isUniform ? mask.word() != 0 : anyLaneIs(true, instruction.operands[0])) ==
-      step.jumpsIfAny;
+  return anyLaneIs(true, step.instruction->operands[0]) ? step.jumpsIfAny : step.jumpsIfNone;
+}
+
+C10_ALWAYS_INLINE bool Machine::loadOrStoreScalar(const Step& step) {
+  const int64_t size = step.size;
+  const int64_t pointer = registers_[step.operands[0]].word();
+  if (registers_[step.operands[1]].word() == 0 || (pointer & (step.alignment - 1)) != 0) {
+    return false;
+  }
+  char* const data = memory_.find(pointer, size);
+  if (data == nullptr) {
+    return false;
+  }
+  if (inspector_ != nullptr && !passesQuickly(*step.instruction, pointer, size)) {
+    return false;
+  }
+  if (step.kind == Step::Kind::Load) {
+    registers_[step.result].setUniform(loadWord(data, size));
+  } else {
+    storeWord(data, size, registers_[step.operands[2]].word());
+  }
+  return true;
 }
 
 template <bool kIsInspected>
@@ -140,6 +158,14 @@ Machine::Outcome Machine::run() {
   while (true) {
     const Step& step = *next++;
     switch (step.kind) {
+      case Step::Kind::Scalar:
+        registers_[step.result].setWord(step.function.onWords(
+            registers_[step.operands[0]].word(), registers_[step.operands[1]].word(),
+            registers_[step.operands[2]].word()));
+        if constexpr (kIsInspected) {
+          taints_.follow(step);
+        }
+        break;
       case Step::Kind::Lanewise:
         compute(step);
         if constexpr (kIsInspected) {
@@ -153,7 +179,7 @@ Machine::Outcome Machine::run() {
         }
         break;
       case Step::Kind::Move:
-        registers_[step.result].setUniform(registers_[step.operands[0]].word());
+        registers_[step.result].setWord(registers_[step.operands[0]].word());
         if constexpr (kIsInspected) {
           taints_.follow(step);
         }

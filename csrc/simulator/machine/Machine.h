@@ -14,7 +14,7 @@ class Machine {
   /// `inspector` is null unless the sanitizer is on.
   Machine(const Executable& executable, const Arguments& arguments, Inspector* inspector);
 
-  void start(const Coordinates& id);
+  void start(Coordinates id);
 
   enum class Outcome : std::uint8_t {
     Finished,
@@ -43,6 +43,7 @@ class Machine {
   void compute(const Step& step);
   void computeLanes(const Step& step, Register& result);
   void copy(const Step& step);
+  bool loadOrStoreScalar(const Step& step);
   bool jumps(const Step& step);
   bool anyLaneIs(bool truth, const Operand& mask);
   /// Returns whether the program has polled for long enough to give way.
@@ -51,9 +52,12 @@ class Machine {
   void checkAssertion(const Instruction& instruction);
 
   // Accesses.cpp
-  /// Returns false if it has left the access to `loadOrStore`.
-  bool loadOrStoreScalar(const Step& step);
+  /// For the plainest case. Returns false if it has done nothing, as does `loadOrStoreScalar`.
+  bool loadOrStoreRow(const Step& step);
+  bool passesQuickly(const Instruction& instruction, int64_t pointer, int64_t bytes);
   void loadOrStore(const Step& step);
+  /// Writes out what a load gives in the lanes that are masked.
+  void fillWithOthers(const Step& step);
   /// Sets `tiles_` for an access, each checked and with its data.
   void reach(const Instruction& instruction);
   void listTiles(const Instruction& instruction);

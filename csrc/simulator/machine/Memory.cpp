@@ -23,16 +23,32 @@ std::string describe(const Program& program, const Agent& agent) {
   return text;
 }
 
-const Buffer* Memory::findSegment(int64_t address, int64_t size) {
-  if (!segment_.holds(address, size)) {
+Memory::Memory(const Arguments& arguments, OnChipMemory& onChip)
+    : arguments_(arguments), onChip_(onChip) {
+  ranges_.reserve(arguments.buffers.size());
+  for (const Buffer& each : arguments.buffers) {
+    ranges_.push_back({tagged(each.begin, ranges_.size()), each.end - each.begin, each.data});
+  }
+}
+
+char* Memory::findElsewhere(int64_t pointer, int64_t size) {
+  if (isOnChip(pointer)) {
+    return onChip_.find(pointer, size);
+  }
+  if (arguments_.isWild(pointer)) {
+    return nullptr;
+  }
+  const int64_t address = addressOf(pointer);
+  Range& segment = ranges_[0];
+  if (!segment.holds(address, size)) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const orPointerAttributes found = attributesOf(reinterpret_cast<const void*>(address));
     auto* const base = static_cast<char*>(found.base);
-    segment_.begin = reinterpret_cast<int64_t>(base);
-    segment_.end = base == nullptr ? 0 : segment_.begin + static_cast<int64_t>(found.size);
-    segment_.shift = found.type == orMemoryTypeDevice ? toWindow(base) - base : 0;
+    segment = {
+        reinterpret_cast<int64_t>(base), base == nullptr ? 0 : static_cast<int64_t>(found.size),
+        found.type == orMemoryTypeDevice ? toWindow(base) : base};
   }
-  return segment_.holds(address, size) ? &segment_ : nullptr;
+  return segment.holds(address, size) ? segment.translate(address) : nullptr;
 }
 
 std::string describePointer(

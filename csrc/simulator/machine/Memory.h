@@ -48,7 +48,7 @@ struct Buffer {
   int64_t itemSize = 1;
   c10::DimVector sizes;
   c10::DimVector strides;
-  int64_t shift = 0; ///< To where the host finds the bytes.
+  char* data = nullptr; ///< Where the host finds its storage.
 
   bool holds(int64_t address, int64_t size) const {
     return begin <= address && address + size <= end;
@@ -83,35 +83,73 @@ struct Fault : std::runtime_error {
   std::string summary; ///< CUDA's.
 };
 
+/// An element of `size` bytes. A short one has zeros above it.
+inline Word loadWord(const char* data, int64_t size) {
+  switch (size) {
+    case sizeof(uint8_t):
+      return *reinterpret_cast<const uint8_t*>(data);
+    case sizeof(uint16_t):
+      return *reinterpret_cast<const uint16_t*>(data);
+    case sizeof(int32_t):
+      return *reinterpret_cast<const int32_t*>(data);
+    default:
+      return *reinterpret_cast<const int64_t*>(data);
+  }
+}
+
+inline void storeWord(char* data, int64_t size, Word word) {
+  switch (size) {
+    case sizeof(uint8_t):
+      *data = static_cast<char>(word);
+      break;
+    case sizeof(uint16_t):
+      *reinterpret_cast<uint16_t*>(data) = static_cast<uint16_t>(word);
+      break;
+    case sizeof(int32_t):
+      *reinterpret_cast<int32_t*>(data) = static_cast<int32_t>(word);
+      break;
+    default:
+      *reinterpret_cast<int64_t*>(data) = word;
+  }
+}
+
 class Memory {
  public:
-  Memory(const Arguments& arguments, OnChipMemory& onChip)
-      : arguments_(arguments), onChip_(onChip) {}
+  Memory(const Arguments& arguments, OnChipMemory& onChip);
 
   /// Where the host finds the bytes, or null if they are not all mapped. As on a GPU, they need not
   /// belong to the tensor that the pointer came from.
   char* find(int64_t pointer, int64_t size) {
-    if (arguments_.isWild(pointer)) {
-      return nullptr;
+    const size_t origin = arguments_.originOf(pointer);
+    if (origin < ranges_.size() && ranges_[origin].holds(pointer, size)) {
+      return ranges_[origin].translate(pointer);
     }
-    const Buffer* buffer = &arguments_.buffers[arguments_.originOf(pointer)];
-    const int64_t address = addressOf(pointer);
-    if (!buffer->holds(address, size)) {
-      if (isOnChip(pointer)) {
-        return onChip_.find(pointer, size);
-      }
-      buffer = findSegment(address, size);
-    }
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return buffer == nullptr ? nullptr : reinterpret_cast<char*>(address + buffer->shift);
+    return findElsewhere(pointer, size);
   }
 
  private:
-  const Buffer* findSegment(int64_t address, int64_t size);
+  /// Of pointers.
+  struct alignas(32) Range {
+    int64_t begin = 0;
+    int64_t size = 0;
+    char* data = nullptr;
+
+    uint64_t offsetOf(int64_t pointer) const {
+      return static_cast<uint64_t>(pointer) - static_cast<uint64_t>(begin);
+    }
+    bool holds(int64_t pointer, int64_t bytes) const {
+      return bytes <= size && offsetOf(pointer) <= static_cast<uint64_t>(size - bytes);
+    }
+    char* translate(int64_t pointer) const {
+      return data + offsetOf(pointer);
+    }
+  };
+
+  char* findElsewhere(int64_t pointer, int64_t size);
 
   const Arguments& arguments_;
   OnChipMemory& onChip_;
-  Buffer segment_; ///< The last that was found.
+  std::vector<Range> ranges_; ///< By origin. The first is the last segment that was found.
 };
 
 /// As in "`x_ptr` at offset 12", counting elements of `size` bytes.

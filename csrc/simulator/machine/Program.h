@@ -79,6 +79,7 @@ struct Instruction {
       attributes;
   Rounding rounding = Rounding::Nearest;
   bool makesOffset = false; ///< Its result goes into a pointer.
+  bool mayBorrow = false; ///< Of a `Load` whose result is dead before the next store or jump.
   bool isVolatile = false; ///< Of an access.
   int32_t alignment = 1; ///< Of an access that is the first of a vector's elements.
   std::string line; ///< In the kernel's source.
@@ -97,6 +98,7 @@ struct Instruction {
 struct RegisterType {
   int32_t lanes;
   int32_t width;
+  int32_t storage; ///< Registers that are never live together may have the same number here.
   int64_t initial = 0; ///< The bits in each lane at the launch.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <numeric>
 
 namespace openreg::machine {
 
@@ -64,7 +65,7 @@ void Register::findRamp() {
     }
   }
   if (setRamp({at(0), 0, static_cast<int64_t>(step), 1, lanes_})) {
-    written_ = lanes_;
+    written_ = data_ == own_ ? lanes_ : 0;
   }
 }
 
@@ -86,35 +87,36 @@ void Register::findBox() {
 void Register::writeOut(int32_t count) {
   const auto write = OPENREG_KERNEL(writeRamp);
   if (form_ == kUniform) {
-    write(data_, width_, word_, {1, 0}, {count, 0});
+    write(own_, width_, word_, {1, 0}, {count, 0});
   } else if (form_ == kRamp) {
-    write(data_, width_, ramp_.first, {ramp_.rows, ramp_.rowStep}, {ramp_.columns, ramp_.step});
+    write(own_, width_, ramp_.first, {ramp_.rows, ramp_.rowStep}, {ramp_.columns, ramp_.step});
   } else {
-    std::memset(data_, 0, int64_t{lanes_} * width_);
+    std::memset(own_, 0, int64_t{lanes_} * width_);
     for (int64_t row = box_.top; row < box_.bottom; ++row) {
-      char* const first = data_ + (((row * box_.columns) + box_.left) * width_);
+      char* const first = own_ + (((row * box_.columns) + box_.left) * width_);
       std::memset(first, 0xFF, int64_t{box_.right - box_.left} * width_);
     }
   }
+  data_ = own_;
   written_ = count;
 }
 
 Registers::Registers(std::span<const RegisterType> types) {
-  const auto linesOf = [](const RegisterType& type) {
+  const auto linesOf = [](const RegisterType& type) -> size_t {
     const int64_t chunks = (type.lanes + kChunk - 1) / kChunk;
     return chunks * kChunk * type.width / sizeof(CacheLine);
   };
-  // The last chunk of an operand that starts within a register may reach into the next.
-  size_t lines = linesOf({1, sizeof(Word)});
+  std::vector<size_t> starts(types.size() + 1); // By storage.
   for (const RegisterType& type : types) {
-    lines += linesOf(type);
+    starts[type.storage + 1] = std::max(starts[type.storage + 1], linesOf(type));
   }
-  storage_ = std::make_unique_for_overwrite<CacheLine[]>(lines);
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  // The last chunk of an operand that starts within a register may reach into the next.
+  storage_ =
+      std::make_unique_for_overwrite<CacheLine[]>(starts.back() + linesOf({1, sizeof(Word)}));
   all_.reserve(types.size());
-  CacheLine* next = storage_.get();
   for (const RegisterType& type : types) {
-    all_.emplace_back(type, next->bytes.data());
-    next += linesOf(type);
+    all_.emplace_back(type, storage_[starts[type.storage]].bytes.data());
   }
 }
 

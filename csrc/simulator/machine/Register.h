@@ -46,7 +46,7 @@ struct Box {
   bool regroup(int64_t count);
 };
 
-class Register {
+class alignas(64) Register {
  public:
   /// Each has a bit of its own, so that one test tells whether all operands are uniform.
   enum Form : std::uint8_t { kUniform = 0, kRamp = 1, kBox = 2, kDense = 4 };
@@ -56,7 +56,8 @@ class Register {
       : word_(type.initial),
         width_(static_cast<uint8_t>(type.width)),
         lanes_(type.lanes),
-        data_(data) {}
+        data_(data),
+        own_(data) {}
 
   Form form() const {
     return form_;
@@ -96,6 +97,12 @@ class Register {
     written_ = 0;
   }
 
+  /// The same for a register of one lane.
+  void setWord(Word word) {
+    word_ = word;
+    written_ = 0;
+  }
+
   /// Returns false, and changes nothing, if a lane would overflow.
   bool setRamp(Ramp ramp);
   /// The same for `ramp + amount`, which is the commonest of all.
@@ -120,7 +127,13 @@ class Register {
   char* overwrite() {
     form_ = kDense;
     written_ = lanes_;
-    return data_;
+    data_ = own_;
+    return own_;
+  }
+  /// Has memory stand for its lanes, which spares a load its copy. A chunk after them is readable.
+  void borrow(const char* lanes) {
+    overwrite();
+    data_ = lanes;
   }
   void settle() {
     if (lanes_ == 1) {
@@ -178,7 +191,8 @@ class Register {
   Form form_ = kUniform;
   uint8_t width_;
   int32_t lanes_;
-  char* data_;
+  const char* data_; ///< Its own, unless it has borrowed the lanes.
+  char* own_;
   int64_t lowest_ = 0;
   int64_t highest_ = 0;
   union {

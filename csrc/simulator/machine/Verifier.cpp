@@ -169,6 +169,7 @@ class Verifier {
     require(
         instruction_.op != Op::Store || operands_[2].lanes == lanes,
         "it needs a value for each lane");
+    require(instruction_.op != Op::Store || isWhole(operands_[2]), "it needs whole registers");
     if (instruction_.op == Op::Atomic && attributes<Update>().combiner) {
       const Op combiner = *attributes<Update>().combiner;
       require(
@@ -212,8 +213,9 @@ void verify(const Program& program) {
       program.registers.size() >= filled, program.name, " lacks registers for its parameters.");
   for (const RegisterType& each : program.registers) {
     TORCH_CHECK_VALUE(
-        each.lanes > 0 && (each.width == 4 || each.width == 8), program.name, " has a register of ",
-        each.lanes, " lanes of ", each.width, " bytes.");
+        each.lanes > 0 && (each.width == 4 || each.width == 8) && each.storage >= 0 &&
+            each.storage < std::ssize(program.registers),
+        program.name, " has a register of ", each.lanes, " lanes of ", each.width, " bytes.");
   }
   TORCH_CHECK_VALUE(
       !program.instructions.empty() && program.instructions.back().op == Op::Return, program.name,

@@ -1,5 +1,6 @@
 """Finishes a kernel: drops dead code, finds what each pointer may touch, and numbers registers."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -31,6 +32,10 @@ def _has_effect(draft: Draft) -> bool:
 
 def _writes(access: Draft) -> bool:
     return access.op != Op.Load and access.attributes != Update(None)
+
+
+def _may_disturb(draft: Draft) -> bool:
+    return draft.op in (Op.Store, Op.Atomic) or draft.target is not None
 
 
 class _Flow:
@@ -74,31 +79,37 @@ def _registers_of(draft: Draft) -> Iterator[Register]:
     return (each.register for each in (*draft.operands, draft.result) if each)
 
 
+def _size_class(register: Register) -> int:
+    return (register.lanes * register.width - 1).bit_length()
+
+
 class _Numbering:
-    """A register that is dead gives its number to a later one, which keeps a program in cache."""
+    """A register that is dead gives its storage to a later one, which keeps a program in cache."""
 
     def __init__(self, code: Code, drafts: list[Draft], places: dict[Label, int]) -> None:
         self.types: list[RegisterType] = []
         self._numbers: dict[Register, int] = {}
+        self._by_type: dict[RegisterType, int] = {}
         for each in (*code.fixed, *code.parameters):
-            self._add(each.register)
+            self._add(each.register, len(self.types))
         starts, ends = defaultdict(list), defaultdict(list)
-        for register, (first, last) in self._lifetimes(drafts, places).items():
+        self.lifetimes = self._lifetimes(drafts, places)
+        for register, (first, last) in self.lifetimes.items():
             starts[first].append(register)
             ends[last].append(register)
-        dead: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        free: defaultdict[int, list[int]] = defaultdict(list)  # Storages, by their size.
         for position in range(len(drafts)):
             for register in starts[position]:
-                if spare := dead[register.lanes, register.width]:
-                    self._numbers[register] = spare.pop()
-                else:
-                    self._add(register)
+                spare = free[_size_class(register)]
+                self._add(register, spare.pop() if spare else len(self.types))
             for register in ends[position]:
-                dead[register.lanes, register.width].append(self._numbers[register])
+                free[_size_class(register)].append(self.types[self._numbers[register]].storage)
 
-    def _add(self, register: Register) -> None:
-        self._numbers[register] = len(self.types)
-        self.types.append(RegisterType(register.lanes, register.width, register.constant or 0))
+    def _add(self, register: Register, storage: int) -> None:
+        type = RegisterType(register.lanes, register.width, storage, register.constant or 0)
+        self._numbers[register] = self._by_type.setdefault(type, len(self.types))
+        if self._numbers[register] == len(self.types):
+            self.types.append(type)
 
     def _lifetimes(
         self, drafts: list[Draft], places: dict[Label, int]
@@ -109,7 +120,7 @@ class _Numbering:
             for register in _registers_of(draft):
                 lasts = register.is_kept or register.constant is not None
                 if lasts and register not in self._numbers:
-                    self._add(register)
+                    self._add(register, len(self.types))
                 if register not in self._numbers:
                     lifetimes.setdefault(register, [position, position])[1] = position
             if draft.target and (top := places[draft.target]) <= position:
@@ -156,6 +167,15 @@ def assemble(code: Code, name: str) -> Program:
     read, written = flow.behind(loads, _pointer_operands), flow.behind(stores, _pointer_operands)
     numbering = _Numbering(code, drafts, places)
 
+    # How many instructions before each may change memory, or let another program run.
+    disturbances = [0, *itertools.accumulate(_may_disturb(each) for each in drafts)]
+
+    def may_borrow(draft: Draft) -> bool:
+        if draft.op != Op.Load or draft.result is None:
+            return False
+        first, last = numbering.lifetimes[draft.result.register]
+        return disturbances[first] == disturbances[last + 1]
+
     def finish(draft: Draft) -> Instruction:
         is_arithmetic = (draft.op, draft.type) in _OFFSET_ARITHMETIC
         return Instruction(
@@ -166,6 +186,7 @@ def assemble(code: Code, name: str) -> Program:
             attributes=Target(places[draft.target]) if draft.target else draft.attributes,
             rounding=draft.rounding,
             makes_offset=bool(is_arithmetic and draft.result and draft.result.register in offsets),
+            may_borrow=may_borrow(draft),
             is_volatile=draft.is_volatile,
             alignment=draft.alignment,
             line=draft.line,

@@ -65,6 +65,7 @@ class Instruction(NamedTuple):
     attributes: Attributes = None
     rounding: Rounding = Rounding.Nearest
     makes_offset: bool = False
+    may_borrow: bool = False
     is_volatile: bool = False
     alignment: int = 1
     line: str = ""
@@ -73,6 +74,7 @@ class Instruction(NamedTuple):
 class RegisterType(NamedTuple):
     lanes: int
     width: int
+    storage: int
     initial: int = 0
 
 

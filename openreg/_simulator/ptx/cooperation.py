@@ -84,7 +84,9 @@ def _barrier(frame: Threads, statement: Statement) -> None:
         3 if statement.has("red") else 1
     ):
         raise code.unsupported(f"`{statement}` for a part of a block")
-    code.jump_if_none(frame.mask, after := Label())
+    after = Label()
+    if frame.guard:
+        code.jump_if_none(frame.mask, after)
     if frame.bypassers or frame.guard:
         end = code.skip_unless_inspected()
         code.expect(code.invert(_absent(frame)), code.constant(0, "i64"), _MISSED_BARRIER)
@@ -118,7 +120,7 @@ def _from_lanes(frame: Threads, value: Value, lanes: Value) -> Value:
 def _source_lanes(
     frame: Threads, statement: Statement, given: Value, limits: Value
 ) -> tuple[Value, Value]:
-    """Also whether each lies within its segment of the warp. One that does not is the lane itself."""
+    """Also whether each lies within its segment of the warp. If not, it is the lane itself."""
     code, lane = frame.code, frame.lane
     given = code.apply(Op.And, given, WARP_SIZE - 1)
     segment = code.apply(Op.And, code.apply(Op.ShiftRight, limits, 8), WARP_SIZE - 1)

@@ -8,6 +8,7 @@ come to a barrier before any passes it.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -79,7 +80,7 @@ def _split(items: Iterable[Statement | Symbol]) -> list[Block]:
         else:
             blocks[-1].statements.append(item)
     blocks.append(end := Block(len(blocks)))
-    for block, following in zip(blocks, blocks[1:], strict=False):
+    for block, following in itertools.pairwise(blocks):
         if ending := targets.get(block):
             target = ending.operands[0] if ending.opcode == "bra" else None
             block.successors.append(labelled[target] if isinstance(target, Symbol) else end)
@@ -114,7 +115,7 @@ class Flow:
         self._find_live_variables()
 
     def _lay_out(self, graph: Any, loops: tuple[Loop, ...]) -> None:
-        """Each cycle is a loop. Without the branches back to its header, the rest is laid out alike."""
+        """Each cycle is a loop, which is laid out alike without the branches to its header."""
         components = networkx.condensation(graph)
         members = {
             node: sorted(each, key=lambda block: block.number)
@@ -163,6 +164,25 @@ class Flow:
                     before.live_out |= new
                     before.live_in |= new - before.written.keys()
                     pending.append(before)
+
+    def meeting_place(self, block: Block) -> tuple[Block, list[Block]] | None:
+        """The next block that just the same threads run, if there is one, and those in between."""
+        furthest = block.position + 1
+        for position in range(block.position, len(self.blocks)):
+            each = self.blocks[position]
+            if each is not block and any(
+                before.position < block.position or before.position >= position >= furthest
+                for before in each.predecessors
+            ):
+                return None
+            if position == furthest and each.loops == block.loops:
+                return each, self.blocks[block.position + 1 : position]
+            if each is self.end or any(
+                after.position <= block.position for after in each.successors
+            ):
+                return None
+            furthest = max(furthest, *(after.position for after in each.successors))
+        return None
 
     @functools.cached_property
     def _before_a_barrier(self) -> set[Block]:

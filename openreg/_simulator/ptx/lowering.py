@@ -21,6 +21,10 @@ def _is_needed_elsewhere(block: Block, name: str) -> bool:
     return any(name in each.live_in for each in block.waited_at)
 
 
+def _cooperates(block: Block) -> bool:
+    return any(each.opcode in cooperation.RULES for each in block.statements)
+
+
 class _Lowering:
     """A PTX register that is set in one place is just the value that was computed there.
 
@@ -32,6 +36,17 @@ class _Lowering:
         self._waiting = {each: self._code.new((frame.lanes,), "i1") for each in flow.blocks}
         for mask in self._waiting.values():
             mask.register.is_kept = True  # Each is empty again when a program ends.
+        # These have the mask of an earlier block, which spares joining the masks of a branch.
+        self._heirs: dict[Block, Block] = {}
+        for block in flow.blocks:
+            if (
+                (found := flow.meeting_place(block))
+                and found[0] is not flow.end
+                and not any(map(_cooperates, found[1]))
+            ):
+                self._heirs[block] = found[0]
+                self._waiting[found[0]] = self._waiting[block]
+        self._inheriting = {*self._heirs.values(), flow.end}
         self._tops: dict[Loop, Label] = {}
         self._variables: dict[str, Value] = {}
         results = [
@@ -82,9 +97,10 @@ class _Lowering:
     def _run_block(self, block: Block) -> None:
         code, frame = self._code, self._frame
         frame.active = self._waiting[block]
-        cooperates = any(each.opcode in cooperation.RULES for each in block.statements)
         frame.bypassers = (
-            [self._waiting[each] for each in self._flow.bypassing(block)] if cooperates else []
+            [self._waiting[each] for each in self._flow.bypassing(block)]
+            if _cooperates(block)
+            else []
         )
         for statement in block.statements:
             frame.run(statement)
@@ -119,15 +135,17 @@ class _Lowering:
         code, own = self._code, self._waiting[block]
         staying = code.constant(0, "i1", own.shape)
         for successor, mask in zip(block.successors, leaving, strict=True):
-            waiting = self._waiting.get(successor)
-            if successor is block:
-                staying = (
-                    code.apply(Op.Or, staying, mask) if len(set(block.successors)) == 1 else mask
-                )
-            elif waiting and successor is not self._flow.end:
-                is_alone = len(successor.predecessors) == 1 and successor.loops == block.loops
-                code.copy(mask if is_alone else code.apply(Op.Or, waiting, mask), waiting)
-        code.copy(staying, own)
+            if successor in self._inheriting:
+                continue
+            waiting = self._waiting[successor]
+            if waiting is own:
+                staying = code.apply(Op.Or, staying, mask)
+            elif len(successor.predecessors) == 1 and successor.loops == block.loops:
+                code.copy(mask, waiting)
+            else:
+                code.copy(code.apply(Op.Or, waiting, mask), waiting)
+        if block not in self._heirs:
+            code.assign([own], [staying])
 
 
 def lower(name: str, body: Body, parameters: list[Declaration], shape: Shape) -> Program:

@@ -10,9 +10,9 @@ from openreg._C import sanitizer
 class HazardError(RuntimeError):
     """A finding of the sanitizer.
 
-    `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read", or in a Triton
-    kernel also "out-of-bounds", "program-race" or "offset-overflow". An error for several findings
-    has the kind of the first.
+    `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read", or inside a
+    kernel also "out-of-bounds", "program-race", "shared-race", "bad-barrier", "offset-overflow",
+    "false-hint" or "misaligned-descriptor". An error for several findings has the first's kind.
     """
 
     __module__ = "openreg"

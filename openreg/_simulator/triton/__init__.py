@@ -1,4 +1,4 @@
-"""Runs Triton kernels on the device. See Note [Triton kernels].
+"""Runs Triton kernels on the device. See Note [The machine].
 
 Triton stays optional: nothing here but this file is loaded until a program imports it.
 """

@@ -13,12 +13,12 @@ def kernel_of(body):
     return f'extern "C" __global__ void kernel(int* x, int n) {{ int t = threadIdx.x;\n{body}\n}}'
 
 
-# The wrong body, the mended one, and the finding. Two blocks of 64 run on 100 elements, with n = 50.
+# The wrong body, the mended one and the finding, for two blocks of 64, 100 elements and n = 50.
 BUGS = {
     "padding": (
         "x[blockIdx.x * 64 + t] = 1;",
         "if (blockIdx.x * 64 + t < 100) x[blockIdx.x * 64 + t] = 1;",
-        r"out-of-bounds.*block \(1, 0, 0\), thread \(36, 0, 0\) stores to `argument 0` at offset 100",
+        r"out-of-bounds.*block \(1, 0, 0\), thread \(36, 0, 0\) stores .* at offset 100",
     ),
     "another allocation": (
         "if (t == 0) x[128] = 1;",
@@ -38,7 +38,7 @@ BUGS = {
     "missing barrier": (
         "__shared__ int a[64]; a[t] = t; x[t] = a[63 - t];",
         "__shared__ int a[64]; a[t] = t; __syncthreads(); x[t] = a[63 - t];",
-        r"shared-race.*thread \(63, 0, 0\) stores to `a`.*thread \(0, 0, 0\) loads `a` at offset 63",
+        r"shared-race.*thread \(63, 0, 0\) stores.*thread \(0, 0, 0\) loads `a` at offset 63",
     ),
     "overwritten too early": (
         "__shared__ int a[64]; int s = 0; for (int i = 0; i < n; ++i) "
@@ -50,7 +50,7 @@ BUGS = {
     "between blocks": (
         "if (t == 0) x[0] += 1;",
         "if (t == 0) atomicAdd(x, 1);",
-        r"program-race.*two blocks.*block \(0, 0, 0\) stored.*block \(1, 0, 0\), thread \(0, 0, 0\)",
+        r"program-race.*block \(0, 0, 0\) stored.*block \(1, 0, 0\), thread \(0, 0, 0\)",
     ),
     "barrier in a branch": (
         "if (t < n) __syncthreads(); x[t] = 1;",
@@ -72,11 +72,6 @@ BUGS = {
         "__shared__ int a[64]; if (t < n) a[t] = 1; __syncthreads(); x[t] = t < n ? a[t] + 1 : 0;",
         "uninitialized-read.*loads `a` at offset 63",
     ),
-    "wrapped offset": (
-        "int rows = n * 100000; x[(blockIdx.x * rows * n * 20 + t) - blockIdx.x * 705032704u] = 1;",
-        "x[t] = (blockIdx.x + 1) / (blockIdx.x + 1) * n * 1000000007;",
-        "offset-overflow.*int64_t",
-    ),
 }
 
 
@@ -89,6 +84,21 @@ def test_a_bug_is_found_and_its_fix_is_quiet(cuda, name):
         with pytest.raises(openreg.HazardError, match=f"(?s){finding}") as raised:
             cuda(kernel_of(wrong))(2, 64, x, 50)
     assert "test.cu:2" in str(raised.value)
+
+
+@pytest.mark.parametrize("type", ["int", "unsigned"])
+def test_an_offset_that_wraps(cuda, type):
+    def clear_rows(index_type, count):
+        body = f"((char*)x)[({index_type})blockIdx.x * n] = 0;"
+        cuda(kernel_of(body))(count, 1, x, 2**30)
+
+    x = torch.empty(5, 2**30, dtype=torch.int8, device=DEVICE)
+    with openreg.sanitize():
+        clear_rows("long", 5)
+        clear_rows(type, 2 if type == "int" else 4)
+        cuda(kernel_of("x[(t + 1) * 2654435761u % 100] = 1;"))(1, 64, x[0, :400].clone(), 0)
+        with pytest.raises(openreg.HazardError, match=r"(?s)offset-overflow.*test.cu:2.*int64_t"):
+            clear_rows(type, 5)
 
 
 @pytest.mark.parametrize(

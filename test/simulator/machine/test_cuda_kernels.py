@@ -36,8 +36,9 @@ def test_threads_leave_nested_loops_at_different_times(cuda):
     def steps(n):
         total = 0
         for start in range(1, n):
-            while start != 1 and total <= 300:
-                start, total = (3 * start + 1 if start % 2 else start // 2), total + 1
+            x = start
+            while x != 1 and total <= 300:
+                x, total = (3 * x + 1 if x % 2 else x // 2), total + 1
         return total
 
     count = cuda("""extern "C" __global__ void kernel(const int* in, int* out) {
@@ -190,7 +191,8 @@ def test_local_arrays_calls_switches_and_constants(cuda):
 def test_pointers_in_a_structure_that_is_indexed(cuda):
     scale = cuda("""struct List { float* tensors[3]; int sizes[3]; short factor; };
     extern "C" __global__ void kernel(List list) {
-        if (threadIdx.x < list.sizes[blockIdx.x]) list.tensors[blockIdx.x][threadIdx.x] *= list.factor;
+        if (threadIdx.x < list.sizes[blockIdx.x])
+            list.tensors[blockIdx.x][threadIdx.x] *= list.factor;
     }""")
     tensors = [torch.ones(size, device=DEVICE) for size in (3, 9, 5)]
     scale(3, 16, struct.pack("3q3ih2x", *(each.data_ptr() for each in tensors), 3, 9, 5, -2))

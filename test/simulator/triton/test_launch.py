@@ -276,3 +276,22 @@ def test_a_dry_run_skips_a_large_kernel(python, tmp_path):
     )
     result = python("-m", "openreg", "fit", "--gpu", "h100", "script.py", cwd=tmp_path)
     assert "It needs 64.5 GiB" in result.stdout
+
+
+def test_a_loop_may_carry_attributes_of_llvms():
+    @triton.jit
+    def count(x, n):
+        for i in tl.range(0, n, disable_licm=True):
+            tl.store(x + i, i)
+
+    count[(1,)](x := ones(3), 3)
+    assert x.tolist() == [0, 1, 2]
+
+
+def test_a_tensor_that_is_not_used_may_be_on_another_device():
+    @triton.jit
+    def first_only(x, unused):
+        tl.store(x, 5)
+
+    first_only[(1,)](x := ones(1), ones(1).to("openreg:1"))
+    assert x.item() == 5

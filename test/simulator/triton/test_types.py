@@ -186,3 +186,32 @@ def test_random_kernels_agree_with_torch(tmp_path, seeds):
             x, y = torch.randint(2**40, (2, 256), generator=generator).to(dtype)
         text, expected = random_expression(rng, 4, x, y)
         assert torch.equal(apply(kernel_of(tmp_path, text), x, y), expected), (seed, dtype, text)
+
+
+@pytest.mark.parametrize(
+    ("expression", "given", "dtype", "expected"),
+    [
+        ("x.to(tl.int16)", torch.tensor([40000.0, -1e9]), torch.int16, [32767, -32768]),
+        (
+            "x.to(tl.float16)",
+            torch.tensor([1 + 2**-11 + 2**-30], dtype=torch.double),
+            torch.half,
+            [1 + 2**-10],
+        ),
+        ("1 / tl.maximum(x, -x)", torch.tensor([0.0, -0.0]), torch.float, [float("inf")] * 2),
+        ("x.to(tl.pointer_type(tl.int8)).to(tl.int64)", torch.tensor([-1, 5]), torch.long, [-1, 5]),
+    ],
+)
+def test_the_edges_have_the_results_of_ptx(tmp_path, expression, given, dtype, expected):
+    assert apply(kernel_of(tmp_path, expression), given, dtype=dtype).tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["exp", "exp2", "tanh", "erf"])
+def test_the_vector_functions_are_within_a_few_units_in_the_last_place(tmp_path, name):
+    small = torch.logspace(-30, 0, 2000)
+    edges = torch.tensor([0, float("inf"), float("nan"), 1e30])
+    x = torch.cat([torch.linspace(0, 160, 20000), small, edges])
+    x = torch.cat([x, -x])
+    actual = apply(kernel_of(tmp_path, f"libdevice.{name}(x)"), x)
+    expected = getattr(torch, name)(x.double()).float()
+    torch.testing.assert_close(actual, expected, rtol=6 * 2**-23, atol=2**-149, equal_nan=True)

@@ -1,0 +1,97 @@
+"""Random CUDA C++ kernels give what the same source gives when it is compiled for the host."""
+
+import ctypes
+import random
+import subprocess
+
+import pytest
+import torch
+
+THREADS = 70
+TYPES = ["unsigned", "int", "unsigned char", "short", "unsigned long long", "long long"]
+NAMES = ["a", "b", "c", "d"]
+
+
+class Source:
+    """All arithmetic is unsigned, so nothing is undefined. Casts bring in signs and widths."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+
+    def expression(self, depth):
+        choose = self.random.choice
+        if depth == 0:
+            return choose([*NAMES, *NAMES, "t", "n", f"{choose([1, 3, 8, 255, 65537, 2**31])}u"])
+        x, y, type = self.expression(depth - 1), self.expression(depth // 2), choose(TYPES)
+        test = choose(["<", "<=", "==", ">"])
+        return "(unsigned)" + choose(
+            [
+                f"({x} {choose('+-*&|^')} {y})",
+                f"({x} {choose('+-*&|^')} {y})",
+                f"(({type}){x} >> ({y} % 32))",
+                f"({x} << {choose([1, 5, 24])})",
+                f"(({type}){x} {choose('/%')} ({type})({y} % 100 + 1))",
+                f"(({type}){x} {choose('/%')} {choose([3, 8, 10])})",
+                f"(({type}){x} {test} ({type}){y} ? {choose(NAMES)} : {y})",
+                f"((unsigned long long)({type}){x} * {y} >> 29)",
+                f"(int)((float)(short){x} / 3.0f)",
+                f"own[{x} % 4]",
+            ]
+        )
+
+    def statement(self, depth, in_loop):
+        kind, condition = self.random.random(), f"{self.expression(1)} % 3 == 0"
+        if depth == 0 or kind < 0.35:
+            target = self.random.choice([*NAMES, f"own[{self.expression(0)} % 4]"])
+            return f"{target} += {self.expression(3)};"
+        if kind < 0.5:
+            leave = self.random.choice(["break", "continue"] * in_loop + ["return a ^ b"])
+            return f"if ({condition}) {leave};"
+        if kind < 0.7:
+            return (
+                f"if ({condition}) {self.block(depth, in_loop)} else {self.block(depth, in_loop)}"
+            )
+        if kind < 0.8:
+            cases = "".join(
+                f"case {i}: {self.block(1, False)} {'break;' * (i % 2)}" for i in range(6)
+            )
+            return f"switch ({self.expression(1)} % 7) {{ {cases} }}"
+        i = f"i{depth}"
+        return (
+            f"for (unsigned {i} = {self.expression(1)} % 5; {i}-- > 0;) {self.block(depth, True)}"
+        )
+
+    def block(self, depth, in_loop):
+        count = self.random.randint(1, 3)
+        return "{ " + "\n".join(self.statement(depth - 1, in_loop) for _ in range(count)) + " }"
+
+    def function(self, name):
+        return f"""unsigned {name}(unsigned t, unsigned n, unsigned a) {{
+            unsigned b = a * 7 + t, c = n, d = 1, own[4] = {{a, t, n, 5}};
+            {self.block(4, False)} {self.block(3, False)}
+            return a + 3 * b + 5 * c + 7 * d + own[t % 4];
+        }}"""
+
+
+@pytest.mark.correct_program
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.full)])
+def test_a_kernel_agrees_with_the_host(cuda, tmp_path, seeds):
+    functions = {seed: Source(seed).function(f"f{seed}") for seed in seeds}
+    (tmp_path / "host.cpp").write_text(
+        "".join(f'extern "C" {each}\n' for each in functions.values())
+    )
+    subprocess.run(
+        ["c++", "-w", "-shared", "-fPIC", "host.cpp", "-o", "host.so"], cwd=tmp_path, check=True
+    )
+    host = ctypes.CDLL(tmp_path / "host.so")
+    inputs = torch.randint(
+        2**31, (THREADS,), dtype=torch.int32, generator=torch.Generator().manual_seed(0)
+    )
+    for seed, function in functions.items():
+        launch = cuda(f"""__device__ {"__noinline__" * (seed % 2)} {function}
+        extern "C" __global__ void kernel(unsigned* x, unsigned n) {{
+            x[threadIdx.x] = f{seed}(threadIdx.x, n, x[threadIdx.x]);
+        }}""")
+        launch(1, THREADS, x := inputs.to("openreg"), seed)
+        expected = [host[f"f{seed}"](t, seed, a) for t, a in enumerate(inputs.tolist())]
+        assert x.tolist() == expected, f"{seed}: {function}"
