@@ -1,5 +1,6 @@
 """The dry run of `openreg fit`, against memory that was measured on real GPUs."""
 
+import importlib.util
 import itertools
 import json
 import os
@@ -32,6 +33,8 @@ def figures(module: str, card: str, *options: str) -> list[dict[str, Any]]:
 def report(budget: float) -> None:
     header("Memory of a dry run, against a real GPU's", "Card", "Figures", "Least error", "Most")
     runs = [*(("liger", card) for card in liger.FIGURES), ("gpt", "a100"), ("xmem", *RTX_3060)]
+    if importlib.util.find_spec("litgpt"):
+        runs.append(("lit", "a10g", "--memory", "80GiB"))  # A miss then has a figure too.
     for module, card, *options in runs:
         found = figures(module, card, *options)
         for program, group in itertools.groupby(found, lambda each: each["program"]):

@@ -5,7 +5,7 @@ from openreg._integrations.memory_history.summary import format_size
 from openreg._simulator.cards import CARD_SETTING, cited_figures
 from openreg._simulator.cuda_mode import CUDA_MODE_SETTING
 from openreg._simulator.cuda_mode.monitoring import describe_machine
-from openreg._simulator.fit import DRY_RUN_SETTING, DryRunRequest
+from openreg._simulator.fit import DRY_RUN_SETTING, DryRunRequest, replay_allocations
 from openreg._simulator.memory_report import MEMORY_REPORT_SETTING, write_memory_plot
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "cited_figures",
     "describe_machine",
     "format_size",
+    "replay_allocations",
     "write_memory_plot",
 ]

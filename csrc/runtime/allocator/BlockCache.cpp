@@ -25,6 +25,8 @@ size_t roundUp(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+} // namespace
+
 size_t blockSize(size_t size) {
   const size_t divisions = size <= 2 * kBlockUnit ? 0 : Config::roundup_power2_divisions(size);
   return divisions > 1 && size > kBlockUnit * divisions
@@ -36,8 +38,6 @@ size_t preferredSegmentSize(size_t size) {
   return size > kLargestSmallBlock && size < kLargestSharingBlock ? Config::large_segment_size()
                                                                   : roundUp(size, kSegmentUnit);
 }
-
-} // namespace
 
 /// torch leaves this key of PYTORCH_ALLOC_CONF to each backend.
 double BlockCache::configuredFraction() {

@@ -25,6 +25,10 @@
 
 namespace openreg {
 
+/// The size that a request is rounded to, and that of a new segment for a block of that size.
+size_t blockSize(size_t size);
+size_t preferredSegmentSize(size_t size);
+
 /// The memory of one device. Not thread-safe.
 class BlockCache {
  public:

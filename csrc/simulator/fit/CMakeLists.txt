@@ -1,5 +1,5 @@
-add_sources(parts Bindings.cpp DryFallback.cpp DryRun.cpp Guesses.cpp HostWeights.cpp Journal.cpp
-  Shapes.cpp Shortages.cpp Sparse.cpp Usage.cpp Values.cpp)
+add_sources(parts Bindings.cpp DryFallback.cpp DryRun.cpp Flow.cpp Guesses.cpp HostWeights.cpp
+  Journal.cpp Modules.cpp Replay.cpp Shapes.cpp Shortages.cpp Sparse.cpp Usage.cpp Values.cpp)
 
 # Every process of a dry run loads it, so it links to nothing but the C library.
 add_library(openreg_holes MODULE Holes.cpp)

@@ -10,6 +10,7 @@
 #include "runtime/Pointers.h"
 #include "runtime/handlers/MemoryObserver.h"
 #include "simulator/fit/DryFallback.h"
+#include "simulator/fit/Flow.h"
 #include "simulator/fit/Guesses.h"
 #include "simulator/fit/HostWeights.h"
 #include "simulator/fit/Launches.h"
@@ -62,6 +63,15 @@ class DryRun final : public LaunchHandler, public MemoryObserver {
   DryRun() : LaunchHandler(Tier::Replace) {}
 
   void onLaunch(Task& task, Next next) override {
+    watchFlow(task, [&] { runOrSkip(task, next); });
+  }
+
+  void onFree(void* pointer, c10::ArrayRef<Stream> /*recorded*/) override {
+    setContents(pointer, Contents::Real);
+  }
+
+ private:
+  static void runOrSkip(Task& task, Next next) {
     if (task.op != nullptr) {
       runOrSkipFallback(task, next);
     } else if (task.copy && attributesOf(task.copy->to).type != orMemoryTypeDevice) {
@@ -73,10 +83,6 @@ class DryRun final : public LaunchHandler, public MemoryObserver {
     } else {
       runOrSkipKernel(task, next);
     }
-  }
-
-  void onFree(void* pointer, c10::ArrayRef<Stream> /*recorded*/) override {
-    setContents(pointer, Contents::Real);
   }
 };
 

@@ -5,7 +5,9 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -107,6 +109,21 @@ int fallocate(int file, int mode, off_t offset, off_t size) {
 
 int fallocate64(int file, int mode, off64_t offset, off64_t size) {
   return fallocate(file, mode, offset, size);
+}
+
+/// torch maps a checkpoint as private and writable. Linux refuses that for a file that is larger
+/// than the host's memory, unless it is told to reserve none. `dlsym` may allocate, and an
+/// allocator may call this, so it goes straight to the kernel.
+void* mmap(void* address, size_t size, int protection, int flags, int file, off_t offset) {
+  if ((flags & MAP_TYPE) == MAP_PRIVATE && (flags & MAP_ANONYMOUS) == 0) {
+    flags |= MAP_NORESERVE;
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the system call gives the address as a number.
+  return reinterpret_cast<void*>(syscall(SYS_mmap, address, size, protection, flags, file, offset));
+}
+
+void* mmap64(void* address, size_t size, int protection, int flags, int file, off64_t offset) {
+  return mmap(address, size, protection, flags, file, offset);
 }
 
 } // extern "C"

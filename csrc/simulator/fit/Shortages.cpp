@@ -71,6 +71,11 @@ class DeviceLimits final : public StartObserver, public MemoryObserver, public C
     return grants && makeRoomFor(request);
   }
 
+  std::optional<size_t> ownLimit(c10::DeviceIndex device) {
+    const size_t allowed = allowance(device);
+    return allowed < room_ ? std::optional(allowed) : std::nullopt;
+  }
+
   size_t contextSize = 0;
   std::optional<int64_t> raises;
   int64_t mostRepeats = 0;
@@ -90,7 +95,7 @@ class DeviceLimits final : public StartObserver, public MemoryObserver, public C
 
   /// Records a shortage, and decides on it.
   bool overdraws(size_t size) {
-    Shortage shortage{callSite(), size};
+    Shortage shortage{callSite(), size, currentModule()};
     std::unique_lock lock(mutex);
     if (raises && found.raised >= *raises) {
       if (!found.firstOverdrawn) {
@@ -155,6 +160,10 @@ void limitDevices(size_t contextSize, std::optional<int64_t> raises) {
 Shortages shortages() {
   const std::scoped_lock lock(deviceLimits().mutex);
   return deviceLimits().found;
+}
+
+std::optional<size_t> ownLimit(c10::DeviceIndex device) {
+  return deviceLimits().ownLimit(device);
 }
 
 void onRepeatedShortage(int64_t count, std::function<void()> notify) {

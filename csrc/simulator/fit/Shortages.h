@@ -6,16 +6,21 @@
 /// shortage that ended it is overdrawn: the device is given more, to learn how much is needed.
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+
+#include "simulator/fit/Modules.h"
 
 namespace openreg::fit {
 
 struct Shortage {
   std::string line;
   size_t size;
+  ModuleId module;
 };
 
 struct Shortages {
@@ -29,6 +34,9 @@ struct Shortages {
 void limitDevices(size_t contextSize, std::optional<int64_t> raises);
 
 Shortages shortages();
+
+/// The bytes that the program has limited itself to, if that is less than the card has room for.
+std::optional<size_t> ownLimit(c10::DeviceIndex device);
 
 /// Has `notify` called, with no lock held, each time that one request has been refused `count`
 /// times in a row. Call it before the devices start.

@@ -9,6 +9,8 @@ import importlib
 import json
 import os
 
+from openreg._C import fit
+
 DRY_RUN_SETTING = "_OPENREG_DRY_RUN"
 
 
@@ -23,6 +25,13 @@ class DryRunRequest:
 
     def encode(self) -> str:
         return json.dumps(dataclasses.asdict(self))
+
+
+def replay_allocations(
+    lifetimes: list[tuple[float, float, int, int]], limits: list[int]
+) -> list[int]:
+    """The allocator's reserved peak under each limit, for starts, ends, sizes and streams."""
+    return fit.replay(lifetimes, limits)
 
 
 def register() -> None:

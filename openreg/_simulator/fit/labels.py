@@ -3,7 +3,6 @@
 import functools
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -16,12 +15,13 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from openreg._C import fit, simulator
-from openreg._simulator.cuda_mode.patches import Patches
+from openreg._simulator.fit import modules
 
 _LARGE_ON_HOST = 256 << 20
 
-# By id, since a module may define equality.
-_modules: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+shards: set[int] = set()  # The starts of the parameters that are one rank's part of a whole.
+shard_count = 1
+_owners: dict[int, int] = {}  # The number of each parameter's module, by the parameter's id.
 _steps = threading.local()
 
 
@@ -40,21 +40,47 @@ def _addresses(values: Iterable[Any]) -> list[int]:
     return found
 
 
-def _label_parameters(parameters: list[Any]) -> None:
-    fit.label(_addresses(parameters), fit.Use.parameters)
+def starts(values: Iterable[Any]) -> list[int]:
+    """The times at which the tensors' memory was allocated, by which a history knows it."""
+    return [start for start in map(fit.start_of, _addresses(values)) if start is not None]
+
+
+def _scales(value: Any, depth: int = 3) -> list[Any]:
+    """bitsandbytes keeps them in attributes of a weight, and those of the scales in theirs."""
+    attributes = list(getattr(value, "__dict__", {}).values()) if depth else []
+    inner = (each for each in attributes if type(each).__name__ == "QuantState")
+    tensors = [each for each in attributes if isinstance(each, torch.Tensor)]
+    return tensors + [scale for each in inner for scale in _scales(each, depth - 1)]
+
+
+def _label_parameters(parameters: list[Any], module: int) -> None:
+    global shard_count  # noqa: PLW0603
+    fit.label(_addresses(parameters), fit.Use.parameters, module)
     leaves = (each for each in parameters if each is not None and each.is_leaf)
-    fit.label(_addresses(each.grad for each in leaves), fit.Use.gradients)
+    fit.label(_addresses(each.grad for each in leaves), fit.Use.gradients, module)
+    for each in parameters:
+        if any(placement.is_shard() for placement in getattr(each, "placements", ())):
+            shards.update(starts([each]))
+            shard_count = max(shard_count, each.device_mesh.size())
 
 
-def _label_module(module: nn.Module, arguments: object = None) -> None:
-    """Buffers count as parameters."""
-    _modules[id(module)] = module
-    _label_parameters([*module._parameters.values(), *module._buffers.values()])
+def label_module(module: nn.Module) -> None:
+    """Buffers count as parameters, and so do the scales of quantized weights."""
+    facts = modules.facts_of(module)
+    weights = [each for each in module._parameters.values() if each is not None]
+    facts.is_trained = any(each.requires_grad for each in weights)
+    quantized = [each for each in weights if hasattr(each, "quant_state") or hasattr(each, "SCB")]
+    scales = [scale for each in quantized for scale in _scales(each)]
+    if quantized:  # An 8-bit layer moves them here at its first call.
+        scales.append(getattr(getattr(module, "state", None), "SCB", None))
+    _label_parameters([*weights, *module._buffers.values(), *scales], facts.number)
+    for each in weights:
+        _owners[id(each)] = facts.number
 
 
 def label_models() -> None:
-    for module in list(_modules.values()):
-        _label_module(module)
+    for module in list(modules.live.values()):
+        label_module(module)
 
 
 def is_in_step() -> bool:
@@ -64,8 +90,10 @@ def is_in_step() -> bool:
 def _track_step(change: int, optimizer: torch.optim.Optimizer, *arguments: object) -> None:
     _steps.depth = getattr(_steps, "depth", 0) + change
     fit.set_in_step(is_in_step())
-    _label_parameters([each for group in optimizer.param_groups for each in group["params"]])
-    fit.label(_addresses(tree_leaves(list(optimizer.state.values()))), fit.Use.optimizer_state)
+    _label_parameters([each for group in optimizer.param_groups for each in group["params"]], 0)
+    for parameter, state in list(optimizer.state.items()):
+        module = _owners.get(id(parameter), 0)
+        fit.label(_addresses(tree_leaves(state)), fit.Use.optimizer_state, module)
 
 
 def _anonymous_bytes() -> int:
@@ -80,7 +108,7 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
 
     def on_parameter(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
         nonlocal registered, before, has_spoken
-        _modules[id(module)] = module
+        modules.watch(module)
         if has_spoken or type(parameter) is not nn.Parameter or not parameter.is_cpu:
             return
         before = before or _anonymous_bytes()
@@ -97,17 +125,7 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
     return on_parameter
 
 
-def install(patches: Patches, note: Callable[[str], None]) -> None:
+def install(note: Callable[[str], None]) -> None:
     hooks.register_module_parameter_registration_hook(_watch_for_models_on_host(note))
-    hooks.register_module_forward_pre_hook(_label_module)
     optimizers.register_optimizer_step_pre_hook(functools.partial(_track_step, 1))
     optimizers.register_optimizer_step_post_hook(functools.partial(_track_step, -1))
-    backward = torch.autograd.backward
-
-    @functools.wraps(backward)
-    def backward_and_label(*args: Any, **kwargs: Any) -> None:
-        backward(*args, **kwargs)
-        if torch._C._current_graph_task_id() == -1:  # Not a checkpoint's inner pass.
-            label_models()
-
-    patches.set(torch.autograd, "backward", backward_and_label)

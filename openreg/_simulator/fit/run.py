@@ -25,11 +25,13 @@ from openreg._simulator.fit import (
     endings,
     labels,
     launchers,
+    modules,
     ranks,
     saving,
     sizes,
 )
 from openreg._simulator.fit.progress import Progress
+from openreg._simulator.fit.timeline import Timeline
 
 _MOST_LINES = 20
 # A script that is refused the same request this often is skipping its batches, and not shrinking.
@@ -42,6 +44,7 @@ class DryRun:
         self._patches = Patches()  # Never undone.
         self._notes: dict[str, None] = {}
         self._progress = Progress()
+        self._timeline = Timeline()
         self._failure: str | None = None
         self._has_been_steady = False
         self._start_time = time.time()
@@ -51,7 +54,9 @@ class DryRun:
         fit.start(request.folder, request.context_size, request.raises)
         if request.draws:
             memory_report.record()
-        labels.install(patches, self._note)
+        modules.install()
+        labels.install(self._note)
+        self._timeline.install(patches)
         ranks.install(patches)
         launchers.install(patches, self._note)
         for module in (compiled, saving, sizes):
@@ -80,6 +85,7 @@ class DryRun:
             progress.note_inner_step(optimizer)
             return
         progress.note_step(optimizer, peak)
+        self._own_file(".steps").write_text(str(progress.steps))
         if progress.steps == 1:
             self._own_file(".training").touch()
         if self._request.steps is not None:
@@ -125,7 +131,8 @@ class DryRun:
             "failure": self._failure,
             "steps": self._progress.steps,
             "unused_optimizers": self._progress.count_unused(),
-            "devices": [_describe(*each) for each in fit.peaks().items()],
+            "devices": [_describe(*each) for each in fit.histories().items()],
+            "timeline": self._timeline.describe(),
             "guesses": _describe_guesses(),
             "expandable_slack": fit.expandable_slack(),
             "has_compiled": compiled.has_run,
@@ -149,25 +156,40 @@ class DryRun:
         return {
             "has_recovered": has_recovered,
             "ran_out": overdrawn and {"line": overdrawn.line, "bytes": overdrawn.size},
+            "ran_out_module": overdrawn.module if overdrawn else 0,
         }
 
 
-def _describe(index: int, peak: fit.Peak) -> dict[str, Any]:
+def _describe(index: int, history: fit.DeviceHistory) -> dict[str, Any]:
     by_use = dict.fromkeys(fit.Use.__members__, 0)
     by_line: Counter[tuple[str, str]] = Counter()
-    for (line, use), size in peak.holders.items():
-        by_use[use.name] += size
-        by_line[line, use.name] += size
+    by_holder: Counter[tuple[int, str, str]] = Counter()
+    allocations, peak = history.allocations, history.peak_time
+    for each in allocations:
+        if each.start <= peak and (each.end == 0 or peak < each.end):
+            by_use[each.use.name] += each.size
+            by_line[each.line, each.use.name] += each.size
+            by_holder[each.module, "" if each.module else each.line, each.use.name] += each.size
     return {
         "index": index,
-        "peak_allocated": peak.allocated,
-        "peak_reserved": peak.reserved,
+        "peak_allocated": history.peak_allocated,
+        "peak_reserved": history.peak_reserved,
         "uses": by_use,
         "lines": [
             {"line": line, "use": use, "bytes": size}
             for (line, use), size in by_line.most_common(_MOST_LINES)
         ],
+        "holders": [(*holder, size) for holder, size in by_holder.items()],
+        "own_limit": fit.own_limit(index),
+        "peak_time": peak,
+        "allocations": [_describe_allocation(each) for each in allocations],
     }
+
+
+def _describe_allocation(each: fit.Allocation) -> list[Any]:
+    """In the order of `openreg_tools.fit.history.Allocation`."""
+    lifetime = [each.start, each.end, each.requested, each.stream]
+    return [*lifetime, each.module, each.use.name, each.follows_weights, each.source]
 
 
 def _describe_guesses() -> list[dict[str, Any]]:

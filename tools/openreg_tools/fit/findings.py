@@ -28,6 +28,8 @@ class Process:
     visible_devices: str | None = None
     has_recovered: bool = True  # From the last shortage that was raised.
     ran_out: dict[str, Any] | None = None  # The first shortage that was overdrawn.
+    ran_out_module: int = 0
+    timeline: dict[str, Any] = dataclasses.field(default_factory=dict)
     raised: int = 0
 
 
@@ -37,11 +39,19 @@ class Run:
     status: int | None  # None if the dry run stopped it.
     processes: list[Process]
     sandbox_note: str | None
+    skipped_download: int = 0  # The bytes of the Hub's weights that were left out.
 
 
 def read(folder: Path) -> list[Process]:
     ids = {int(path.stem) for path in folder.iterdir() if path.suffix in (".json", ".journal")}
     return [_read_process(folder, each) for each in sorted(ids)]
+
+
+def reserved_so_far(folder: Path) -> int:
+    """The highest peak of any device, while the processes are still writing."""
+    texts = (path.read_text().rpartition("\n")[0] for path in folder.glob("*.journal"))
+    lines = (line.split() for text in texts for line in text.splitlines())
+    return max((int(words[-1]) for words in lines if words[0] == "peak"), default=0)
 
 
 def _read_process(folder: Path, id: int) -> Process:
@@ -65,4 +75,5 @@ def _raise_peak(process: Process, index: int, allocated: int, reserved: int) -> 
         device = {"index": index, "peak_reserved": 0, "uses": dict.fromkeys(USES, 0), "lines": []}
         process.devices.append(device)
     if reserved > device["peak_reserved"]:
+        device.pop("allocations", None)  # They end before this peak.
         device.update(peak_allocated=allocated, peak_reserved=reserved)

@@ -4,6 +4,8 @@ import signal
 from typing import Any
 
 import openreg
+from openreg.tooling.programs import format_size
+from openreg_tools.fit import advice, cards, history, holders
 from openreg_tools.fit.findings import Process, Run
 
 Report = dict[str, Any]
@@ -97,17 +99,54 @@ def _notes(run: Run, process: Process, others: int) -> list[str]:
         notes.append(
             "With expandable segments, reserved memory is estimated without fragmentation."
         )
+    if run.skipped_download:
+        notes.append(
+            f"{format_size(run.skipped_download)} of weights were not downloaded, and were zeros."
+        )
     if others:
         notes.append("Other processes used the same device. Their peaks count as uncertainty.")
     return list(dict.fromkeys(notes))
 
 
-def _figures(capacity: int, run: Run) -> Report:
-    """Of the fullest device."""
-    process, device = max(
+def _fullest(run: Run) -> tuple[Process, dict[str, Any]]:
+    return max(
         ((process, device) for process in run.processes for device in process.devices),
         key=lambda each: (each[0].ran_out is not None, _reserved(*each)),
     )
+
+
+def _names(process: Process, device: dict[str, Any]) -> Report:
+    modules = [history.Module(**each) for each in process.timeline.get("modules", [])]
+    held = device.get("holders", [])
+    ran_out = process.ran_out and process.ran_out | {"module": None}
+    if ran_out and process.ran_out_module:
+        is_only_model = holders.has_one_model(held, modules)
+        ran_out["module"] = holders.name(modules[process.ran_out_module], is_only_model)
+    return {"holders": holders.describe(held, modules), "ran_out": ran_out}
+
+
+def _estimates(report: Report, run: Run) -> Report:
+    """What the run's allocations say about other cards, and about changes to the script."""
+    process, device = _fullest(run)
+    if "allocations" not in device:  # The process was killed.
+        return {"cards": [], "advice": []}
+    past = history.read(device, process.timeline, process.expandable_slack)
+    found: Report = {"cards": [], "advice": []}
+    if device["own_limit"] is None:  # Its share of another card is not known.
+        found["cards"] = cards.compare(report, past, process.timeline["kernel_kinds"])
+        fitting = (each["card"] for each in found["cards"] if each["verdict"] == FITS)
+        found["smallest_card"] = next(fitting, None)
+    if _is_too_large(report) or report["doubtful"]:
+        room = device["own_limit"] or report["capacity"] - CONTEXT
+        card = advice.Card(max(room, 0), CONTEXT, report["uncertainty"], _NCCL_BUFFERS)
+        peaks = report["peak_allocated"], report["peak_reserved"]
+        found["advice"] = advice.Adviser(past, card, *peaks).advise()
+    return found
+
+
+def _figures(capacity: int, run: Run) -> Report:
+    """Of the fullest device."""
+    process, device = _fullest(run)
     needed = _reserved(process, device) + CONTEXT
     others = _held_by_others(run, process, device["index"])
     uncertainty = UNCERTAINTY + others + (_NCCL_BUFFERS if process.has_skipped_collectives else 0)
@@ -126,7 +165,7 @@ def _figures(capacity: int, run: Run) -> Report:
         "peak_reserved": _reserved(process, device),
         "uses": device["uses"],
         "lines": device["lines"],
-        "ran_out": process.ran_out,
+        **_names(process, device),
         "caught": sum(each.raised for each in run.processes),
         "smallest_card": large_enough[0] if large_enough else None,
         "stopped": (cut_short or process).stopped,
@@ -144,6 +183,7 @@ def build(card: str, capacity: int, run: Run) -> Report:
         report |= _figures(capacity, run)
     reason = _reason_for_no_verdict(run, report)
     if reason is None:
+        report |= _estimates(report, run)
         return report | {"verdict": DOES_NOT_FIT if _is_too_large(report) else FITS}
     report |= {"verdict": FAILED, "reason": reason, "notes": report.get("notes", [])}
     if has_failed(run):

@@ -11,9 +11,17 @@ from pathlib import Path
 import openreg
 from openreg.tooling import programs
 from openreg_tools import startup
-from openreg_tools.fit import findings, report, supervisor
+from openreg_tools.fit import findings, meter, report, supervisor
 from openreg_tools.fit.findings import Run
-from openreg_tools.fit.sandbox import at_start, downloads, landlock, overlay, publishing, scratch
+from openreg_tools.fit.sandbox import (
+    at_start,
+    downloads,
+    hub,
+    landlock,
+    overlay,
+    publishing,
+    scratch,
+)
 from openreg_tools.fit.sandbox.scratch import Scratch
 
 _LANDLOCK_NOTE = (
@@ -54,7 +62,9 @@ def _run(command: list[str], options: Options, raises: int | None) -> Run:
         for enter in _sandboxes(options):
             try:
                 script, status = supervisor.run_script(
-                    functools.partial(_prepare, enter, folders, env), command
+                    functools.partial(_prepare, enter, folders, env),
+                    command,
+                    meter.start(folders.findings),
                 )
             except OSError as error:
                 refusals.append(f"{enter.__module__.rpartition('.')[2]}: {error}")
@@ -62,7 +72,8 @@ def _run(command: list[str], options: Options, raises: int | None) -> Run:
                 continue
             downloads.keep(folders)
             note = _LANDLOCK_NOTE if enter is landlock.enter else None
-            found = Run(script, status, findings.read(folders.findings), note)
+            skipped = hub.skipped_bytes(folders.findings / "hub")
+            found = Run(script, status, findings.read(folders.findings), note, skipped)
             if options.memory_report:
                 _keep_plots(folders.findings, found, options.memory_report)
             return found
@@ -96,6 +107,7 @@ def _environment(folders: Scratch, options: Options) -> dict[str, str]:
         "OPENREG_SANITIZE": "0",
         "LD_PRELOAD": os.pathsep.join(filter(None, (str(holes), os.environ.get("LD_PRELOAD")))),
     }
+    env |= hub.environment(folders.findings / "hub", options.is_sandboxed)
     env |= startup.environment(at_start.__file__)
     if options.world_size:
         env |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": str(options.world_size)}

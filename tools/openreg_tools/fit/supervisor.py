@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _AWAITED = {*_INTERRUPTS, signal.SIGUSR1, signal.SIGCHLD}
+_TICK_SECONDS = 15.0
 
 
 class Interrupted(Exception):
@@ -79,10 +80,13 @@ def _supervise(work: Callable[[], object], command: int, writer: int) -> NoRetur
         os._exit(0)
 
 
-def run_script(prepare: Callable[[], None], command: list[str]) -> tuple[int, int | None]:
+def run_script(
+    prepare: Callable[[], None], command: list[str], tick: Callable[[], None]
+) -> tuple[int, int | None]:
     """Gives the script's process id and its status, which is None if the dry run stopped it.
 
-    `prepare` runs in the script's process first. Its `OSError` is raised here.
+    `prepare` runs in the script's process first. Its `OSError` is raised here. `tick` is called
+    now and then while the script runs.
     """
     reader, writer = os.pipe()
     if (script := os.fork()) == 0:
@@ -92,7 +96,7 @@ def run_script(prepare: Callable[[], None], command: list[str]) -> tuple[int, in
         with open(reader) as pipe:
             if failure := pipe.read():
                 raise OSError(failure)
-        return script, _wait_for(script)
+        return script, _wait_for(script, tick)
     finally:
         _kill_descendants()
 
@@ -111,9 +115,15 @@ def _execute(prepare: Callable[[], None], command: list[str], writer: int) -> No
         os._exit(1)
 
 
-def _wait_for(script: int) -> int | None:
+def _wait_for(script: int, tick: Callable[[], None]) -> int | None:
     while True:
-        number = signal.sigwait({*_interrupts(), signal.SIGUSR1, signal.SIGCHLD})
+        received = signal.sigtimedwait(
+            {*_interrupts(), signal.SIGUSR1, signal.SIGCHLD}, _TICK_SECONDS
+        )
+        if received is None:
+            tick()
+            continue
+        number = received.si_signo
         if number == signal.SIGUSR1:
             return None
         if number != signal.SIGCHLD:

@@ -4,10 +4,14 @@ import os
 import re
 
 from openreg.tooling.programs import format_size
-from openreg_tools.fit.report import FAILED, FITS, Report
+from openreg_tools.fit.report import DOES_NOT_FIT, FAILED, FITS, Report
 
-_SHOWN_LINES = 5
+_SHOWN_HOLDERS = 8
+_SHOWN_LINES = 3
 _SHOWN_GUESSES = 8
+_MEANINGLESS = (
+    "Times and losses that the script printed mean nothing, since its large kernels were skipped."
+)
 _GUESSES = {
     "read": "read a guess",
     "shape": "took the largest size that it could have",
@@ -68,6 +72,52 @@ def _verdict(report: Report) -> str:
     return f"Verdict: {line}"
 
 
+def _is_in_library(line: str) -> bool:
+    return re.search(r"/(site|dist)-packages/", line) is not None
+
+
+def _holder(holder: Report) -> str:
+    use, where = holder["use"].replace("_", " "), holder.get("module") or holder["line"]
+    if _is_in_library(where):
+        where = f"in {_short(where).partition('/')[0]}, outside any module"
+    return _row(use, holder["bytes"], where)
+
+
+def _shortage(ran_out: Report) -> str:
+    place = f"at {ran_out['line']}"
+    if ran_out["module"] and _is_in_library(ran_out["line"]):
+        place = f"in {ran_out['module']}"
+    return f"It would run out {place}, asking for {format_size(ran_out['bytes'])}."
+
+
+def _advice(report: Report) -> list[str]:
+    if not report["advice"]:
+        return []
+    lines = ["", "What would help, as estimated from this run:"]
+    lines.append(f"  {'saves':>10}  {'then needs':>10}")
+    for each in report["advice"]:
+        *first, last = [change["text"] for change in each["changes"]]
+        text = f"together: {', '.join(first)} and {last}" if first else last
+        sizes = f"{format_size(each['saves']):>10}  {format_size(each['needed']):>10}"
+        lines.append(f"  {sizes}  {each['verdict']:<12}  {text}")
+    return lines
+
+
+def _cards(report: Report) -> list[str]:
+    rows = [each for each in report["cards"] if each["verdict"] != DOES_NOT_FIT]
+    if not rows:
+        return []
+    lines = ["Cards that it fits, as estimated from this run:"]
+    lines.append(f"  {'':<10}{'memory':>10}  {'needs':>10}")
+    for each in rows:
+        remarks = [] if each["verdict"] == FITS else [each["verdict"]]
+        if each["other_kernels"]:
+            remarks.append(f"other kernels for {' and '.join(each['other_kernels'])}")
+        sizes = f"{format_size(each['capacity']):>10}  {format_size(each['needed']):>10}"
+        lines.append(f"  {each['card']:<10}{sizes}  {'; '.join(remarks)}".rstrip())
+    return [*lines, ""]
+
+
 def _figures(report: Report) -> list[str]:
     lines = [
         "",
@@ -76,12 +126,12 @@ def _figures(report: Report) -> list[str]:
         _row("Peak reserved", report["peak_reserved"]),
         _row("CUDA's context", report["context"], "an estimate"),
         "",
-        "Lines that hold most at the peak:",
-        *(
-            _row(each["use"].replace("_", " "), each["bytes"], each["line"])
-            for each in report["lines"][:_SHOWN_LINES]
-        ),
+        "What holds most at the peak:",
+        *(_holder(each) for each in report["holders"][:_SHOWN_HOLDERS]),
     ]
+    own = [each for each in report["lines"][:_SHOWN_HOLDERS] if not _is_in_library(each["line"])]
+    if own and any(each["module"] for each in report["holders"]):
+        lines += ["", "Your lines that hold most:", *map(_holder, own[:_SHOWN_LINES])]
     if report["guesses"]:
         lines += ["", "Values that a dry run cannot know:"]
         # Those that decide a size come first.
@@ -104,11 +154,11 @@ def render(report: Report) -> str:
     if guess := report.get("last_guess"):
         lines.append(f"A guess may be the cause. The last was at {_guess(guess)}.")
     if ran_out := report.get("ran_out"):
-        size = format_size(ran_out["bytes"])
-        lines.append(f"It would run out at {ran_out['line']}, asking for {size}.")
+        lines.append(_shortage(ran_out))
     if report["verdict"] != FAILED:
         lines.append(f"Smallest listed card that would do: {report['smallest_card'] or 'none'}.")
-        lines += [*_figures(report), f"The run stopped because {report['stopped']}."]
+        lines += [*_advice(report), *_figures(report), *_cards(report)]
+        lines += [f"The run stopped because {report['stopped']}.", _MEANINGLESS]
     elif "needed" in report:
         lines += [f"Until then it needed {format_size(report['needed'])}.", *_figures(report)]
     return _short("\n".join([*lines, *report["notes"]]).rstrip())

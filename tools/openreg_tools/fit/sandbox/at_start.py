@@ -9,5 +9,6 @@ def start(load: Callable[[str], Any], when_imported: Any) -> None:
     here = os.path.dirname(__file__)
     load(f"{here}/renames.py").install()
     load(f"{here}/publishing.py").install(when_imported)
+    load(f"{here}/hub.py").install(load(f"{here}/hollow.py"), when_imported)
     if "_OPENREG_MIRROR" in os.environ:
         load(f"{here}/mirror.py").copy_before_writes(os.environ["_OPENREG_MIRROR"])
