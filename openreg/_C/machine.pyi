@@ -9,7 +9,7 @@ _Member = TypeVar("_Member")
 class _Table(enum.EnumMeta):
     """Its members are the rows of a table in `Operations.h`."""
 
-    def __getattr__(cls: type[_Member], name: str) -> _Member: ...  # type: ignore[misc]
+    def __getattr__(cls: type[_Member], name: str) -> _Member: ...
 
 class Op(enum.Enum, metaclass=_Table): ...  # type: ignore[misc]
 class Type(enum.Enum, metaclass=_Table): ...  # type: ignore[misc]

@@ -13,6 +13,7 @@ namespace {
 using Outcome = Machine::Outcome;
 
 constexpr size_t kMostResident = 8192; // More programs than any card holds at once.
+constexpr int kFirstTurns = 16;
 constexpr int64_t kWaitsBeforeGivingWay = 4096;
 constexpr int64_t kLanesForAThread = int64_t{1} << 17U;
 
@@ -58,7 +59,12 @@ Programs::Programs(
 
 Outcome Programs::resume(std::list<Machine>::iterator machine) {
   const Outcome outcome = machine->resume();
-  if (outcome != Outcome::Waiting && &*machine == stuck_) {
+  // A long loop may read one address again and again, and end with no help.
+  const bool isReleased = outcome != Outcome::Waiting && &*machine == stuck_;
+  if (isReleased) {
+    stuck_ = nullptr;
+  }
+  if (isReleased && machine->polledValue() != valueOfStuck_) {
     throw Fault(
         702, "the launch timed out and was terminated",
         c10::str(
@@ -74,13 +80,19 @@ Outcome Programs::resume(std::list<Machine>::iterator machine) {
   return outcome;
 }
 
-Outcome Programs::startNext() {
+Outcome Programs::startNext(Watchdog& watchdog) {
   if (idle_.empty()) {
     idle_.emplace_back(executable_, arguments_, inspector_);
   }
   resident_.splice(resident_.begin(), idle_, idle_.begin());
   resident_.front().start(coordinatesOf(next_++, arguments_.grid));
-  return resume(resident_.begin());
+  // Each program that is left unfinished keeps its registers, so one that is working goes on.
+  Outcome outcome = resume(resident_.begin());
+  for (int turns = 1; outcome == Outcome::Paused && turns < kFirstTurns; ++turns) {
+    watchdog.check();
+    outcome = resume(resident_.begin());
+  }
+  return outcome;
 }
 
 bool Programs::canStartMore() const {
@@ -100,7 +112,7 @@ bool Programs::run(Watchdog& watchdog) {
     watchdog.check();
     // The others are resumed only once a program has finished, or no more can start. So a barrier
     // takes a few turns of each program, and not one for each that arrives.
-    if (canStartMore() && startNext() != Outcome::Finished) {
+    if (canStartMore() && startNext(watchdog) != Outcome::Finished) {
       continue;
     }
     const int64_t before = progress_;
@@ -112,6 +124,7 @@ bool Programs::run(Watchdog& watchdog) {
     } else if (next_ < end_ && mostResident_ < kMostResident) {
       mostResident_ = kMostResident;
       stuck_ = &resident_.back();
+      valueOfStuck_ = stuck_->polledValue();
       placeOfStuck_ = stuck_->describePlace();
     } else {
       stuck_ = nullptr; // It waits for something else.

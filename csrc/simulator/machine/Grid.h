@@ -39,7 +39,7 @@ class Programs {
  private:
   /// Resumes one of the resident programs, and retires it if it finishes.
   Machine::Outcome resume(std::list<Machine>::iterator machine);
-  Machine::Outcome startNext();
+  Machine::Outcome startNext(Watchdog& watchdog);
   bool canStartMore() const;
   /// Gives each resident program a turn.
   void resumeAll(Watchdog& watchdog);
@@ -52,8 +52,9 @@ class Programs {
   std::list<Machine> resident_; ///< The newest first.
   std::list<Machine> idle_;
   size_t mostResident_;
-  /// The oldest of the programs that filled the card and were all waiting, and where it waited.
+  /// The oldest of the programs that filled the card and were all waiting, what it saw, and where.
   const Machine* stuck_ = nullptr;
+  Word valueOfStuck_ = 0;
   std::string placeOfStuck_;
   int64_t progress_ = 0; ///< Counts the turns in which a program did more than wait.
 };

@@ -240,6 +240,7 @@ bool Machine::runOther(const Step& step, Polls& polls) {
       if (!updateAtomically(step) && instruction.result) {
         const int64_t pointer = registers_.at(instruction.operands[0], 0);
         polls.range = {std::min(polls.range.first, pointer), std::max(polls.range.second, pointer)};
+        polledValue_ = registers_.at(*instruction.result, 0);
         ++polls.count;
       }
       return polls.count == kPollsInATurn;

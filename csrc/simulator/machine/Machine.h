@@ -27,6 +27,11 @@ class Machine {
 
   void stopInspecting();
 
+  /// What it last saw with an atomic that changed nothing.
+  Word polledValue() const {
+    return polledValue_;
+  }
+
   /// Where it has paused.
   std::string describePlace() const;
 
@@ -78,6 +83,7 @@ class Machine {
   Coordinates id_{};
   const Step* next_ = nullptr;
   std::pair<int64_t, int64_t> lastPolled_;
+  Word polledValue_ = 0;
 };
 
 } // namespace openreg::machine

@@ -22,12 +22,13 @@ _WITHOUT_RESULT = ("bra", "brx", "nanosleep")
 
 
 def variables_written(statement: Statement) -> list[Variable]:
-    has_result = statement.opcode not in _WITHOUT_RESULT and statement.operands
+    has_result = statement.opcode not in _WITHOUT_RESULT and bool(statement.operands)
     if statement.opcode in ("bar", "barrier"):
         has_result = statement.has("red")
     first = statement.operands[0] if has_result else None
     found = leaves(first) if isinstance(first, Variable | list) else ()
-    return [each for each in found if isinstance(each, Variable)] + [CARRY] * statement.has("cc")
+    written = [each for each in found if isinstance(each, Variable)]
+    return [*written, CARRY] if statement.has("cc") else written
 
 
 def _names_read(statement: Statement, written: list[Variable]) -> Iterator[str]:

@@ -122,7 +122,7 @@ def _bitwise(frame: Frame, statement: Statement) -> None:
             result = code.invert(*values)
         case "cnot":
             result = code.select(
-                code.test(Op.Equal, *values, 0), code.constant(1, dtype_of(type)), 0
+                code.test(Op.Equal, values[0], 0), code.constant(1, dtype_of(type)), 0
             )
         case "brev":
             result = bits.reverse(code, *values)

@@ -51,8 +51,8 @@ class Origins:
                 self._possible[name] |= found
         while doubtful := {
             name
-            for name, *rest in computed
-            if name not in self._doubtful and self._is_doubtful(*rest)
+            for name, statement, inputs in computed
+            if name not in self._doubtful and self._is_doubtful(statement, inputs)
         }:
             self._doubtful |= doubtful
 

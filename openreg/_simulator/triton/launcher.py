@@ -1,6 +1,5 @@
 """Passes a launch's arguments to the machine, as Triton's launcher does to a GPU."""
 
-import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -42,6 +41,7 @@ class Launcher:
         self._used = [at for at, kind in enumerate(self._kinds) if kind != "constexpr"]
         self._scratch_size = getattr(metadata, "global_scratch_size", 0)
         self._executable: machine.Executable | None = None
+        self._resident = 0
 
     def disassemble(self) -> str:
         return machine.load(program_of(self._metadata)).disassemble()
@@ -57,7 +57,6 @@ class Launcher:
         parameters = [each._replace(**owner) for each, owner in pairs]  # type: ignore[arg-type]
         return machine.load(program._replace(parameters=parameters))
 
-    @functools.cache  # noqa: B019  # Triton keeps every kernel anyway.
     def _resident_programs(self, usage: Usage) -> int:
         """Zero, for any count, unless there is a card."""
         if (card := device_profile().card) is None:
@@ -66,8 +65,8 @@ class Launcher:
         blocks = resident_blocks(card, threads, usage.registers, self._metadata.shared)
         return int(blocks // self._metadata.num_ctas)
 
-    def _check_grid(self, grid: tuple[int, int, int], resident: int) -> None:
-        name = self._metadata.name
+    def _check_grid(self, grid: tuple[int, int, int]) -> None:
+        name, resident = self._metadata.name, self._resident
         if min(grid) < 0 or any(map(operator.gt, grid, _LARGEST_GRID)):
             raise RuntimeError(
                 f"Triton Error [CUDA]: invalid argument. The grid of {name} is {grid}, "
@@ -86,8 +85,9 @@ class Launcher:
                 f"{self._metadata.name} takes {len(self._kinds)} arguments ({len(given)} given)"
             )
         grid = (operator.index(x), operator.index(y), operator.index(z))
-        programs, resident = math.prod(grid), self._resident_programs(usage)
+        programs = math.prod(grid)
         if self._executable is None:
+            self._resident = self._resident_programs(usage)
             self._executable = self._load(given)
         if self._is_flat:
             arguments = [given[at] for at in self._used]
@@ -100,11 +100,11 @@ class Launcher:
                 size, self._metadata.global_scratch_align, stream
             )
         if programs > 0:
-            self._check_grid(grid, resident)
+            self._check_grid(grid)
         if on_entry is not None:
             on_entry(launch_metadata)
         if programs > 0:
-            launch(self._executable, grid, resident, from_handle(stream), arguments)
+            launch(self._executable, grid, self._resident, from_handle(stream), arguments)
         if on_exit is not None:
             on_exit(launch_metadata)
         del scratch

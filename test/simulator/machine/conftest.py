@@ -23,7 +23,8 @@ def padded(dimensions):
 def cuda():
     """Compiles CUDA C++ that has one `extern "C"` kernel, `kernel`. Gives its launch."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="It comes with torch's CUDA build.")
-    headers = [f"-I{each}" for each in Path(torch.__file__).parents[1].glob("nvidia/*/include")]
+    folders = Path(torch.__file__).parents[1].glob("nvidia/*/include")
+    headers = [f"-I{each}" for folder in folders for each in (folder, folder / "cccl")]
 
     def build(source, name="kernel"):
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"test.cu", 0, [], [])

@@ -247,3 +247,41 @@ def test_printf(cuda, capfd):
     }""")(1, 4, 2**40)
     torch.openreg.synchronize()
     assert capfd.readouterr().out == "".join(f"thread 0{t}: 2.5% of {2**40}\n" for t in (1, 3))
+
+
+def test_cub_and_cooperative_groups(cuda):
+    run = cuda("""#include <cooperative_groups.h>
+    #include <cub/block/block_load.cuh>
+    #include <cub/block/block_radix_sort.cuh>
+    #include <cub/block/block_reduce.cuh>
+    #include <cub/block/block_scan.cuh>
+    #include <cub/block/block_store.cuh>
+    extern "C" __global__ void kernel(const int* in, int* out, int* sums, int n) {
+        using Load = cub::BlockLoad<int, 64, 4, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+        using Sort = cub::BlockRadixSort<int, 64, 4>;
+        using Scan = cub::BlockScan<int, 64>;
+        using Reduce = cub::BlockReduce<int, 64>;
+        using Store = cub::BlockStore<int, 64, 4, cub::BLOCK_STORE_TRANSPOSE>;
+        __shared__ union {
+            Load::TempStorage load; Sort::TempStorage sort; Scan::TempStorage scan;
+            Reduce::TempStorage reduce; Store::TempStorage store;
+        } shared;
+        int items[4];
+        Load(shared.load).Load(in, items, n, 1000);
+        __syncthreads();
+        int total = Reduce(shared.reduce).Sum(items[0], 50);
+        if (threadIdx.x == 0) sums[0] = total;
+        auto tile = cooperative_groups::tiled_partition<8>(cooperative_groups::this_thread_block());
+        int pair = items[0] + tile.shfl_xor(items[0], 1);
+        if (threadIdx.x == 9) sums[1] = pair;
+        __syncthreads();
+        Sort(shared.sort).Sort(items);
+        __syncthreads();
+        Scan(shared.scan).InclusiveSum(items, items);
+        __syncthreads();
+        Store(shared.store).Store(out, items, n);
+    }""")
+    x, out, sums = integers(230), zeros(230, dtype=torch.int32), zeros(2, dtype=torch.int32)
+    run(1, 64, x.to(DEVICE), out, sums, 230)
+    assert out.tolist() == x.sort().values.cumsum(0).tolist()
+    assert sums.tolist() == [x[:200:4].sum(), x[32] + x[36]]

@@ -64,6 +64,16 @@ def test_an_a100(run):
             barrier[(held + 1,)](count, 0, num_warps=32, launch_cooperative_grid=True)
         barrier[(4000,)](count.zero_(), held, num_warps=32)  # It waits only for those that fit.
         assert count.item() == 4000
+
+        @triton.jit
+        def read_often(x, out):
+            total = 0
+            for _ in range(1000):
+                total += tl.load(x, volatile=True)
+            tl.store(out + tl.program_id(0), total)
+
+        read_often[(300,)](count, out := torch.zeros(300), num_warps=32)  # It only seems to wait.
+        assert out.tolist() == [4e6] * 300
         barrier[(held + 1,)](count.zero_(), held + 1, num_warps=32)
         with pytest.raises(RuntimeError, match="card holds 216 of the launch's 217 programs"):
             torch.openreg.synchronize()
