@@ -26,7 +26,8 @@ class UsageBoard final : public CacheObserver {
       open();
     }
     try {
-      for (c10::DeviceIndex device = 0; device < std::ssize(numbers_); ++device) {
+      const auto count = static_cast<c10::DeviceIndex>(numbers_.size());
+      for (c10::DeviceIndex device = 0; device < count; ++device) {
         const auto [available, capacity] = deviceAllocator().getMemoryInfo(device);
         entries_[1 + numbers_[device]] = static_cast<int64_t>(capacity - available);
       }

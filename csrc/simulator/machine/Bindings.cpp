@@ -11,12 +11,12 @@ namespace {
 void bindEnumerations(py::module_& m) {
   py::native_enum<Op> ops(m, "Op", "enum.Enum");
   for (size_t i = 0; i < kOperations.size(); ++i) {
-    ops.value(kOperations[i].name.data(), static_cast<Op>(i));
+    ops.value(kOperations[i].name, static_cast<Op>(i));
   }
   ops.finalize();
   py::native_enum<Type> types(m, "Type", "enum.Enum");
   for (size_t i = 0; i < kTypeNames.size(); ++i) {
-    types.value(kTypeNames[i].data(), static_cast<Type>(i));
+    types.value(kTypeNames[i], static_cast<Type>(i));
   }
   types.finalize();
   py::native_enum<Rounding>(m, "Rounding", "enum.Enum")

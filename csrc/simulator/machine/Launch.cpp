@@ -132,6 +132,7 @@ void finishOnWorker(const Stream& stream, std::shared_ptr<const LaunchData> data
 std::vector<std::optional<at::Tensor>> findTensors(const std::vector<int64_t>& words) {
   std::vector<std::optional<at::Tensor>> tensors(words.size());
   std::vector<std::pair<int64_t, size_t>> sorted;
+  sorted.reserve(words.size());
   for (size_t i = 0; i < words.size(); ++i) {
     sorted.emplace_back(words[i], i);
   }

@@ -12,8 +12,8 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 namespace openreg::machine {
 
@@ -125,7 +125,7 @@ namespace openreg::machine {
 #define OPENREG_NAME(name) #name,
 enum class Type : std::uint8_t { OPENREG_TYPES(OPENREG_ENUMERATOR) };
 enum class Op : std::uint8_t { OPENREG_OPERATIONS(OPENREG_ENUMERATOR) };
-constexpr auto kTypeNames = std::to_array<std::string_view>({OPENREG_TYPES(OPENREG_NAME)});
+constexpr auto kTypeNames = std::array{OPENREG_TYPES(OPENREG_NAME)};
 #undef OPENREG_ENUMERATOR
 #undef OPENREG_NAME
 
@@ -178,7 +178,7 @@ constexpr int64_t widthOf(Lane lane, Type own) {
 }
 
 struct Operation {
-  std::string_view name;
+  const char* name;
   TypeSet types;
   Lane result;
   std::array<Lane, 4> operands;

@@ -75,6 +75,7 @@ void launchKernel(
       values.size() == parameters.size(), executable->program.name, " takes ", parameters.size(),
       " values, but its arguments have ", values.size(), ".");
   std::vector<Argument> arguments;
+  arguments.reserve(parameters.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
     arguments.push_back(toArgument(values[i], parameters[i], stream.device()));
   }
