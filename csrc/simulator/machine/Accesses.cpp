@@ -56,8 +56,8 @@ struct Coding {
 
 } // namespace
 
-bool Machine::passesQuickly(const Instruction& instruction, int64_t pointer, int64_t bytes) {
-  return !taints_.isActive() && inspector_->passesQuickly(instruction, pointer, bytes);
+bool Machine::passesQuickly(const Instruction& instruction, const Run& run) {
+  return !taints_.isActive() && inspector_->passesQuickly(instruction, run);
 }
 
 bool Machine::loadOrStoreRow(const Step& step) {
@@ -80,11 +80,10 @@ bool Machine::loadOrStoreRow(const Step& step) {
   const int32_t count = isWhole ? lanes : mask.box().right - left;
   const int64_t first = ramp.first + (left * size);
   char* const data = memory_.find(first, count * size);
-  if (data == nullptr ||
-      (inspector_ != nullptr && !passesQuickly(instruction, first, count * size))) {
+  const Tile row{{first, data, count, left, 1}};
+  if (data == nullptr || (inspector_ != nullptr && !passesQuickly(instruction, row.first))) {
     return false;
   }
-  const Tile row{{first, data, count, left, 1}};
   if (step.kind == Step::Kind::Store) {
     OPENREG_KERNEL(storeTiles)({&row, 1}, size, registers_.read(instruction.operands[2]));
     return true;

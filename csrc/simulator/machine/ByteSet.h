@@ -41,6 +41,12 @@ class ByteSet {
   }
   int64_t count();
 
+  void clear() {
+    if (!isEmpty()) {
+      *this = ByteSet();
+    }
+  }
+
  private:
   static constexpr int64_t kWordsInAPage = 512;
   using Page = std::array<uint64_t, kWordsInAPage>;

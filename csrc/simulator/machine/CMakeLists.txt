@@ -1,5 +1,5 @@
-add_sources(machine Accesses.cpp ByteSet.cpp Grid.cpp History.cpp Inspector.cpp Launch.cpp
-  Machine.cpp Memory.cpp OnChip.cpp OnChipChecks.cpp Races.cpp
+add_sources(machine Accesses.cpp BlockHistory.cpp ByteSet.cpp Grid.cpp History.cpp Inspector.cpp
+  Launch.cpp Machine.cpp Memory.cpp OnChip.cpp OnChipChecks.cpp Races.cpp
   Register.cpp Shortcuts.cpp Taints.cpp Watchdog.cpp)
 add_sources(parts Bindings.cpp Disassembler.cpp Executable.cpp Libdevice.cpp Printing.cpp
   Verifier.cpp)

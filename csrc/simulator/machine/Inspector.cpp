@@ -67,6 +67,7 @@ void Inspector::findGaps(const Buffer& buffer, Origin& origin) {
 void Inspector::switchTo(const Coordinates& id, Registers& registers, OnChipMemory& onChip) {
   registers_ = &registers;
   onChip_ = &onChip;
+  blockHistory_.clear();
   id_ = id;
   races_.switchTo(id);
 }
@@ -224,7 +225,9 @@ const sanitizer::Allocation& Inspector::allocationOf(int64_t pointer) {
   return kNotFollowed;
 }
 
-bool Inspector::passesQuickly(const Instruction& instruction, int64_t pointer, int64_t size) {
+bool Inspector::passesQuickly(const Instruction& instruction, const Run& run) {
+  const int64_t pointer = run.pointer;
+  const int64_t size = run.count * sizeOf(instruction.type);
   const size_t index = arguments_.originOf(pointer);
   const int64_t address = addressOf(pointer);
   Origin& origin = origins_[index];
@@ -239,7 +242,8 @@ bool Inspector::passesQuickly(const Instruction& instruction, int64_t pointer, i
     return false;
   }
   if (origin.mayBeWritten &&
-      !races_.isPrivate(instruction, {address, size, 1, 0}, *origin.earlier)) {
+      !(isPrivateToThreads(instruction, {run}) &&
+        races_.isPrivate(instruction, {address, size, 1, 0}, *origin.earlier))) {
     return false;
   }
   if (isStore) {
@@ -268,6 +272,7 @@ void Inspector::checkData(
     }
   }
   isInHistory_ = false;
+  blockHistory_.beginAccess();
   // A plain store may release a lock too.
   signals_ = executable_.synchronizes &&
       (instruction.op == Op::Atomic ||
@@ -302,6 +307,9 @@ void Inspector::checkTile(
     if (instruction.writes()) {
       markWritten(instruction, tile.run(i), taints);
     }
+  }
+  if (origin.mayBeWritten && !isAtomic) {
+    checkThreads(instruction, tile);
   }
   if ((origin.mayBeWritten || isAtomic) &&
       !races_.isPrivate(instruction, footprint, *origin.earlier)) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "simulator/machine/BlockHistory.h"
 #include "simulator/machine/Memory.h"
 #include "simulator/machine/Races.h"
 #include "simulator/machine/Taints.h"
@@ -34,9 +35,9 @@ class Inspector {
       Taints& taints,
       std::span<const Tile> tiles);
 
-  /// Does both for a load or store of `size` contiguous bytes, while nothing has a taint. Returns
+  /// Does both for a load or store of one run, while nothing has a taint. Returns
   /// false, and leaves it to them, unless it is plainly right.
-  bool passesQuickly(const Instruction& instruction, int64_t pointer, int64_t size);
+  bool passesQuickly(const Instruction& instruction, const Run& run);
 
   /// For an `Expect` that has a false lane.
   void reportUnexpected(const Instruction& instruction, Registers& registers, Taints& taints);
@@ -91,7 +92,12 @@ class Inspector {
       const OnChipMemory::Use& now,
       int64_t pointer,
       Taints& taints);
-  void reportSharedRace(
+  /// For a load or a store in global memory that may be written.
+  void checkThreads(const Instruction& instruction, const Tile& tile);
+  bool isPrivateToThreads(const Instruction& instruction, const Tile& tile) {
+    return program_.threadCount() <= 1 || blockHistory_.isPrivate(instruction, tile, *onChip_);
+  }
+  void reportThreadRace(
       const OnChipMemory::Use& earlier, const OnChipMemory::Use& now, int64_t pointer);
 
   /// Describes it, with the thread if it is the current instruction's.
@@ -113,6 +119,7 @@ class Inspector {
   std::vector<Origin> origins_;
   std::map<int64_t, EarlierUses> earlier_; ///< By the start of an allocation.
   Races races_;
+  BlockHistory blockHistory_; ///< Of the current program's turn.
   Coordinates id_{};
   Registers* registers_ = nullptr; ///< The current program's, as is the next.
   OnChipMemory* onChip_ = nullptr;

@@ -138,7 +138,7 @@ C10_ALWAYS_INLINE bool Machine::loadOrStoreScalar(const Step& step) {
   if (data == nullptr) {
     return false;
   }
-  if (inspector_ != nullptr && !passesQuickly(*step.instruction, pointer, size)) {
+  if (inspector_ != nullptr && !passesQuickly(*step.instruction, {pointer, data, 1, 0, 1})) {
     return false;
   }
   if (step.kind == Step::Kind::Load) {

@@ -59,7 +59,7 @@ class Machine {
   // Accesses.cpp
   /// For the plainest case. Returns false if it has done nothing, as does `loadOrStoreScalar`.
   bool loadOrStoreRow(const Step& step);
-  bool passesQuickly(const Instruction& instruction, int64_t pointer, int64_t bytes);
+  bool passesQuickly(const Instruction& instruction, const Run& run);
   void loadOrStore(const Step& step);
   /// Writes out what a load gives in the lanes that are masked.
   void fillWithOthers(const Step& step);

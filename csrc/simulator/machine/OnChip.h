@@ -40,10 +40,22 @@ class OnChipMemory {
     std::array<Use, 2> reads; ///< Since that write: the latest, and one by another thread.
     Word value = 0; ///< The whole element that the write stored.
     Taint taint; ///< Of that element.
+    int32_t storers = 0; ///< If several threads have stored that one value, each may read it back.
+
+    void noteRead(const Use& now) {
+      if (reads[0].thread != now.thread) {
+        reads[1] = reads[0];
+      }
+      reads[0] = now;
+    }
   };
 
   /// Those of an element that `find` has found.
   std::span<Cell> cellsOf(const char* data, int64_t size);
+
+  int64_t cellSize() const {
+    return int64_t{1} << executable_.logOfSmallestElement;
+  }
 
   void startBlock();
   void synchronizeBlock();

@@ -1,4 +1,5 @@
-// The inspector's checks of shared and local memory. See Note [On-chip memory].
+// The inspector's checks between the threads of a block, and of their arrays. See Note [On-chip
+// memory].
 #include <c10/util/StringUtil.h>
 
 #include "simulator/machine/Inspector.h"
@@ -60,13 +61,10 @@ void Inspector::readCells(
   Taint taint;
   bool isAnyWritten = false;
   for (OnChipMemory::Cell& cell : cells) {
-    if (!onChip_->isOrdered(cell.write, now)) {
-      reportSharedRace(cell.write, now, pointer);
+    if (cell.storers < 2 && !onChip_->isOrdered(cell.write, now)) {
+      reportThreadRace(cell.write, now, pointer);
     }
-    if (cell.reads[0].thread != now.thread) {
-      cell.reads[1] = cell.reads[0];
-    }
-    cell.reads[0] = now;
+    cell.noteRead(now);
     if (onChip_->isInThisBlock(cell.write)) {
       isAnyWritten = true;
       taint = cell.taint.isUnknown() ? cell.taint : taint;
@@ -98,36 +96,47 @@ void Inspector::writeCells(
     const bool keeps = now.instruction->op == Op::Store && cell.value == value &&
         onChip_->isInThisBlock(cell.write) && cell.write.instruction->op == Op::Store;
     if (keeps && !cell.taint.isUnknown() && !onChip_->isOrdered(cell.write, now)) {
-      continue; // Each of the threads that store one value may go on to read it.
+      cell.storers = 2;
+      continue;
     }
     for (const OnChipMemory::Use& earlier : {cell.write, cell.reads[0], cell.reads[1]}) {
       if (!keeps && !onChip_->isOrdered(earlier, now)) {
-        reportSharedRace(earlier, now, pointer);
+        reportThreadRace(earlier, now, pointer);
       }
     }
-    cell = {.write = now, .value = value, .taint = taint};
+    cell = {.write = now, .value = value, .taint = taint, .storers = 1};
   }
 }
 
-void Inspector::reportSharedRace(
+void Inspector::checkThreads(const Instruction& instruction, const Tile& tile) {
+  if (isPrivateToThreads(instruction, tile)) {
+    return;
+  }
+  if (const auto conflict = blockHistory_.check(instruction, tile, *registers_, *onChip_)) {
+    reportThreadRace(conflict->earlier, conflict->now, conflict->pointer);
+  }
+}
+
+void Inspector::reportThreadRace(
     const OnChipMemory::Use& earlier, const OnChipMemory::Use& now, int64_t pointer) {
-  if (!isNew("shared-race")) {
+  if (!isNew("thread-race")) {
     return;
   }
   report(
-      "shared-race",
+      "thread-race",
       c10::str(
-          " has two threads that use the same element of shared memory in no order.\n  earlier: ",
+          " has two threads that use the same element in no order.\n  earlier: ",
           describeAccess(
               program_, arguments_, {id_, earlier.thread}, *earlier.instruction, pointer),
           "\n  now:     ",
           describeAccess(program_, arguments_, {id_, now.thread}, *now.instruction, pointer),
-          "\n  fix:     put __syncthreads() between the two"));
+          "\n  fix:     put __syncthreads() between the two, or use atomics"));
 }
 
 void Inspector::synchronize(const Instruction& instruction) {
   if (instruction.op == Op::Barrier) {
     onChip_->synchronizeBlock();
+    blockHistory_.clear();
     return;
   }
   const Operand& mask = instruction.operands[0];

@@ -13,7 +13,7 @@ namespace {
 
 constexpr auto kKinds = std::to_array<std::string_view>(
     {"bad-barrier", "false-hint", "host-race", "misaligned-descriptor", "offset-overflow",
-     "out-of-bounds", "program-race", "shared-race", "stream-race", "uninitialized-read",
+     "out-of-bounds", "program-race", "thread-race", "stream-race", "uninitialized-read",
      "use-after-free"});
 
 std::string stripped(std::string_view text) {

@@ -11,7 +11,7 @@ class HazardError(RuntimeError):
     """A finding of the sanitizer.
 
     `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read", or inside a
-    kernel also "out-of-bounds", "program-race", "shared-race", "bad-barrier", "offset-overflow",
+    kernel also "out-of-bounds", "program-race", "thread-race", "bad-barrier", "offset-overflow",
     "false-hint" or "misaligned-descriptor". An error for several findings has the first's kind.
     """
 

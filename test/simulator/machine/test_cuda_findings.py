@@ -38,14 +38,29 @@ BUGS = {
     "missing barrier": (
         "__shared__ int a[64]; a[t] = t; x[t] = a[63 - t];",
         "__shared__ int a[64]; a[t] = t; __syncthreads(); x[t] = a[63 - t];",
-        r"shared-race.*thread \(63, 0, 0\) stores.*thread \(0, 0, 0\) loads `a` at offset 63",
+        r"thread-race.*thread \(63, 0, 0\) stores.*thread \(0, 0, 0\) loads `a` at offset 63",
     ),
     "overwritten too early": (
         "__shared__ int a[64]; int s = 0; for (int i = 0; i < n; ++i) "
         "{ a[t] = i; __syncthreads(); s += a[63 - t]; } x[t] = s;",
         "__shared__ int a[64]; int s = 0; for (int i = 0; i < n; ++i) "
         "{ a[t] = i; __syncthreads(); s += a[63 - t]; __syncthreads(); } x[t] = s;",
-        "shared-race.*earlier: .* loads `a`.*now: .* stores to `a`",
+        "thread-race.*earlier: .* loads `a`.*now: .* stores to `a`",
+    ),
+    "missing barrier in global memory": (
+        "if (blockIdx.x) return; if (t == 0) x[99] = n; __threadfence(); x[t] = x[n + 49];",
+        "if (blockIdx.x) return; if (t == 0) x[99] = n; __syncthreads(); x[t] = x[n + 49];",
+        r"thread-race.*thread \(0, 0, 0\) stores.*thread \(1, 0, 0\) loads .* at offset 99",
+    ),
+    "shift in place": (
+        "if (blockIdx.x) return; int next = x[t + 1]; x[t] = next + n;",
+        "if (blockIdx.x) return; int next = x[t + 1]; __syncthreads(); x[t] = next + n;",
+        "thread-race.*earlier: .* loads.*now: .* stores",
+    ),
+    "one element for two threads": (
+        "if (blockIdx.x == 0) x[t / 2] = t + n;",
+        "if (blockIdx.x == 0) x[t / 2] = t / 2 + n;",
+        r"thread-race.*thread \(0, 0, 0\) stores.*thread \(1, 0, 0\) stores",
     ),
     "between blocks": (
         "if (t == 0) x[0] += 1;",
@@ -81,6 +96,7 @@ def test_a_bug_is_found_and_its_fix_is_quiet(cuda, name):
     with openreg.sanitize():
         x, _neighbour = (torch.zeros(100, dtype=torch.int32, device=DEVICE) for _ in range(2))
         cuda(kernel_of(mended))(2, 64, x, 50)
+        x.copy_(torch.arange(100))
         with pytest.raises(openreg.HazardError, match=f"(?s){finding}") as raised:
             cuda(kernel_of(wrong))(2, 64, x, 50)
     assert "test.cu:2" in str(raised.value)
