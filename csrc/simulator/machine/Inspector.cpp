@@ -101,15 +101,12 @@ void Inspector::checkPointers(
 }
 
 bool Inspector::mayWrapOnPurpose(int64_t pointer, int64_t shortfall) {
-  if (program_.threadCount() == 0 || arguments_.isWild(pointer)) {
+  if (program_.threadCount() == 0) {
     return false;
   }
-  const sanitizer::Allocation& allocation = allocationOf(pointer);
-  const auto holds = [&](uint64_t address) {
-    return address - allocation.begin < static_cast<uint64_t>(allocation.end() - allocation.begin);
-  };
-  const auto address = static_cast<uint64_t>(addressOf(pointer));
-  return isOnChip(pointer) || (holds(address) && !holds(address + shortfall));
+  const auto meant = static_cast<int64_t>(static_cast<uint64_t>(pointer) + shortfall);
+  const size_t origin = arguments_.originOf(meant);
+  return arguments_.isWild(meant) || !arguments_.buffers[origin].holds(addressOf(meant), 1);
 }
 
 void Inspector::checkTaintedPointers(

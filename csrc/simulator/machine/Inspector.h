@@ -68,7 +68,7 @@ class Inspector {
   void findGaps(const Buffer& buffer, Origin& origin);
   void checkBounds(const Instruction& instruction, int64_t pointer, int64_t bytes);
   /// PTX does not say which sums are unsigned, and a compiler makes `hash % n` of ones that wrap.
-  /// So there a wrap is let pass if it gives an element, and the true offset would not.
+  /// So there a wrap counts only if the true offset lies within the pointer's tensor.
   bool mayWrapOnPurpose(int64_t pointer, int64_t shortfall);
   void checkTaintedPointers(const Instruction& instruction, Registers& registers, Taints& taints);
   void checkTile(
