@@ -2,7 +2,9 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <array>
 #include <string_view>
+#include <unordered_set>
 
 #include "python/Bindings.h"
 #include "runtime/Launch.h"
@@ -28,8 +30,45 @@ SkippedFolders& skippedFolders() {
   return folders;
 }
 
-/// The innermost line that is not skipped, or nothing.
-std::string innermostLine(Skip skip) {
+/// One lasting copy of each text. Needs the GIL.
+const std::string& intern(std::string text) {
+  static auto& texts = *new std::unordered_set<std::string>();
+  return *texts.insert(std::move(text)).first;
+}
+
+/// `file:line`. Python finds a line by reading its function's table from the start, so the latest
+/// answers are kept. Needs the GIL.
+const std::string& lineOf(PyFrameObject* frame, const PyCodeObject& code, const char* file) {
+  // It holds the name and the table, and not the code, whose release might run callbacks.
+  struct Answer {
+    py::object file;
+    py::object table;
+    int firstLine = 0;
+    int instruction = 0;
+    const std::string* line = nullptr;
+  };
+  static auto& answers = *new std::array<Answer, 1021>();
+#if PY_VERSION_HEX >= 0x030B0000
+  const int instruction = PyFrame_GetLasti(frame);
+#else
+  const int instruction = frame->f_lasti;
+#endif
+  const size_t hash = std::hash<PyObject*>()(code.co_linetable) + instruction;
+  Answer& answer = answers[hash % answers.size()];
+  const bool isKnown = answer.file.ptr() == code.co_filename &&
+      answer.table.ptr() == code.co_linetable && answer.firstLine == code.co_firstlineno &&
+      answer.instruction == instruction;
+  if (!isKnown) {
+    answer = {
+        py::reinterpret_borrow<py::object>(code.co_filename),
+        py::reinterpret_borrow<py::object>(code.co_linetable), code.co_firstlineno, instruction,
+        &intern(std::string(file) + ":" + std::to_string(PyFrame_GetLineNumber(frame)))};
+  }
+  return *answer.line;
+}
+
+/// The innermost line that is not skipped, or null.
+const std::string* innermostLine(Skip skip) {
   const auto steal = [](auto* object) {
     return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(object));
   };
@@ -38,41 +77,44 @@ std::string innermostLine(Skip skip) {
   };
   for (py::object frame = steal(PyThreadState_GetFrame(PyThreadState_Get())); frame;
        frame = steal(PyFrame_GetBack(asFrame(frame)))) {
-    const py::object code = steal(PyFrame_GetCode(asFrame(frame)));
-    const char* file = PyUnicode_AsUTF8(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename);
+    const py::object owner = steal(PyFrame_GetCode(asFrame(frame)));
+    const auto& code = *reinterpret_cast<PyCodeObject*>(owner.ptr());
+    const char* file = PyUnicode_AsUTF8(code.co_filename);
     if (file == nullptr) {
       PyErr_Clear();
       file = "(a file whose name is not UTF-8)";
     }
     if (!skippedFolders().contain(file, skip)) {
-      return std::string(file) + ":" + std::to_string(PyFrame_GetLineNumber(asFrame(frame)));
+      return &lineOf(asFrame(frame), code, file);
     }
   }
-  return {};
+  return nullptr;
 }
 
 /// Autograd's threads have no Python stack. They are given the last line seen on any other, which
 /// is the call of `backward` whenever that makes its own gradient.
-std::string findCallSite(Skip skip) {
+const std::string& findCallSite(Skip skip) {
+  static const auto& withoutPython = *new std::string("a thread without Python");
+  static const auto& unknown = *new std::string("an unknown line");
   if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
-    return "a thread without Python";
+    return withoutPython;
   }
   const py::gil_scoped_acquire gil;
-  static auto& lastLine = *new std::string("an unknown line");
+  static const std::string* lastLine = &unknown;
   // Frames are objects. Making one must not start a collection in the middle of a fault.
   const bool collects = PyGC_Disable() != 0;
-  std::string line = innermostLine(skip);
+  const std::string* const line = innermostLine(skip);
   if (collects) {
     PyGC_Enable();
   }
   if (isAutogradThread()) {
-    return line.empty() ? lastLine + " or later, in backward" : line;
+    return line != nullptr ? *line : intern(*lastLine + " or later, in backward");
   }
-  if (line.empty()) {
-    return "an unknown line";
+  if (line == nullptr) {
+    return unknown;
   }
   lastLine = line;
-  return line;
+  return *line;
 }
 
 void bindSimulator(py::module_& m) {

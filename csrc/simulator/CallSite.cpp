@@ -3,15 +3,16 @@
 namespace openreg {
 namespace {
 
-std::string (*callSiteFinder)(Skip) = nullptr;
+const std::string& (*callSiteFinder)(Skip) = nullptr;
 
 } // namespace
 
-std::string callSite(Skip skip) {
-  return callSiteFinder != nullptr ? callSiteFinder(skip) : "an unknown line";
+const std::string& callSite(Skip skip) {
+  static const auto& unknown = *new std::string("an unknown line");
+  return callSiteFinder != nullptr ? callSiteFinder(skip) : unknown;
 }
 
-void setCallSiteFinder(std::string (*find)(Skip)) {
+void setCallSiteFinder(const std::string& (*find)(Skip)) {
   callSiteFinder = find;
 }
 

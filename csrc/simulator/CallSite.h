@@ -14,10 +14,10 @@ enum class Skip : std::uint8_t {
   Libraries, ///< Also those of the standard library and of every installed package.
 };
 
-/// As `file:line`, or else a few words on why there is none.
-std::string callSite(Skip skip = Skip::Frameworks);
+/// As `file:line`, or else a few words on why there is none. The text is never freed.
+const std::string& callSite(Skip skip = Skip::Frameworks);
 
 /// The bindings supply the answer. Without them, as in a C++ program, no line is known.
-void setCallSiteFinder(std::string (*find)(Skip));
+void setCallSiteFinder(const std::string& (*find)(Skip));
 
 } // namespace openreg

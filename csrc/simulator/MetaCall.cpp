@@ -1,6 +1,8 @@
 #include "simulator/MetaCall.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/cumprod_meta_dispatch.h>
+#include <ATen/ops/cumsum_meta_dispatch.h>
 #include <c10/util/strides.h>
 
 #include <algorithm>
@@ -11,6 +13,29 @@
 #include "native/minimal/WindowTensor.h"
 
 namespace openreg {
+namespace {
+
+/// For these scans the dispatcher has a decomposition in Python. It makes a square mask, whose size
+/// overflows for a long line. Returns whether it has called the shape function in C++ instead.
+bool runScan(const c10::OperatorHandle& op, c10::Stack& stack) {
+  const bool isSum = op.schema().name() == "aten::cumsum";
+  if (!isSum && op.schema().name() != "aten::cumprod") {
+    return false;
+  }
+  const at::Tensor& input = stack[0].toTensor();
+  const int64_t dim = stack[1].toInt();
+  const auto dtype = stack[2].toOptional<c10::ScalarType>();
+  if (c10::IValue* const out = findArgument(op, stack, "out")) {
+    const auto scanInto = isSum ? at::meta::cumsum_out : at::meta::cumprod_out;
+    stack = {scanInto(out->toTensor(), input, dim, dtype)};
+  } else {
+    const auto scan = isSum ? at::meta::cumsum : at::meta::cumprod;
+    stack = {scan(input, dim, dtype)};
+  }
+  return true;
+}
+
+} // namespace
 
 MetaCall::MetaCall(c10::ArrayRef<c10::IValue> arguments, c10::DeviceType type) : type_(type) {
   const auto toMeta = [&](const at::Tensor& real) -> at::Tensor {
@@ -36,6 +61,9 @@ MetaCall::MetaCall(c10::ArrayRef<c10::IValue> arguments, c10::DeviceType type) :
 void MetaCall::run(const c10::OperatorHandle& op) {
   using c10::DispatchKey;
   const native::BareDispatch bare;
+  if (runScan(op, stack)) {
+    return;
+  }
   const c10::DispatchKeySet keys(DispatchKey::Meta);
   const bool isFactory = op.hasKernelForDispatchKey(DispatchKey::BackendSelect);
   op.redispatchBoxed(isFactory ? keys.add(DispatchKey::BackendSelect) : keys, &stack);

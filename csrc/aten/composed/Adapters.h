@@ -21,7 +21,7 @@ void compressedHalves(const HostCall& call, Next next);
 void integerHistogram(const HostCall& call, Next next);
 void sumOfDiagonal(const HostCall& call, Next next);
 void bfloat16Signal(const HostCall& call, Next next);
-void emptyTriangle(const HostCall& call, Next next);
+void emptyOfAnyDtype(const HostCall& call, Next next);
 void floatStatistics(const HostCall& call, Next next);
 void halfPrecisionState(const HostCall& call, Next next);
 

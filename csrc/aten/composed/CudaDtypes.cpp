@@ -260,29 +260,35 @@ void bfloat16Signal(const HostCall& call, Next next) {
   next();
 }
 
-/// `(row, col, offset, dtype, ...)`. A triangle with no elements may have any dtype.
-void emptyTriangle(const HostCall& call, Next next) {
-  const std::span<IValue> values = call.arguments();
-  const std::optional<ScalarType> dtype = values[3].toOptional<ScalarType>();
-  if (!dtype || dtype == at::kInt || dtype == at::kLong) {
-    next();
-    return;
+/// CUDA returns an empty result before it looks at the dtype. That is the first tensor's, or in a
+/// factory of positions the one that is asked for.
+void emptyOfAnyDtype(const HostCall& call, Next next) {
+  IValue& first = call.arguments()[0];
+  std::optional<ScalarType> replaced;
+  if (!first.isTensor()) {
+    IValue& dtype = *findArgument(call.op, call.stack, "dtype");
+    if (!dtype.isNone() && dtype.toScalarType() != at::kInt) {
+      replaced = std::exchange(dtype, at::kLong).toScalarType();
+    }
+  } else if (const Tensor& input = first.toTensor(); input.numel() == 0) {
+    replaced = input.scalar_type();
+    first = at::empty_like(input, at::kFloat);
   }
-  values[3] = at::kLong;
   next();
-  const Tensor positions = call.stack.back().toTensor();
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      positions.numel() == 0, call.op.schema().name(), " not implemented for '", *dtype, "'");
-  call.stack.back() = positions.to(*dtype);
+  const Tensor& result = call.stack.back().toTensor();
+  if (replaced && replaced != result.scalar_type()) {
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        result.numel() == 0, call.op.schema().name(), " not implemented for '", *replaced, "'");
+    call.stack.back() = result.to(*replaced);
+  }
 }
 
 /// The backward of batch norm takes the saved statistics in float32. The CPU's kernel wants them in
 /// the dtype of the parameters, or else of the input.
 void floatStatistics(const HostCall& call, Next next) {
   const auto find = [&](const char* name) -> IValue* {
-    const std::optional<int> position = call.op.schema().argumentIndexWithName(name);
-    const bool isGiven = position && rules::tensorOf(call.arguments()[*position]).defined();
-    return isGiven ? &call.arguments()[*position] : nullptr;
+    IValue* const value = findArgument(call.op, call.stack, name);
+    return value != nullptr && rules::tensorOf(*value).defined() ? value : nullptr;
   };
   const IValue* model = find("weight");
   for (const char* name : {"running_mean", "input"}) {

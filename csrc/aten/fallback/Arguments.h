@@ -1,10 +1,18 @@
-/// The tensors in a boxed argument or result.
+/// Reads the arguments and results of a boxed call.
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/ivalue.h>
 
 namespace openreg {
+
+/// Of the call at the end of `stack`. Null if the operator has no argument of that name.
+inline c10::IValue* findArgument(
+    const c10::OperatorHandle& op, c10::Stack& stack, std::string_view name) {
+  const std::optional<int> position = op.schema().argumentIndexWithName(name);
+  return position ? &torch::jit::peek(stack, *position, op.schema().arguments().size()) : nullptr;
+}
 
 /// Visits the defined tensors in a tensor, an optional one or a list of either.
 template <typename Visit>

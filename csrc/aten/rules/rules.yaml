@@ -120,7 +120,12 @@
 - {ops: [addmm, addmv, mm], adapter: compressedHalves, why: *cuda_only}
 - {ops: [histc], adapter: integerHistogram, why: *cuda_only}
 - {ops: [nansum], adapter: complexNansum, why: *cuda_only}
-- {ops: [tril_indices.default, triu_indices.default], adapter: emptyTriangle, why: *cuda_only}
+- ops: [_adaptive_avg_pool3d.default, avg_pool2d.default, reflection_pad1d.default,
+        reflection_pad2d.default, reflection_pad3d.default, replication_pad1d.default,
+        replication_pad2d.default, replication_pad3d.default, tril_indices.default,
+        triu_indices.default]
+  adapter: emptyOfAnyDtype
+  why: The CPU looks at the dtype first.
 - ops: [batch_norm_backward, native_batch_norm_backward.default]
   adapter: floatStatistics
   why: CUDA saves them in float32 for any input of 16 bits.

@@ -2,10 +2,13 @@
 
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/softplus_backward.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "aten/composed/Composed.h"
+#include "aten/fallback/Arguments.h"
 #include "aten/fallback/Fallback.h"
 #include "aten/rules/Vocabulary.h"
+#include "runtime/Profile.h"
 
 namespace openreg::rules {
 namespace {
@@ -13,13 +16,6 @@ namespace {
 /// log_sigmoid is softplus with a `beta` of -1. Past this threshold it equals its argument.
 double linearFrom(const Tensor& input) {
   return hasDtype(input, {Double}) ? 40 : 20;
-}
-
-/// Null if the operator has no such argument.
-c10::IValue* findArgument(const c10::OperatorHandle& op, c10::Stack& stack, const char* name) {
-  const std::optional<int> position = op.schema().argumentIndexWithName(name);
-  const size_t count = op.schema().arguments().size();
-  return position ? &torch::jit::peek(stack, *position, count) : nullptr;
 }
 
 Tensor tensorArgument(const c10::OperatorHandle& op, c10::Stack& stack, const char* name) {
@@ -81,22 +77,32 @@ void embeddingBag(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
 }
 
 void fold(const c10::OperatorHandle& op, c10::Stack& stack, Next /*own*/) {
+  static const auto foldInto = findOperator("aten::col2im.out");
   const ComposedScope scope(op, stack);
   const Tensor columns = tensorArgument(op, stack, "self");
   stack.emplace_back(columns.new_empty(columns.sizes()).resize_({0}));
-  findOperator("aten::col2im.out").callBoxed(stack);
+  foldInto.callBoxed(stack);
 }
 
-void emptyOfAnyDtype(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
-  c10::IValue& input = torch::jit::peek(stack, 0, op.schema().arguments().size());
-  const c10::ScalarType dtype = input.toTensor().scalar_type();
-  if (input.toTensor().numel() > 0 || dtype == Float) {
+void convertWhileReading(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
+  const c10::ScalarType dtype = tensorArgument(op, stack, "self").scalar_type();
+  if (c10::isIntegralType(dtype, /*includeBool=*/true) && profile().hasCudasFootprint()) {
+    fallback(op, &stack); // Its scratch space is not counted.
+  } else {
     own();
-    return;
   }
-  input = input.toTensor().to(Float);
+}
+
+void stepOfRenorm(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {
+  c10::IValue& dtype = stack.back(); // The last argument of both operators.
+  if (!dtype.isNone() && c10::toRealValueType(dtype.toScalarType()) == Double) {
+    const Tensor input = tensorArgument(op, stack, "self");
+    const auto node = torch::autograd::get_current_node();
+    if (hasDtype(input, {Float, ComplexFloat}) && node && node->name() == "RenormBackward0") {
+      dtype = input.scalar_type();
+    }
+  }
   own();
-  stack.back() = stack.back().toTensor().to(dtype);
 }
 
 void leastSquares(const c10::OperatorHandle& op, c10::Stack& stack, Next own) {

@@ -21,8 +21,11 @@ void embeddingBag(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
 /// The result of `col2im` starts with its input's size, and keeps that storage.
 void fold(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
 
-/// Returns for an empty tensor before it looks at the dtype.
-void emptyOfAnyDtype(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+/// Takes no floating-point copy of integers.
+void convertWhileReading(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
+
+/// Inside the backward of `renorm`, reduces float32 in float32.
+void stepOfRenorm(const c10::OperatorHandle& op, c10::Stack& stack, Next own);
 
 /// CUDA's only driver is `gels`, so that is the default.
 void leastSquares(const c10::OperatorHandle& op, c10::Stack& stack, Next own);

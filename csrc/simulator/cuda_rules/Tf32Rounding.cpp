@@ -22,14 +22,54 @@ constexpr int64_t kPanelElements = int64_t{1} << 17U;
 /// Narrower panels would make each product mostly overhead.
 constexpr int64_t kLeastPanelLines = 16;
 
+/// Up to this many rows, rounding anew for each pair of them beats storing what was rounded.
+constexpr int64_t kFewestRows = 4;
+
+inline float roundFloat(float value) {
+  const auto nearest = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
+  return std::isnan(value) ? value : nearest;
+}
+
 /// `to` may be `from`.
 OPENREG_FOR_EACH_WIDTH void roundFloats(const float* from, float* to, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    const float value = from[i];
-    const auto nearest = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
-    to[i] = std::isnan(value) ? value : nearest;
+    to[i] = roundFloat(from[i]);
   }
+}
+
+/// The products of two rows, which are rounded already, with a column that is not.
+OPENREG_FOR_EACH_WIDTH std::pair<float, float> multiplyTwoRows(
+    const float* upper, const float* lower, const float* column, int64_t count) {
+  float upperSum = 0;
+  float lowerSum = 0;
+#pragma omp simd reduction(+ : upperSum, lowerSum)
+  for (int64_t i = 0; i < count; ++i) {
+    const float factor = roundFloat(column[i]);
+    upperSum += upper[i] * factor;
+    lowerSum += lower[i] * factor;
+  }
+  return {upperSum, lowerSum};
+}
+
+/// All three are contiguous.
+void multiplyByColumns(
+    const at::Tensor& rows, const at::Tensor& columns, const at::Tensor& product) {
+  const int64_t height = rows.size(0);
+  const int64_t length = rows.size(1);
+  const int64_t width = columns.size(0);
+  const auto* const left = rows.const_data_ptr<float>();
+  const auto* const right = columns.const_data_ptr<float>();
+  auto* const sums = product.mutable_data_ptr<float>();
+  at::parallel_for(0, width, kLeastPanelLines, [&](int64_t begin, int64_t end) {
+    for (int64_t column = begin; column < end; ++column) {
+      for (int64_t upper = 0; upper < height; upper += 2) {
+        const int64_t lower = std::min(upper + 1, height - 1);
+        std::tie(sums[(upper * width) + column], sums[(lower * width) + column]) = multiplyTwoRows(
+            left + (upper * length), left + (lower * length), right + (column * length), length);
+      }
+    }
+  });
 }
 
 /// Calls `use(panel, start)` with rounded copies of the rows from `begin` to `end` of a contiguous
@@ -79,6 +119,10 @@ at::Tensor multiplyInPanels(const at::Tensor& left, const at::Tensor& right) {
     return product;
   }
   const at::Tensor columns = right.t();
+  if (rows.size(0) <= kFewestRows) {
+    multiplyByColumns(rows.contiguous(), columns, product);
+    return product;
+  }
   at::parallel_for(0, columns.size(0), kLeastPanelLines, [&](int64_t begin, int64_t end) {
     const c10::impl::ExcludeDispatchKeyGuard plain(
         c10::autograd_dispatch_keyset_with_ADInplaceOrView);

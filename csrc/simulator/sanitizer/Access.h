@@ -15,7 +15,7 @@ namespace openreg::sanitizer {
 /// A launch, as a report describes it.
 struct Work {
   std::string op;
-  std::string callSite;
+  const std::string& callSite; ///< From `callSite()`, which never frees it.
   c10::Stream stream;
   Tick tick;
   bool isCollective; ///< Also true of a send or a receive.
@@ -42,5 +42,8 @@ struct Access {
     return region.overlaps(other.region);
   }
 };
+
+/// Most memory is used by one stream, so most such lists have one access.
+using Accesses = c10::SmallVector<Access, 1>;
 
 } // namespace openreg::sanitizer

@@ -1,3 +1,4 @@
-add_sources(aten Poison.cpp Region.cpp Shadow.cpp WrittenBytes.cpp)
-add_sources(parts Bindings.cpp Checker.cpp Findings.cpp History.cpp Ignoring.cpp Inspection.cpp MemoryChecks.cpp
-  OpTraits.cpp Operand.cpp PinnedGuards.cpp Report.cpp Sanitizer.cpp)
+add_sources(aten Checker.cpp History.cpp OpTraits.cpp Operand.cpp Poison.cpp Region.cpp Sanitizer.cpp
+  Shadow.cpp WrittenBytes.cpp)
+add_sources(parts Bindings.cpp Findings.cpp Ignoring.cpp Inspection.cpp MemoryChecks.cpp
+  PinnedGuards.cpp Report.cpp)

@@ -30,7 +30,7 @@ bool steers(const Operand& operand, const Launch& what, OpTraits traits) {
 
 /// Whether the last operand is the result of a `cat`, and the others are all of its parts. A
 /// graph's replay lacks those that no longer exist.
-bool isWholeConcatenation(const std::vector<Operand>& operands) {
+bool isWholeConcatenation(const Operands& operands) {
   if (operands.empty() || operands.back().access.work->op != "aten::cat") {
     return false;
   }
@@ -41,33 +41,32 @@ bool isWholeConcatenation(const std::vector<Operand>& operands) {
   return missing == 0;
 }
 
-Operand bytesOf(
+void addBytes(
+    Operands& operands,
     Shadow& shadow,
     char* base,
     int64_t size,
     bool writes,
     const std::shared_ptr<const Work>& work) {
-  Operand operand{
-      base,
-      size,
-      {work, Region(0, size), writes, false, {size}, c10::kByte, work->stream.device()},
-      nullptr};
+  Operand& operand =
+      operands.emplace_back(base, size, Region(0, size), size, c10::kByte, work->stream.device());
+  operand.access.work = work;
+  operand.access.writes = writes;
   shadow.locate(operand);
-  return operand;
 }
 
 } // namespace
 
 std::shared_ptr<const Work> Checker::newWork(
-    const Launch& what, const Stream& stream, std::string site) {
+    const Launch& what, const Stream& stream, const std::string& site) {
   return std::make_shared<const Work>(Work{
-      std::string(what.op), std::move(site), stream, clocks.launchOn(stream),
+      std::string(what.op), site, stream, clocks.launchOn(stream),
       what.kind == LaunchKind::Collective});
 }
 
-std::vector<Operand> Checker::locateOperands(
+Operands Checker::locateOperands(
     const Launch& what, OpTraits traits, const Submission& submission) {
-  std::vector<Operand> operands = operandsOf(what, traits);
+  Operands operands = operandsOf(what, traits);
   for (Operand& operand : operands) {
     operand.access.work = submission.work;
     shadow.locate(operand);
@@ -76,10 +75,10 @@ std::vector<Operand> Checker::locateOperands(
 }
 
 std::optional<Finding> Checker::begin(
-    const Launch& what, const Stream& stream, std::string callSite, Submission& submission) {
+    const Launch& what, const Stream& stream, const std::string& callSite, Submission& submission) {
   const OpTraits traits = traitsOf(what);
-  submission = {.work = newWork(what, stream, std::move(callSite))};
-  const std::vector<Operand> operands = locateOperands(what, traits, submission);
+  submission.work = newWork(what, stream, callSite);
+  const Operands operands = locateOperands(what, traits, submission);
   if (auto finding = checkOrder(operands, stream)) {
     return finding;
   }
@@ -116,14 +115,14 @@ std::optional<Finding> Checker::end(
     return std::nullopt;
   }
   // The written arguments again, since the kernel may have resized them, and then the results.
-  std::vector<Operand> operands = locateOperands(what, {}, submission);
+  Operands operands = locateOperands(what, {}, submission);
   for (Operand& operand : operands) {
     operand.access.indexed |=
         operand.tensor != nullptr && operand.tensor->unsafeGetTensorImpl() == submission.indexed;
   }
   for (char* base : submission.results) {
     if (const int64_t size = shadow.sizeOf(base); size > 0) {
-      operands.push_back(bytesOf(shadow, base, size, /*writes=*/true, submission.work));
+      addBytes(operands, shadow, base, size, /*writes=*/true, submission.work);
     }
   }
   std::optional<Finding> finding = checkOrder(operands, stream);
@@ -140,11 +139,11 @@ std::optional<Finding> Checker::end(
 }
 
 std::optional<Finding> Checker::move(
-    char* to, char* from, int64_t size, const Stream& stream, std::string callSite) {
-  const auto work = newWork({"a storage's resize or copy"}, stream, std::move(callSite));
-  const std::vector<Operand> operands{
-      bytesOf(shadow, from, size, /*writes=*/false, work),
-      bytesOf(shadow, to, size, /*writes=*/true, work)};
+    char* to, char* from, int64_t size, const Stream& stream, const std::string& callSite) {
+  const auto work = newWork({"a storage's resize or copy"}, stream, callSite);
+  Operands operands;
+  addBytes(operands, shadow, from, size, /*writes=*/false, work);
+  addBytes(operands, shadow, to, size, /*writes=*/true, work);
   if (auto finding = checkOrder(operands, stream)) {
     return finding;
   }
@@ -161,8 +160,7 @@ std::optional<Finding> Checker::move(
   return std::nullopt;
 }
 
-std::optional<Finding> Checker::checkOrder(
-    const std::vector<Operand>& operands, const Stream& stream) {
+std::optional<Finding> Checker::checkOrder(const Operands& operands, const Stream& stream) {
   const Clock& clock = clocks.of(stream);
   // Writes first, so that a report calls an update a write.
   for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) {
@@ -174,7 +172,7 @@ std::optional<Finding> Checker::checkOrder(
 }
 
 std::optional<Finding> Checker::checkReads(
-    const Launch& what, const std::vector<Operand>& operands, OpTraits traits) {
+    const Launch& what, const Operands& operands, OpTraits traits) {
   for (const Operand& operand : operands) {
     if (operand.access.writes) {
       break;
@@ -197,7 +195,7 @@ std::optional<Finding> Checker::checkReads(
 
 /// See Note [Poison].
 std::optional<c10::ScalarType> Checker::poisonData(
-    const std::vector<Operand>& operands, c10::ScalarType dtype) {
+    const Operands& operands, c10::ScalarType dtype) {
   std::optional<c10::ScalarType> poisoned;
   for (const Operand& operand : operands) {
     const Access& access = operand.access;
@@ -210,7 +208,7 @@ std::optional<c10::ScalarType> Checker::poisonData(
   return poisoned;
 }
 
-void Checker::markWrites(const std::vector<Operand>& operands, LaunchKind kind) {
+void Checker::markWrites(const Operands& operands, LaunchKind kind) {
   if (kind == LaunchKind::Copy && operands.size() == 2 && operands[0].tensor != nullptr &&
       operands[1].tensor != nullptr) {
     shadow.copyWritten(operands[1], operands[0]);

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <unordered_map>
 
 #include "runtime/Stream.h"
@@ -51,15 +52,14 @@ class Clocks {
  public:
   /// What is complete before the next work on `stream` starts, which includes what the host knows.
   Clock& of(const Stream& stream) {
-    const auto [entry, isNew] = indices_.try_emplace(stream, streams_.size());
-    Clock& clock = isNew ? streams_.emplace_back() : streams_[entry->second];
+    Clock& clock = streams_[indexOf(stream)];
     clock.merge(host);
     return clock;
   }
 
   Tick launchOn(const Stream& stream) {
     Clock& clock = of(stream);
-    return clock.advance(indices_.at(stream));
+    return clock.advance(indexOf(stream));
   }
 
   void completeDevice(c10::DeviceIndex device) {
@@ -74,7 +74,19 @@ class Clocks {
   std::unordered_map<orEvent_t, Clock> events;
 
  private:
+  size_t indexOf(const Stream& stream) {
+    if (!latest_ || latest_->first != stream) {
+      const auto [entry, isNew] = indices_.try_emplace(stream, streams_.size());
+      if (isNew) {
+        streams_.emplace_back();
+      }
+      latest_.emplace(*entry);
+    }
+    return latest_->second;
+  }
+
   std::unordered_map<Stream, size_t> indices_;
+  std::optional<std::pair<Stream, size_t>> latest_; ///< The entry that was last looked up.
   std::deque<Clock> streams_;
 };
 

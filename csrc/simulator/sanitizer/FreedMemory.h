@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <vector>
 
 #include "simulator/sanitizer/Access.h"
 
@@ -11,7 +10,13 @@ namespace openreg::sanitizer {
 /// freed. The allocator splits and joins blocks, so a new one may span several such ranges.
 class FreedMemory {
  public:
-  void assign(const char* begin, const char* end, std::vector<Access> pending) {
+  void assign(const char* begin, const char* end, Accesses&& pending) {
+    // The allocator mostly gives out the same blocks again.
+    if (const auto same = ranges_.find(begin);
+        same != ranges_.end() && same->second.end == end && !pending.empty()) {
+      same->second.pending = std::move(pending);
+      return;
+    }
     splitAt(begin);
     splitAt(end);
     ranges_.erase(ranges_.lower_bound(begin), ranges_.lower_bound(end));
@@ -37,7 +42,7 @@ class FreedMemory {
  private:
   struct Range {
     const char* end;
-    std::vector<Access> pending;
+    Accesses pending;
   };
 
   void splitAt(const char* address) {

@@ -12,9 +12,9 @@ constexpr size_t kRecent = 8;
 
 } // namespace
 
-void keepLatest(std::vector<Access>& latest, const Access& access) {
+void keepLatest(Accesses& latest, const Access& access) {
   const Tick tick = access.work->tick;
-  const auto same = std::ranges::find(
+  auto* const same = std::ranges::find(
       latest, tick.stream, [](const Access& each) { return each.work->tick.stream; });
   if (same == latest.end()) {
     latest.push_back(access);
@@ -38,17 +38,18 @@ const Access* History::findRace(const Access& access, const Clock& clock) const 
   return nullptr;
 }
 
-void History::add(Access access, const Clock& host) {
+void History::add(const Access& access, const Clock& host) {
   const size_t stream = access.work->tick.stream;
-  auto timeline = std::ranges::find_if(timelines_, [&](const Timeline& each) {
+  auto* const timeline = std::ranges::find_if(timelines_, [&](const Timeline& each) {
     return each.stream == stream && each.writes == access.writes;
   });
   if (timeline == timelines_.end()) {
-    timeline = timelines_.insert(timeline, {stream, access.writes, {}});
+    timelines_.emplace_back(stream, access.writes).accesses.push_back(access);
+    return;
   }
-  std::vector<Access>& accesses = timeline->accesses;
+  Accesses& accesses = timeline->accesses;
   // What races with an earlier access to the same bytes on this stream races with this one too.
-  const auto recent = accesses.end() - static_cast<ptrdiff_t>(std::min(accesses.size(), kRecent));
+  auto* const recent = accesses.end() - static_cast<ptrdiff_t>(std::min(accesses.size(), kRecent));
   accesses.erase(
       std::remove_if(
           recent, accesses.end(),
@@ -57,17 +58,17 @@ void History::add(Access access, const Clock& host) {
                 (!access.indexed || access.region == earlier.region);
           }),
       accesses.end());
-  auto kept = std::ranges::partition_point(
+  auto* kept = std::ranges::partition_point(
       accesses, [&](const Access& earlier) { return host.covers(earlier.work->tick); });
   if (accesses.size() >= kLongestLane) {
     kept = std::max(kept, accesses.begin() + (kLongestLane / 4));
   }
   accesses.erase(accesses.begin(), kept);
-  accesses.push_back(std::move(access));
+  accesses.push_back(access);
 }
 
-std::vector<Access> History::latest() const {
-  std::vector<Access> result;
+Accesses History::latest() const {
+  Accesses result;
   for (const Timeline& timeline : timelines_) {
     keepLatest(result, timeline.accesses.back());
   }

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <vector>
-
 #include "simulator/sanitizer/Access.h"
 
 namespace openreg::sanitizer {
 
 /// Adds `access` to `latest`, which has one for each stream, unless a later one is there.
-void keepLatest(std::vector<Access>& latest, const Access& access);
+void keepLatest(Accesses& latest, const Access& access);
 
 /// The accesses to one allocation that later ones may race with.
 class History {
@@ -16,19 +14,21 @@ class History {
   const Access* findRace(const Access& access, const Clock& clock) const;
 
   /// Also forgets what `host` covers, since everything from now on follows that.
-  void add(Access access, const Clock& host);
+  void add(const Access& access, const Clock& host);
 
   /// The latest access of each stream, which implies its earlier ones.
-  std::vector<Access> latest() const;
+  Accesses latest() const;
 
  private:
   /// The reads or the writes of one stream, oldest first.
   struct Timeline {
+    Timeline(size_t stream, bool writes) : stream(stream), writes(writes) {}
+
     size_t stream;
     bool writes;
-    std::vector<Access> accesses;
+    Accesses accesses;
   };
-  std::vector<Timeline> timelines_;
+  c10::SmallVector<Timeline, 2> timelines_;
 };
 
 } // namespace openreg::sanitizer

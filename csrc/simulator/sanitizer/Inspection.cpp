@@ -10,10 +10,10 @@ int64_t firstAddressOf(const Operand& operand) {
 } // namespace
 
 Inspection::Inspection(
-    Checker& checker, const Launch& what, const Stream& stream, std::string callSite)
+    Checker& checker, const Launch& what, const Stream& stream, const std::string& callSite)
     : checker_(checker),
       stream_(stream),
-      work_(checker.newWork(what, stream, std::move(callSite))),
+      work_(checker.newWork(what, stream, callSite)),
       operands_(checker.locateOperands(what, {}, {.work = work_})) {}
 
 Allocation Inspection::operandAt(int64_t address) {
@@ -30,7 +30,7 @@ Allocation Inspection::allocationAt(int64_t address) {
 }
 
 void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end, int64_t count) {
-  const auto found = std::ranges::find(operands_, address, firstAddressOf);
+  const auto* const found = std::ranges::find(operands_, address, firstAddressOf);
   if (found == operands_.end()) {
     return;
   }

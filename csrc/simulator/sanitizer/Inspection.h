@@ -22,7 +22,8 @@ struct Allocation {
 
 class Inspection {
  public:
-  Inspection(Checker& checker, const Launch& what, const Stream& stream, std::string callSite);
+  Inspection(
+      Checker& checker, const Launch& what, const Stream& stream, const std::string& callSite);
 
   const std::string& callSite() const {
     return work_->callSite;
@@ -49,8 +50,8 @@ class Inspection {
   Checker& checker_;
   Stream stream_;
   std::shared_ptr<const Work> work_;
-  std::vector<Operand> operands_;
-  std::vector<Operand> touched_;
+  Operands operands_;
+  Operands touched_;
 };
 
 /// For the kernel of a launch that `isInspected`. Returns false, and does not call `body`, if the

@@ -33,7 +33,7 @@ struct OomInjector final : MemoryObserver {
 
 struct Tracker final : MemoryObserver {
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex device) override {
-    std::string site = callSite();
+    const std::string& site = callSite();
     const std::scoped_lock lock(mutex);
     if (depth > 0) {
       live.insert_or_assign(pointer, std::pair(count++, LiveAllocation(size, device, site)));

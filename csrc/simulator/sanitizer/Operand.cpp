@@ -11,8 +11,16 @@
 namespace openreg::sanitizer {
 namespace {
 
+Region regionOf(const at::TensorBase& tensor) {
+  const int64_t itemSize = tensor.element_size();
+  if (tensor.is_non_overlapping_and_dense()) {
+    return {tensor.storage_offset() * itemSize, tensor.numel() * itemSize};
+  }
+  return {tensor.storage_offset(), tensor.sizes(), tensor.strides(), itemSize};
+}
+
 struct Collector {
-  std::vector<Operand> operands;
+  Operands& operands;
   bool wantsPinned;
 
   void add(const at::TensorBase& tensor, bool writes, bool indexed, bool isPart = false) {
@@ -39,9 +47,7 @@ struct Collector {
     auto* base = static_cast<char*>(tensor.storage().data_ptr().get());
     auto size = static_cast<int64_t>(tensor.storage().nbytes());
     const bool plain = isPlain(*at::OptionalTensorRef(tensor));
-    Region region = plain
-        ? Region(tensor.storage_offset(), tensor.sizes(), tensor.strides(), tensor.element_size())
-        : Region(0, size);
+    Region region = plain ? regionOf(tensor) : Region(0, size);
     if (tensor.is_cpu()) {
       // A storage that has been through NumPy may begin in the middle of its allocation.
       const orPointerAttributes pinned = attributesOf(base);
@@ -53,26 +59,21 @@ struct Collector {
       base -= shift;
       size = static_cast<int64_t>(pinned.size);
     }
-    operands.push_back(
-        {base,
-         size,
-         {.work = nullptr,
-          .region = std::move(region),
-          .writes = writes,
-          .indexed = indexed || !plain,
-          .shape =
-              tensor.is_nested() ? c10::DimVector{tensor.numel()} : c10::DimVector(tensor.sizes()),
-          .dtype = tensor.scalar_type(),
-          .device = tensor.device()},
-         plain && !isPart && !tensor.is_cpu() ? &tensor : nullptr});
+    const int64_t count = tensor.numel();
+    const c10::IntArrayRef shape = tensor.is_nested() ? c10::IntArrayRef(count) : tensor.sizes();
+    Operand& operand = operands.emplace_back(
+        base, size, std::move(region), shape, tensor.scalar_type(), tensor.device());
+    operand.access.writes = writes;
+    operand.access.indexed = indexed || !plain;
+    operand.tensor = plain && !isPart && !tensor.is_cpu() ? &tensor : nullptr;
   }
 };
 
 } // namespace
 
-std::vector<Operand> operandsOf(const Launch& what, OpTraits traits) {
-  Collector collector{.wantsPinned = what.kind == LaunchKind::Copy};
-  collector.operands.reserve(what.reads.size() + what.writes.size());
+Operands operandsOf(const Launch& what, OpTraits traits) {
+  Operands operands;
+  Collector collector{operands, /*wantsPinned=*/what.kind == LaunchKind::Copy};
   const auto isIndexed = [&](const at::TensorBase* tensor) {
     return std::ranges::count(what.partial, tensor) > 0 ||
         (traits.indexed && !what.reads.empty() && tensor->is_same(*what.reads.front()));
@@ -86,7 +87,7 @@ std::vector<Operand> operandsOf(const Launch& what, OpTraits traits) {
   for (const at::TensorBase* tensor : what.writes) {
     collector.add(*tensor, /*writes=*/true, isIndexed(tensor));
   }
-  return std::move(collector.operands);
+  return operands;
 }
 
 } // namespace openreg::sanitizer

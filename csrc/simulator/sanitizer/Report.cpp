@@ -78,10 +78,10 @@ Finding useAfterFree(const Access& earlier, const Access& now) {
 }
 
 Finding uninitializedRead(
-    const Access& now, const std::string& allocationSite, const std::string& remark) {
+    const Access& now, std::string_view allocationSite, const std::string& remark) {
   return finding(
       "uninitialized-read", now, tensorOf(now) + " has elements that nothing wrote.",
-      "\n  earlier: its memory was allocated at " + allocationSite,
+      "\n  earlier: its memory was allocated at ", allocationSite,
       remark.empty() ? "" : "\n  then:    " + remark, nowLine(now),
       "\n  fix:     call tensor.zero_() first, or use torch.zeros instead of torch.empty");
 }

@@ -18,7 +18,7 @@ struct Finding {
 Finding streamRace(const Access& earlier, const Access& now);
 Finding useAfterFree(const Access& earlier, const Access& now);
 Finding uninitializedRead(
-    const Access& now, const std::string& allocationSite, const std::string& remark);
+    const Access& now, std::string_view allocationSite, const std::string& remark);
 
 /// `copy` is a pending copy's access to pinned memory.
 Finding hostRace(const Access& copy, const std::string& hostSite);

@@ -29,7 +29,7 @@ thread_local Submission submission;
 /// A launch whose kernel is to call `inspect`.
 struct InspectedLaunch {
   const Task& task;
-  std::string site;
+  const std::string& site;
   std::optional<Finding> finding;
 };
 
@@ -124,8 +124,7 @@ class Sanitizer final : public LaunchHandler, public StreamObserver, public Memo
       return false;
     }
     with([&](Checker& checker) {
-      Inspection inspection(
-          checker, inspected->task.what, inspected->task.stream, std::move(inspected->site));
+      Inspection inspection(checker, inspected->task.what, inspected->task.stream, inspected->site);
       hasRun = true;
       try {
         body(inspection);
@@ -148,27 +147,25 @@ class Sanitizer final : public LaunchHandler, public StreamObserver, public Memo
   void onLaunch(Task& task, Next next) override {
     const Launch& what = task.what;
     const Stream& stream = task.stream;
-    std::string site = callSite();
+    const std::string& site = callSite();
     if (task.copy && what.reads.empty()) { // A storage's bytes move to a new allocation.
       // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only a key.
       char* const from = const_cast<char*>(static_cast<const char*>(task.copy->from));
       char* const to = static_cast<char*>(task.copy->to);
       const auto size = static_cast<int64_t>(task.copy->size);
-      check(
-          [&](Checker& checker) { return checker.move(to, from, size, stream, std::move(site)); });
+      check([&](Checker& checker) { return checker.move(to, from, size, stream, site); });
       next();
       return;
     }
     if (what.isInspected) {
-      launchInspected({task, std::move(site)}, next);
+      launchInspected({task, site}, next);
       return;
     }
     if (what.kind == LaunchKind::Fallback) {
       stream.synchronize(); // Poison is written from the host.
     }
     submission = {};
-    check(
-        [&](Checker& checker) { return checker.begin(what, stream, std::move(site), submission); });
+    check([&](Checker& checker) { return checker.begin(what, stream, site, submission); });
     next();
     Submission finished = std::exchange(submission, {});
     if (!finished.work || (what.kind != LaunchKind::Fallback && finished.pinned.empty())) {
@@ -214,14 +211,13 @@ class Sanitizer final : public LaunchHandler, public StreamObserver, public Memo
 
   void onAllocate(void* pointer, size_t size, c10::DeviceIndex /*device*/) override {
     const bool isResult = isInHostWork() && submission.work;
-    std::string site = isResult ? submission.work->callSite : callSite();
+    const std::string& site = isResult ? submission.work->callSite : callSite();
     auto* base = static_cast<char*>(pointer);
     if (isResult) {
       submission.results.push_back(base);
     }
     with([&](Checker& checker) {
-      checker.shadow.allocate(
-          base, static_cast<int64_t>(size), std::move(site), checker.clocks.host);
+      checker.shadow.allocate(base, static_cast<int64_t>(size), site, checker.clocks.host);
     });
   }
 

@@ -34,7 +34,7 @@ Shadow::Blocks::iterator Shadow::blockHolding(char* address) {
 void Shadow::locate(Operand& operand) {
   auto found = blockHolding(operand.base);
   if (found == blocks_.end()) {
-    found = blocks_.emplace(operand.base, Block{WrittenBytes(operand.size, true)}).first;
+    found = blocks_.try_emplace(operand.base, operand.size, /*isWritten=*/true).first;
   }
   operand.block = &found->second;
   operand.lead = operand.base - found->first;
@@ -60,19 +60,18 @@ void Shadow::assumeWritten(char* address) {
   }
 }
 
-void Shadow::allocate(char* base, int64_t size, std::string callSite, const Clock& host) {
-  Block block{WrittenBytes(size, false), std::move(callSite)};
-  freed_.forEach(base, base + size, [&](const Access& access) {
-    if (!host.covers(access.work->tick)) {
-      keepLatest(block.inherited, access);
-    }
-  });
+void Shadow::allocate(char* base, int64_t size, std::string_view callSite, const Clock& host) {
   // A storage inside an allocation that was never seen leaves a block that no free removes.
   auto next = blocks_.lower_bound(base);
   while (next != blocks_.end() && next->first < base + size) {
     next = blocks_.erase(next);
   }
-  blocks_.emplace_hint(next, base, std::move(block));
+  Block& block = blocks_.try_emplace(next, base, size, /*isWritten=*/false, callSite)->second;
+  freed_.forEach(base, base + size, [&](const Access& access) {
+    if (!host.covers(access.work->tick)) {
+      keepLatest(block.inherited, access);
+    }
+  });
 }
 
 void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
@@ -80,7 +79,7 @@ void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
   if (node.empty()) {
     return;
   }
-  std::vector<Access> pending = node.mapped().history.latest();
+  Accesses pending = node.mapped().history.latest();
   // Memory that was not used still has its previous owner's accesses. The cache of pinned memory
   // waits for every copy by itself.
   if (pending.empty() || pending.front().device.is_cpu()) {
@@ -90,7 +89,8 @@ void Shadow::free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded) {
   for (const Stream& stream : recorded) {
     awaited.merge(clocks.of(stream));
   }
-  std::erase_if(pending, [&](const Access& access) { return awaited.covers(access.work->tick); });
+  const auto isAwaited = [&](const Access& access) { return awaited.covers(access.work->tick); };
+  pending.erase(std::ranges::remove_if(pending, isAwaited).begin(), pending.end());
   freed_.assign(base, base + node.mapped().written.size(), std::move(pending));
 }
 
@@ -100,7 +100,7 @@ std::optional<Finding> Shadow::checkOrder(const Operand& operand, const Clock& c
     return streamRace(*earlier, operand.access);
   }
   if (operand.access.writes) {
-    const auto earlier = std::ranges::find_if(
+    const auto* const earlier = std::ranges::find_if(
         block.inherited, [&](const Access& access) { return !clock.covers(access.work->tick); });
     if (earlier != block.inherited.end()) {
       // Once: the program has no way to make amends for a tensor that is gone.

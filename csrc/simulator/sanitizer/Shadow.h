@@ -14,17 +14,20 @@ namespace openreg::sanitizer {
 
 /// What is known of one allocation.
 struct Block {
+  Block(int64_t size, bool isWritten, std::string_view callSite = {})
+      : written(size, isWritten), callSite(callSite) {}
+
   WrittenBytes written;
-  std::string callSite;
+  std::string_view callSite; ///< From `callSite()`, which never frees it.
   History history;
-  std::vector<Access> inherited; ///< Pending when a previous owner freed this memory.
+  Accesses inherited; ///< Pending when a previous owner freed this memory.
   std::string remark; ///< Which kernel last left a part of it unwritten.
 };
 
 /// Not thread-safe. Memory allocated before it existed counts as written and as at rest.
 class Shadow {
  public:
-  void allocate(char* base, int64_t size, std::string callSite, const Clock& host);
+  void allocate(char* base, int64_t size, std::string_view callSite, const Clock& host);
   void free(char* base, Clocks& clocks, c10::ArrayRef<Stream> recorded);
 
   /// Finds the block of `operand`, which the functions below need. It is valid until the next

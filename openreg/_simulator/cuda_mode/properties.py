@@ -1,7 +1,9 @@
 """What a device says of itself: the card's figures, or without one an A100's limits."""
 
 import hashlib
+import re
 import uuid
+import warnings
 from dataclasses import dataclass
 
 import torch
@@ -94,7 +96,25 @@ def _get_arch_list() -> list[str]:
     return built_for.split() if built_for else ["sm_{}{}".format(*card().capability)]
 
 
+def _warn_of_missing_kernels() -> None:
+    """As torch does when it finds a card that is older than all that it was built for."""
+    named = _C.cards.profile().card  # A name that is no card's fails later, at the first use.
+    if named is None:
+        return
+    architectures = _get_arch_list()
+    oldest = min(int(re.sub(r"\D", "", each)) for each in architectures)
+    major, minor = named.capability
+    if 10 * major + minor < oldest:
+        warnings.warn(
+            f"{named.name} with CUDA capability sm_{major}{minor} is not compatible with the "
+            f"current PyTorch installation, which has kernels for {' '.join(architectures)}. "
+            "openreg runs the program as a build with kernels for this card would.",
+            stacklevel=1,
+        )
+
+
 def install(patches: Patches) -> None:
+    _warn_of_missing_kernels()
     for function in (
         can_device_access_peer,
         get_device_capability,

@@ -109,3 +109,15 @@ def test_the_flags_choose_a_card_in_cuda_mode(python, tmp_path, command):
     assert refused.returncode != 0
     assert "The nearest is 't4'" in refused.stderr
     assert "Traceback" not in refused.stderr
+
+
+@pytest.mark.needs("cuda_mode")
+@pytest.mark.parametrize(("card", "warns"), [("v100", True), ("t4", False)])
+def test_cuda_mode_warns_of_a_card_that_torch_has_no_kernels_for(on_card, card, warns):
+    code = """
+        import openreg
+        torch._C._cuda_getArchFlags = lambda: "sm_75 sm_90a compute_120"
+        with openreg.as_cuda():
+            assert torch.ones(2, device="cuda").sum().item() == 2
+    """
+    assert ("is not compatible with the current PyTorch" in on_card(card, code).stderr) == warns

@@ -111,6 +111,29 @@ def test_fold_keeps_a_storage_of_its_inputs_size():
     assert folded.untyped_storage().nbytes() == columns.nbytes
 
 
+def test_renorm_has_two_orders_of_gradient_in_float32():
+    torch.manual_seed(0)
+    rows = torch.randn(5, 7)
+
+    def run(device):
+        leaf = rows.to(device, copy=True).requires_grad_()
+        (first,) = torch.autograd.grad(leaf.renorm(3, 0, 2).sin().sum(), leaf, create_graph=True)
+        (second,) = torch.autograd.grad(first.sin().sum(), leaf)
+        return first.cpu(), second.cpu()
+
+    assert_close(run("cuda"), run("cpu"))
+
+
+def test_only_an_empty_result_may_have_any_dtype():
+    masks = torch.ones(2, 1, 4, 4, dtype=torch.bool, device="cuda")
+    assert F.avg_pool2d(masks[:0], 2).dtype == torch.bool
+    assert torch.tril_indices(0, 3, dtype=torch.half, device="cuda").dtype == torch.half
+    with pytest.raises(NotImplementedError, match="not implemented for 'Bool'"):
+        F.avg_pool2d(masks, 2)
+    with pytest.raises(NotImplementedError, match="not implemented for 'Half'"):
+        torch.tril_indices(3, 3, dtype=torch.half, device="cuda")
+
+
 def test_a_convolution_keeps_the_order_of_a_transposed_sequence():
     tokens, weight = torch.randn(2, 10, 4), torch.randn(6, 4, 3)
     result = F.conv1d(tokens.cuda().transpose(1, 2), weight.cuda())

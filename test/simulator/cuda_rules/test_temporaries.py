@@ -78,3 +78,38 @@ def test_kernels_take_cudas_temporaries(on_card):
         assert extra(lambda: F.conv2d(images, weight, padding=1)) == 2 * x.nbytes + weight.nbytes
     """
     on_card("a100", code)
+
+
+@pytest.mark.needs("cuda_mode")
+def test_steps_that_only_the_cpu_takes_are_not_counted(on_card):
+    code = """
+        import openreg
+        from torch.nn import functional as F
+
+        def peak(call):
+            before = torch.cuda.memory_allocated()
+            torch.cuda.reset_peak_memory_stats()
+            return call(), torch.cuda.max_memory_allocated() - before
+
+        torch.manual_seed(0)
+        counts, rows = torch.randint(1, 9, (4096,)), torch.randn(256, 256, requires_grad=True)
+        volumes, weight = torch.randn(1, 64, 4, 4, 4), torch.randn(64, 2, 1, 1, 1)
+        torch.backends.cudnn.allow_tf32 = False
+        with openreg.as_cuda():
+            result, size = peak(counts.cuda().reciprocal)
+            assert_close(result.cpu(), counts.reciprocal())
+            assert size == result.nbytes
+
+            leaf = rows.cuda()
+            limited, ones = leaf.renorm(2, 0, 1), torch.ones_like(leaf)
+            (result,), size = peak(lambda: torch.autograd.grad(limited, leaf, ones))
+            expected = torch.autograd.grad(rows.renorm(2, 0, 1), rows, ones.cpu())[0]
+            assert_close(result.cpu(), expected)
+            assert size == pytest.approx(4 * rows.nbytes, rel=0.01)
+            assert leaf.sum(0, dtype=torch.double).dtype == torch.double
+
+            result = F.conv_transpose3d(volumes.cuda(), weight.cuda())
+            assert_close(result.cpu(), F.conv_transpose3d(volumes, weight))
+            assert result.untyped_storage().nbytes() == result.nbytes
+    """
+    on_card("a100", code)

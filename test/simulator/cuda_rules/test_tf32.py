@@ -59,7 +59,7 @@ def test_a_product_with_few_rows_rounds_as_any_other(on_card):
         rows, weight, bias = torch.randn(3, 700), torch.randn(601, 700), torch.randn(601)
         infinite = rows.clone()
         infinite[1, 5] = torch.inf
-        for left in (rows, infinite):
+        for left in (rows, rows[:2], rows.t().contiguous().t(), rows.repeat(2, 1), infinite):
             expected = 2 * bias + 3 * rounded(left) @ rounded(weight).t()
             for right in (weight.t(), weight.t().contiguous()):
                 actual = torch.addmm(bias.to(D), left.to(D), right.to(D), beta=2, alpha=3)

@@ -66,6 +66,16 @@ def test_large_tensors_cost_the_host_nothing(fit):
     )
 
 
+def test_a_scan_may_be_of_any_length(fit):
+    code = """
+        line = torch.ones(2**31 + 1, dtype=torch.half, device="cuda")
+        sums = line.cumsum(0, dtype=torch.float)
+        assert (sums.shape, sums.dtype) == (line.shape, torch.float)
+        assert torch.cumprod(line, 0, out=line.new_empty(0)).shape == line.shape
+    """
+    assert "fits" in fit(code).verdict
+
+
 def test_compiled_code_runs_eagerly_and_is_called_an_estimate(fit):
     code = """
         def never(graph, inputs):

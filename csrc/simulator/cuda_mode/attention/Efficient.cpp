@@ -62,7 +62,7 @@ struct Call {
 
   Tensor tokensFirst(const Tensor& tensor) const {
     TORCH_CHECK(tensor.dim() == 4, "Expected 4 dimensions, but got shape ", tensor.sizes());
-    return hasHeadsFirst ? tensor.transpose(1, 2) : tensor;
+    return hasHeadsFirst ? swapHeadsAndTokens(tensor) : tensor;
   }
 
   Tensor forKernel(const Tensor& tensor) const {
@@ -141,7 +141,7 @@ c10::Stack forward(const NamedCall& named) {
     rules::hold({Temporary(output.numel() * sizeof(float))});
   }
   if constexpr (hasHeadsFirst) {
-    return {output.transpose(1, 2), logSumExp, seed, offset};
+    return {swapHeadsAndTokens(output), logSumExp, seed, offset};
   }
   return {output, logSumExp, seed, offset, call.queries, call.keys};
 }

@@ -3,20 +3,20 @@
 
 #include <torch/library.h>
 
+#include "aten/fallback/Arguments.h"
 #include "aten/rules/Vocabulary.h"
 
 namespace openreg::attention {
 
 class NamedCall {
  public:
-  NamedCall(const c10::OperatorHandle& op, c10::Stack& stack)
-      : schema_(op.schema()), arguments_(torch::jit::last(stack, schema_.arguments().size())) {}
+  NamedCall(const c10::OperatorHandle& op, c10::Stack& stack) : op_(op), stack_(stack) {}
 
   /// None, if this release has no such argument.
   const c10::IValue& operator[](std::string_view name) const {
     static const c10::IValue absent;
-    const std::optional<int> position = schema_.argumentIndexWithName(name);
-    return position ? arguments_[*position] : absent;
+    const c10::IValue* const value = findArgument(op_, stack_, name);
+    return value != nullptr ? *value : absent;
   }
 
   const at::Tensor& tensor(std::string_view name) const {
@@ -24,8 +24,8 @@ class NamedCall {
   }
 
  private:
-  const c10::FunctionSchema& schema_;
-  c10::ArrayRef<c10::IValue> arguments_;
+  const c10::OperatorHandle& op_;
+  c10::Stack& stack_;
 };
 
 using NamedKernel = c10::Stack (*)(const NamedCall& call);

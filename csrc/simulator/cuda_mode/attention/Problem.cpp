@@ -174,6 +174,17 @@ void drawDropoutState(const Problem& problem, int64_t words) {
   callWith(op, std::tuple(problem.seed, problem.offset, words, c10::IValue()));
 }
 
+Tensor swapHeadsAndTokens(const Tensor& tensor) {
+  c10::DimVector sizes(tensor.sizes());
+  c10::DimVector strides(tensor.strides());
+  std::swap(sizes[1], sizes[2]);
+  std::swap(strides[1], strides[2]);
+  Tensor view = at::detail::make_tensor<c10::TensorImpl>(
+      c10::TensorImpl::VIEW, c10::Storage(tensor.storage()), tensor.key_set(), tensor.dtype());
+  view.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, tensor.storage_offset());
+  return view;
+}
+
 double scaleFor(const Tensor& query, std::optional<double> scale) {
   return scale ? *scale : 1 / std::sqrt(static_cast<double>(query.size(-1)));
 }

@@ -79,6 +79,9 @@ void differentiate(
 /// `words`. In a graph, each replay draws anew.
 void drawDropoutState(const Problem& problem, int64_t words);
 
+/// `tensor.transpose(1, 2)` without the dispatcher, whose cost shows when one token is decoded.
+Tensor swapHeadsAndTokens(const Tensor& tensor);
+
 /// `1 / sqrt(features)` unless a scale is given.
 double scaleFor(const Tensor& query, std::optional<double> scale);
 

@@ -9,6 +9,11 @@ int64_t entryOf(const Tensor& integers, int64_t index) {
   return integers.select(0, index).item<int64_t>();
 }
 
+/// A dense batch takes the whole of each tensor, and is spared the views.
+Tensor partOf(const Tensor& tensor, int64_t dim, int64_t start, int64_t length) {
+  return start == 0 && length == tensor.size(dim) ? tensor : tensor.narrow(dim, start, length);
+}
+
 } // namespace
 
 std::vector<Sequences> Sequences::of(const Problem& problem) {
@@ -60,7 +65,7 @@ std::vector<Sequences> Sequences::of(const Problem& problem) {
 Tensor Sequences::queryRows(const Tensor& tensor) const {
   const Tensor rows =
       tensor.dim() == 3 ? tensor.narrow(0, queryStart_, queries).unsqueeze(0) : batchRows(tensor);
-  return rows.transpose(1, 2);
+  return swapHeadsAndTokens(rows);
 }
 
 Tensor Sequences::keyRows(const Tensor& tensor) const {
@@ -69,8 +74,8 @@ Tensor Sequences::keyRows(const Tensor& tensor) const {
     const int64_t used = at::ceil_div(keyStart_ + keys, tensor.size(1));
     rows = tensor.index_select(0, pages_.narrow(0, 0, used)).flatten(0, 1);
   }
-  rows = rows.dim() == 3 ? rows.unsqueeze(0) : rows.narrow(0, keyRow_, count);
-  return rows.narrow(1, keyStart_, keys).transpose(1, 2);
+  rows = rows.dim() == 3 ? rows.unsqueeze(0) : partOf(rows, 0, keyRow_, count);
+  return swapHeadsAndTokens(partOf(rows, 1, keyStart_, keys));
 }
 
 Tensor Sequences::statistics(const Tensor& tensor) const {

@@ -3,6 +3,9 @@
 #include <ATen/Context.h>
 #include <c10/util/env.h>
 
+#include "aten/fallback/Arguments.h"
+#include "aten/fallback/Chain.h"
+#include "runtime/handlers/StartObserver.h"
 #include "simulator/cuda_rules/Refusals.h"
 #include "simulator/cuda_rules/families/Products.h"
 
@@ -19,6 +22,47 @@ size_t largestCudnnWorkspace() {
 Tensor asImages(const Tensor& tensor) {
   return tensor.dim() == 3 ? tensor.unsqueeze(2) : tensor;
 }
+
+/// The CPU's result of a transposed convolution in three dimensions keeps a storage of the input's
+/// size, if that is larger. cuDNN's does not.
+struct TightResults final : FallbackHandler, StartObserver {
+  TightResults() : FallbackHandler(Tier::Strides) {}
+
+  void onStart() override {
+    if (profile().card != nullptr) {
+      fallbackHandlers.attach(*this);
+    }
+  }
+
+  FallbackStep stepFor(const c10::OperatorHandle& op) override {
+    const std::string& name = op.schema().name();
+    const bool isConvolution = name == "aten::convolution" || name == "aten::_convolution";
+    return isConvolution && op.schema().overload_name().empty() ? convolve : nullptr;
+  }
+
+  static void convolve(const HostCall& call, Next next) {
+    const auto argument = [&](const char* name) {
+      return *findArgument(call.op, call.stack, name);
+    };
+    const Tensor input = argument("input").toTensor();
+    const Tensor weight = argument("weight").toTensor();
+    if (input.dim() != 5 || weight.dim() != 5 || !argument("transposed").toBool()) {
+      next();
+      return;
+    }
+    const c10::DimVector stride = argument("stride").toDimVector();
+    const c10::DimVector outputPadding = argument("output_padding").toDimVector();
+    const int64_t groups = argument("groups").toInt();
+    next();
+    const Tensor& result = call.stack.back().toTensor();
+    if (result.storage().nbytes() > result.nbytes() &&
+        Convolution(input, weight, stride, true, outputPadding, groups).usesCudnn()) {
+      call.stack.back() = result.clone();
+    }
+  }
+};
+
+const bool tightResultsAreAttached = startObservers.attach(*new TightResults());
 
 } // namespace
 
@@ -51,11 +95,58 @@ DimensionOrder Convolution::layout() const {
   return format_ == at::MemoryFormat::Contiguous ? rowMajor() : order({1});
 }
 
-size_t Convolution::copyOf(const Tensor& tensor) const {
-  if (!usesCudnn_ && !isDepthwise_ && groups_ > 1) { // torch's own kernels take a group at a time.
-    return tensor.nbytes() / groups_;
+DimensionOrder Convolution::weightGradientLayout() const {
+  return isInputMistaken() ? rowMajor() : layout();
+}
+
+Temporaries Convolution::forward(const Tensor& bias, const Tensor& output) const {
+  const size_t weightCopy = contiguousCopy(asImages(weight_), format_);
+  if (usesCudnn_ || !isTransposed_) {
+    return listOf(inputCopies(), weightCopy, workspace(output));
   }
-  return contiguousCopy(asImages(tensor), format_);
+  // In three dimensions, each group's result starts with its input's size and keeps that storage.
+  const bool hasSpareRoom = isSplit() && input_.dim() == 5 && input_.numel() > output.numel();
+  const size_t onesForBias = output.nbytes() / (output.size(0) * output.size(1));
+  return listOf(
+      inputCopies(), weightCopy, hasSpareRoom ? input_.nbytes() - output.nbytes() : 0,
+      onlyIf(bias.defined(), onesForBias), workspace(output));
+}
+
+Temporaries Convolution::backward(const Tensor& gradOutput, const Tensor& gradInput) const {
+  if (!isInputMistaken()) {
+    return listOf(copyOf(gradOutput), inputCopies(), workspace(gradOutput));
+  }
+  // The gradient is made contiguous, and then channels last again for the input's gradient.
+  const Tensor images = asImages(gradOutput);
+  const bool fitsBoth = images.is_contiguous() && images.is_contiguous(format_);
+  return listOf(
+      contiguousCopy(images), onlyIf(gradInput.defined() && !fitsBoth, images.nbytes()),
+      workspace(gradOutput));
+}
+
+bool Convolution::isInputMistaken() const {
+  if (format_ == at::MemoryFormat::Contiguous || isDepthwise_) {
+    return false;
+  }
+  const Tensor images = asImages(input_);
+  return images.is_contiguous() && images.is_contiguous(format_) &&
+      images.suggest_memory_format() == at::MemoryFormat::Contiguous;
+}
+
+size_t Convolution::copyOf(const Tensor& images) const {
+  if (!isSplit()) {
+    return contiguousCopy(asImages(images), format_);
+  }
+  // A group's channels are contiguous only in a batch of one.
+  return onlyIf(images.size(0) > 1 || !images.is_contiguous(), images.nbytes() / groups_);
+}
+
+Temporaries Convolution::inputCopies() const {
+  if (!isSplit()) {
+    return listOf(copyOf(input_));
+  }
+  // The whole input is made contiguous before it is split.
+  return listOf(contiguousCopy(input_), onlyIf(input_.size(0) > 1, input_.nbytes() / groups_));
 }
 
 Temporaries Convolution::workspace(const Tensor& output) const {

@@ -4,7 +4,10 @@
 #include <ATen/ceil_div.h>
 #include <c10/util/accumulate.h>
 
+#include <bit>
+
 #include "simulator/cards/Card.h"
+#include "simulator/cuda_rules/families/Sorting.h"
 
 namespace openreg::rules {
 namespace {
@@ -96,10 +99,9 @@ Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Te
 Temporaries sortedPositions(int64_t count, int64_t places) {
   // The positions, the same sorted, their numbers and those sorted.
   const size_t listSize = count * sizeof(int64_t);
-  constexpr int64_t kOneTile = 2304;
-  // One pass sorts by eight bits. More passes need a second copy of both lists.
-  const size_t state = 4096 + (count / 4) + onlyIf(places > 256, 2 * listSize);
-  return listOf(listSize, listSize, listSize, listSize, count <= kOneTile ? 1 : state);
+  const int64_t bits = std::bit_width<uint64_t>(std::max<int64_t>(places - 1, 1));
+  const size_t state = radixSortState(count, sizeof(int64_t), sizeof(int64_t), bits);
+  return listOf(listSize, listSize, listSize, listSize, state);
 }
 
 Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const Tensor& values) {
@@ -110,6 +112,14 @@ Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const
       contiguousCopy(target), onlyIf(!selection.areAdjacent, target.nbytes()),
       onlyIf(isExpanded, count * selection.sliceSize * values.itemsize()),
       sortedPositions(count, target.numel() / std::max<int64_t>(selection.sliceSize, 1)));
+}
+
+Temporaries sortedIndices(const Tensor& indices, const Tensor& table) {
+  const size_t state = radixSortState(
+      indices.numel(), indices.itemsize(), indices.itemsize(),
+      std::bit_width<uint64_t>(table.size(0)));
+  const size_t listSize = indices.nbytes();
+  return listOf(listSize, listSize, listSize, state - std::min(state, table.nbytes()));
 }
 
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table) {

@@ -15,7 +15,11 @@ Temporaries sortedAssignment(const Tensor& target, const Tensors& indices, const
 /// The same, for `count` positions among so many `places`.
 Temporaries sortedPositions(int64_t count, int64_t places);
 
-/// What the gradient of an embedding takes to add up the rows of equal indices, once sorted.
+/// What the gradient of an embedding takes to sort its indices, beyond the bytes of `table`, which
+/// CUDA has not allocated by then.
+Temporaries sortedIndices(const Tensor& indices, const Tensor& table);
+
+/// What it takes to add up the rows of equal indices, once sorted.
 Temporaries segmentedSum(const Tensor& indices, const Tensor& table);
 
 /// The same for an embedding of bags, which never adds with atomics.

@@ -20,35 +20,81 @@ constexpr int64_t kFewestPerThread = 16;
 struct ReductionShape {
   int64_t outputs = 1;
   int64_t inputs = 1; ///< For each output.
-  bool isAlongMemory = true; ///< Whether the innermost dimension is reduced.
-  bool isOneRun = true; ///< Whether the reduced dimensions are neighbours in memory.
-  int64_t innermost = 1; ///< The length of the innermost run of dimensions that are all kept.
+  bool isAlongMemory = true; ///< Whether neighbouring threads share an output.
+  bool isOneRun = true; ///< Whether each output's inputs are contiguous.
+  int64_t outputsPerThread = 1;
 };
 
-ReductionShape shapeOf(const Tensor& input, const Dimensions& dims) {
+struct Axis {
+  int64_t size;
+  int64_t stride;
+  bool isReduced;
+};
+
+using Axes = c10::SmallVector<Axis, 6>;
+
+/// As TensorIterator orders and joins them: the reduced ones by their strides, and then the others
+/// from the last, since the result is contiguous.
+Axes axesOf(const Tensor& input, const Dimensions& dims) {
   auto isReduced = at::dim_list_to_bitset(dims, input.dim());
   if (dims.empty()) {
     isReduced.set();
   }
-  ReductionShape shape;
-  bool wasReduced = false;
+  Axes axes;
+  const auto add = [&](int64_t dim) {
+    const Axis axis{input.size(dim), input.stride(dim), isReduced[dim]};
+    const bool continuesLast = !axes.empty() && axes.back().isReduced == axis.isReduced &&
+        axes.back().size * axes.back().stride == axis.stride;
+    if (continuesLast) {
+      axes.back().size *= axis.size;
+    } else if (axis.size > 1) {
+      axes.push_back(axis);
+    }
+  };
   const DimensionOrder order = like(input);
   for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
-    const int64_t size = input.size(*dim);
-    if (size == 1) {
-      continue;
-    }
     if (isReduced[*dim]) {
-      shape.isOneRun &= shape.inputs == 1 || wasReduced;
-      shape.inputs *= size;
-    } else {
-      if (shape.inputs == 1) {
-        shape.isAlongMemory = false;
-        shape.innermost *= size;
-      }
-      shape.outputs *= size;
+      add(*dim);
     }
-    wasReduced = isReduced[*dim];
+  }
+  for (int64_t dim = input.dim() - 1; dim >= 0; --dim) {
+    if (!isReduced[dim]) {
+      add(dim);
+    }
+  }
+  return axes;
+}
+
+/// One launch has offsets of 32 bits, so the axis that spans most is halved until they suffice.
+void keepLargestLaunch(Axes& axes, int64_t itemSize) {
+  const auto spanOf = [&](const Axis& axis) { return (axis.size - 1) * axis.stride * itemSize; };
+  const auto addSpan = [&](int64_t sum, const Axis& axis) { return sum + spanOf(axis); };
+  while (std::accumulate(axes.begin(), axes.end(), int64_t{0}, addSpan) >= INT32_MAX) {
+    Axis& widest = *std::ranges::max_element(axes, {}, spanOf);
+    widest.size -= widest.size / 2;
+  }
+}
+
+ReductionShape shapeOf(const Tensor& input, const Dimensions& dims) {
+  Axes axes = axesOf(input, dims);
+  keepLargestLaunch(axes, input.element_size());
+  ReductionShape shape;
+  for (const Axis& axis : axes) {
+    if (axis.isReduced) {
+      shape.inputs *= axis.size;
+    } else {
+      shape.outputs *= axis.size;
+    }
+  }
+  const Axis* const firstKept = std::ranges::find(axes, false, &Axis::isReduced);
+  shape.isAlongMemory = firstKept == axes.end() || axes.front().stride < firstKept->stride;
+  shape.isOneRun = firstKept == axes.begin() + 1 && axes.front().stride == 1;
+  if (!shape.isAlongMemory && firstKept->stride == 1) { // A thread loads aligned vectors.
+    shape.outputsPerThread = std::gcd<int64_t>(input.storage_offset(), 4);
+    for (const Axis& axis : axes) {
+      const int64_t step = &axis == firstKept ? axis.size : axis.stride;
+      shape.outputsPerThread = std::gcd(shape.outputsPerThread, step);
+    }
   }
   return shape;
 }
@@ -59,7 +105,7 @@ int64_t floorToPowerOfTwo(int64_t value) {
 
 /// The launch is chosen as in ATen/native/cuda/Reduce.cuh.
 Temporaries buffersFor(const ReductionShape& shape, size_t stateSize) {
-  const int64_t outputsPerThread = shape.isAlongMemory ? 1 : std::gcd<int64_t>(shape.innermost, 4);
+  const int64_t outputsPerThread = shape.outputsPerThread;
   const int64_t inputsPerLoad = shape.isOneRun && shape.inputs >= 128 ? 4 : 1;
   const int64_t across =
       shape.isAlongMemory ? shape.inputs / inputsPerLoad : shape.outputs / outputsPerThread;
@@ -107,7 +153,10 @@ Temporaries columnSums(int64_t rows, int64_t columns, size_t stateSize) {
     return {};
   }
   return buffersFor(
-      {.outputs = columns, .inputs = rows, .isAlongMemory = false, .innermost = columns},
+      {.outputs = columns,
+       .inputs = rows,
+       .isAlongMemory = false,
+       .outputsPerThread = std::gcd<int64_t>(columns, 4)},
       stateSize);
 }
 
@@ -129,9 +178,10 @@ Temporaries scan(const Tensor& input, int64_t dim, const Tensor& result) {
     return {};
   }
   const size_t state = result.itemsize() >= 8 ? kWideScanState : kScanState;
+  const int64_t mostAtOnce = std::min(input.numel(), int64_t{1} << 30);
   return listOf(
       castCopy(input, result.scalar_type()), onlyIf(!input.is_contiguous(), result.nbytes()),
-      onlyIf(input.size(dim) == input.numel(), state + input.numel() / 256));
+      onlyIf(input.size(dim) == input.numel(), state + mostAtOnce / 256));
 }
 
 size_t partialWeightGradient(const Tensor& input, const Tensor& weightGradient) {

@@ -5,8 +5,10 @@
 
 namespace openreg::rules {
 
-/// What cub's radix sort of pairs takes: a second copy of them, and the state of its blocks.
-size_t radixSortState(int64_t count, size_t pairSize);
+/// What cub's radix sort takes: a second copy of the keys and values, and the state of its blocks.
+/// `valueSize` is zero for keys alone. It may be told that only so many `bits` of a key differ.
+size_t radixSortState(
+    int64_t count, size_t keySize, size_t valueSize, std::optional<int64_t> bits = std::nullopt);
 
 /// What sorting each line of `values` takes, besides the sorted values and their positions.
 Temporaries sorting(const Tensor& values, int64_t dim);

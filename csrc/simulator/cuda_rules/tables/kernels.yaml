@@ -13,9 +13,8 @@
   kernel: embeddingBag
   why: The CPU's faster kernel for sums keeps less.
 - {ops: [col2im.default], kernel: fold, why: The CPU's result is no larger than it has to be.}
-- ops: [_adaptive_avg_pool3d.default, avg_pool2d.default, reflection_pad1d.default,
-        reflection_pad2d.default, reflection_pad3d.default, replication_pad1d.default,
-        replication_pad2d.default, replication_pad3d.default]
-  kernel: emptyOfAnyDtype
-  why: The CPU looks at the dtype first.
+- {ops: [reciprocal], kernel: convertWhileReading, why: The native kernel converts integers first.}
+- ops: [linalg_vector_norm.default, sum.dim_IntList]
+  kernel: stepOfRenorm
+  why: The derivative of renorm asks for float64 on any device but CUDA.
 - {ops: [linalg_lstsq.out], kernel: leastSquares, why: The CPU's default driver is gelsy.}

@@ -14,7 +14,8 @@
 - ops: [convolution_backward]
   layout:
     result0: Convolution(input, weight, stride, transposed, output_padding, groups).layout()
-    result1: Convolution(input, weight, stride, transposed, output_padding, groups).layout()
+    result1: >-
+      Convolution(input, weight, stride, transposed, output_padding, groups).weightGradientLayout()
   why: *cudnn
 - ops: [native_batch_norm]
   layout: {result0: like(input)}

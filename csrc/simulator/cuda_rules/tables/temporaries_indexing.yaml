@@ -56,6 +56,13 @@
   temporaries: [contiguousCopy(indices), contiguousCopy(grad_output), 4 * bytesOf(indices)]
   when: indices.numel() > 3072 || scale_grad_by_freq
   why: Before that, a scan finds where each run of equal indices starts.
+- ops: [embedding_dense_backward]
+  temporaries:
+    - contiguousCopy(indices)
+    - contiguousCopy(grad_output)
+    - sortedIndices(indices, result)
+  when: indices.numel() > 3072 || scale_grad_by_freq
+  why: And before that, they are sorted.
 - {ops: [embedding_dense_backward], temporaries: [contiguousCopy(grad_output)], why: It reads rows.}
 - ops: [_embedding_bag_backward, _embedding_bag_dense_backward]
   temporaries: [contiguousCopy(grad), "segmentedSumOfBags(indices, result)"]

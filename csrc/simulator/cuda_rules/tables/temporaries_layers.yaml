@@ -2,16 +2,23 @@
 
 - ops: [_convolution, convolution]
   temporaries:
-    - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(input)
-    - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(weight)
-    - Convolution(input, weight, stride, transposed, output_padding, groups).workspace(result)
-  why: &cudnn cuDNN takes dense tensors in one format.
+    - >-
+      Convolution(input, weight, stride, transposed, output_padding, groups).forward(bias, result)
+  why: &cudnn cuDNN takes dense tensors in one format, and torch's own kernels a group at a time.
 - ops: [convolution_backward]
   temporaries:
-    - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(grad_output)
-    - Convolution(input, weight, stride, transposed, output_padding, groups).copyOf(input)
-    - Convolution(input, weight, stride, transposed, output_padding, groups).workspace(grad_output)
+    - >-
+      Convolution(input, weight, stride, transposed, output_padding, groups)
+      .backward(grad_output, result0)
   why: *cudnn
+- ops: [_convolution, convolution]
+  temporaries: [bytesOf(result)]
+  when: Convolution(input, weight, stride, transposed, output_padding, groups).isSplit()
+  why: &joined The groups' results are then joined.
+- ops: [convolution_backward]
+  temporaries: [bytesOf(result0), bytesOf(result1), bytesOf(result2)]
+  when: Convolution(input, weight, stride, transposed, output_padding, groups).isSplit()
+  why: *joined
 - ops: [convolution_backward]
   temporaries: ["reductionBuffers(grad_output, allButChannels(grad_output), sumSize(grad_output))"]
   when: result2.defined()
@@ -58,6 +65,14 @@
       onlyIf(result0.defined() && HxW > 1 && weight.defined() && input.is_contiguous(),
       N * C * sumSize(input))
   why: It has two sums for each channel, and coefficients for each group.
+- ops: [native_batch_norm.default]
+  temporaries:
+    - wideResults(input, result1, 4 * sumSize(input))
+    - reductionBuffers(input, allButChannels(input), 4 * sumSize(input))
+  when: >-
+    training && (input.numel() >= INT32_MAX ||
+    (!weight.defined() && !input.is_contiguous(input.suggest_memory_format())))
+  why: What neither cuDNN nor torch's own kernels take goes through var_mean.
 - ops: [native_batch_norm_backward]
   temporaries: [input.size(1) * sumSize(input), input.size(1) * sumSize(input)]
   when: train && input.stride(1) == 1

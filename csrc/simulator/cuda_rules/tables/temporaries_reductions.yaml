@@ -114,7 +114,7 @@
     - bytesOf(result)
     - n * randomKeySize(n)
     - n * randomKeySize(n)
-    - radixSortState(n, randomKeySize(n) + result.itemsize())
+    - radixSortState(n, randomKeySize(n), result.itemsize())
   why: It sorts by random keys.
 - ops: [multinomial]
   temporaries: [kFewBytes, kFewBytes, kFewBytes, kFewBytes, self.numel() * sumSize(self),
