@@ -84,6 +84,12 @@ void launchElementwise(
     ElementwiseLoop loop) {
   TORCH_INTERNAL_ASSERT(iter.noutputs() == 1 && std::cmp_equal(iter.ntensors(), dtypes.size()));
   for (int i = 0; i < iter.ntensors(); ++i) {
+    // For an out-of-tree device, an iterator accepts a tensor that has no storage. This throws.
+    if (!iter.tensor_base(i).has_storage()) {
+      iter.tensor_base(i).const_data_ptr();
+    }
+  }
+  for (int i = 0; i < iter.ntensors(); ++i) {
     if (needsConversion(iter, i, dtypes[i])) {
       launchConverted(op, iter, dtypes, std::move(loop));
       return;

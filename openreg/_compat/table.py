@@ -47,6 +47,8 @@ CHANGES = (
            "Lowering assumes Triton for every device but the CPU."),
     Change("inductor", "torch._inductor.scheduler:BaseSchedulerNode.is_cpu",
            "Fusion assumes Triton for every device but the CPU."),
+    Change("inductor", "torch._inductor.utils:GPU_TYPES",
+           "It lists the devices that take Triton once, on import, before it asks for a backend."),
     Change("sharing", "multiprocessing.reduction:ForkingPickler._extra_reducers",
            "torch sends every storage but CUDA's as if it were the CPU's."),
     Change("sharing", "torch._tensor:Tensor.__dlpack_device__",

@@ -60,6 +60,7 @@ void bindCudaMode(py::module_& m) {
   m.def("rewrite_arguments", rewriteArguments);
   m.def("report_cuda", reportCuda);
   m.def("exchange_reports_truth", exchangeReportsTruth);
+  m.def("reported_device", reportedDevice);
   m.def("revive", revive);
   m.def("mark_forked", markForked);
   m.def("ignore_empty_visibility", ignoreEmptyVisibility);

@@ -117,4 +117,11 @@ bool exchangeReportsTruth(bool truthful) {
   return std::exchange(reportsTruth, truthful);
 }
 
+c10::Device reportedDevice(c10::Device device) {
+  if (!device.is_cuda() && !device.is_privateuseone()) {
+    return device;
+  }
+  return {reportsTruth ? c10::kPrivateUse1 : c10::kCUDA, device.index()};
+}
+
 } // namespace openreg::cuda_mode

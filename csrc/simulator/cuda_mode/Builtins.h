@@ -6,6 +6,7 @@
 /// function pointer inside it. Every call needs the GIL.
 #pragma once
 
+#include <c10/core/Device.h>
 #include <pybind11/pybind11.h>
 
 namespace openreg::cuda_mode {
@@ -20,5 +21,9 @@ void reportCuda(pybind11::handle descriptor, bool enabled);
 /// Whether those attributes give `openreg:N` to the calling thread all the same. Returns the
 /// previous value.
 bool exchangeReportsTruth(bool truthful);
+
+/// What the calling thread's Python code calls `device`, which may have either name. It needs no
+/// GIL.
+c10::Device reportedDevice(c10::Device device);
 
 } // namespace openreg::cuda_mode

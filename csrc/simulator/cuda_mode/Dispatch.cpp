@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "simulator/cards/ProfileSource.h"
+#include "simulator/cuda_mode/Builtins.h"
 #include "simulator/cuda_mode/CudaKernels.h"
 #include "simulator/cuda_mode/Cudnn.h"
 #include "simulator/cuda_mode/DeviceAsserts.h"
@@ -26,7 +27,18 @@ void redirectDevice(const c10::OperatorHandle& op, Registrations& registrations)
   if (found == parameters.end()) {
     return;
   }
-  const auto rewrite = [position = found - parameters.begin()](std::span<c10::IValue> arguments) {
+  const auto position = found - parameters.begin();
+  // Here a call leaves for a tracer, or another `__torch_dispatch__`. C++ callers name our device.
+  const auto report = [position](std::span<c10::IValue> arguments) {
+    c10::IValue& value = arguments[position];
+    if (value.isDevice()) {
+      value = reportedDevice(value.toDevice());
+    }
+  };
+  registrations.push_back(addPrologue(
+      op, DispatchKey::Python, report, op.getComputedKernelForDispatchKey(DispatchKey::Python)));
+
+  const auto rewrite = [position](std::span<c10::IValue> arguments) {
     c10::IValue& value = arguments[position];
     if (value.isDevice() && value.toDevice().is_cuda()) {
       value = c10::Device(c10::kPrivateUse1, value.toDevice().index());

@@ -56,9 +56,6 @@ void bindCudaRuntime(py::module_& m) {
              /*isDeferred=*/true});
       },
       noGil);
-  m.def("forbid_access", [](const c10::Storage& storage, const std::string& message) {
-    storage.unsafeGetStorageImpl()->release_data_and_set_meta_custom_data_ptr_error_msg_(message);
-  });
   def(m, "host_memory_stats", hostMemoryStats);
   def(m, "reset_host_peaks", [] { at::getHostAllocator(kOpenReg)->reset_peak_stats(); });
   def(m, "reset_host_totals", [] { at::getHostAllocator(kOpenReg)->reset_accumulated_stats(); });

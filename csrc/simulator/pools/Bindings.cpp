@@ -137,6 +137,9 @@ void bindPools(py::module_& m) {
   def(m, "live_blocks", liveBlocks);
   def(m, "allocate_at", allocateAt);
   def(m, "swap_owners", swapOwners);
+  def(m, "owns_memory", [](const c10::Storage& storage) {
+    return storage.data_ptr().get_deleter() == freeDeviceMemory;
+  });
 }
 
 const bool poolsAreBound = addSubmodule("pools", bindPools);

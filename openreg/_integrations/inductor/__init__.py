@@ -1,15 +1,26 @@
 """`torch.compile`'s default backend. See Note [Compiled kernels]."""
 
+import importlib
+import os
 import sys
 from typing import Any
 
 import torch
 
+SETTING = "OPENREG_INDUCTOR"
+
+
+def chosen_language() -> str | None:
+    """What the user has asked Inductor to write its kernels in: "cpp", "triton" or nothing."""
+    value = os.environ.get(SETTING, "")
+    if (word := value.strip().lower()) not in ("", "cpp", "triton"):
+        raise RuntimeError(f"{SETTING} must be cpp or triton, but it is {value!r}.")
+    return word or None
+
 
 def _register_backend() -> None:
-    from openreg._integrations.inductor import backend
-
-    backend.register()
+    name = "triton_backend" if chosen_language() == "triton" else "backend"
+    importlib.import_module(f"{__name__}.{name}").register()
 
 
 def register() -> None:

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator
 
 import openreg
-from openreg._build import PARTS
 from openreg._C import cuda_mode
 from openreg._device_module._utils import publish
 
@@ -39,11 +38,12 @@ _MODULES = (
     "distributed",
     "nccl",
     "tracing",
+    "inductor",
     "foreign",
     "kernels",
     "flash_attn",
     "bitsandbytes",
-    *(["compiled_graphs"] if "graph" in PARTS else []),
+    "compiled_graphs",
 )
 
 _lock = threading.Lock()

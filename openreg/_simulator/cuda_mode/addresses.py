@@ -64,14 +64,18 @@ def restore(
         raise RuntimeError("A tensor that the checkpoint would free must be passed as stale")
     for address in surplus:
         if _owners.pop(address, None) is None:
-            storage = stale_at[address]
-            pools.swap_owners(storage, _storage_over(address, storage.device, storage.nbytes()))
+            disown(stale_at[address])
     new_owner_at = _by_address(new_owners)
     for address, sizes in state.blocks.items():
         if live.get(address) != sizes:
             _owners[address] = pools.allocate_at(device, address, *sizes)
         if address in new_owner_at and address in _owners:
             pools.swap_owners(new_owner_at[address], _owners.pop(address))
+
+
+def disown(storage: torch.UntypedStorage) -> None:
+    """Frees the memory, and leaves the storage pointing at it."""
+    pools.swap_owners(storage, _storage_over(storage.data_ptr(), storage.device, storage.nbytes()))
 
 
 def _storage_over(address: int, device: torch.device, size: int) -> Any:

@@ -1,142 +1,87 @@
-"""`torch.compile(mode="reduce-overhead")`: graphs, whose outputs last until the next step.
+"""`torch.compile(mode="reduce-overhead")`: what torch's graph trees need of the allocator.
 
-torch's own graph trees need NVIDIA's allocator. Here an inference graph is captured on its second
-call, and each replay's outputs are copies. Training graphs are not captured. Either way, a new
-step takes the last one's outputs away, as CUDA's replays would overwrite them.
+The pools and their checkpoints are in `pools` and `addresses`.
 """
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.multiprocessing.reductions import StorageWeakRef
 
-from openreg._C import cuda_runtime
+from openreg._build import PARTS
+from openreg._C import pools
+from openreg._simulator.cuda_mode import addresses
+from openreg._simulator.cuda_mode.devices import to_cuda
+from openreg._simulator.cuda_mode.inductor import reporting_truth
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.storages import device_storages
-
-Boxed = Callable[[list[Any]], Sequence[Any]]
-
-_OVERWRITTEN = (
-    "Error: accessing tensor output of CUDAGraphs that has been overwritten by a subsequent run. "
-    "To keep an output, clone it outside of torch.compile()."
-)
 
 
-@dataclass
-class _Step:
-    """A top-level call of compiled code, or all between two `cudagraph_mark_step_begin`s."""
-
-    number: int = 0
-    awaits_backward: bool = False
-    outputs: list[StorageWeakRef] = field(default_factory=list)
-
-    def advance(self) -> None:
-        trees = sys.modules.get("torch._inductor.cudagraph_trees")
-        marks = trees.MarkStepBox.mark_step_counter if trees else 0
-        number = marks or torch._dynamo.mutation_guard.GenerationTracker.generation
-        if number != self.number and (marks or not self.awaits_backward):
-            for output in self.outputs:
-                if (storage := torch.UntypedStorage._new_with_weak_ptr(output.cdata)) is not None:
-                    cuda_runtime.forbid_access(storage, _OVERWRITTEN)
-            self.outputs, self.awaits_backward = [], False
-        self.number = number
+def _storage_of(handle: int) -> torch.UntypedStorage:
+    """`handle` is the `_cdata` of a storage that is alive."""
+    storage: torch.UntypedStorage = torch.UntypedStorage._new_with_weak_ptr(handle)
+    return storage
 
 
-def _copy(value: Any) -> Any:
-    """With its strides, which compiled code relies on."""
-    if not isinstance(value, Tensor):
-        return value
-    storage = value.untyped_storage().clone()
-    return value.new_empty(0).set_(storage, value.storage_offset(), value.shape, value.stride())
+def _tensor_over(metadata: dict[str, Any], storage: torch.UntypedStorage) -> torch.Tensor:
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        tensor = torch.empty(0, dtype=metadata["dtype"], device=storage.device)
+        tensor.set_(storage, metadata["storage_offset"], metadata["size"], metadata["stride"])
+    if not tensor.is_inference():
+        torch._C._autograd._unsafe_set_version_counter((tensor,), (0,))
+    return tensor
 
 
-class _Recording:
-    def __init__(self, run: Boxed, inputs: list[Any], static: set[int]) -> None:
-        self._buffers = {
-            at: torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device=each.device)
-            for at, each in enumerate(inputs)
-            if isinstance(each, Tensor) and at not in static
-        }
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-            self._outputs = run([self._buffers.get(at, each) for at, each in enumerate(inputs)])
+def _change_device_check(patches: Patches, module: ModuleType) -> None:
+    """A graph of C++ kernels says "openreg"."""
+    check = module.check_lowering_disable_cudagraph
 
-    def replay(self, inputs: list[Any]) -> list[Any]:
-        for at, buffer in self._buffers.items():
-            # An expanded input has each element once in memory, and must be written so.
-            once = tuple(slice(0, 1 if stride == 0 else None) for stride in buffer.stride())
-            buffer[once].copy_(inputs[at][once])
-        self._graph.replay()
-        return [_copy(each) for each in self._outputs]
+    @functools.wraps(check)
+    def check_as_cuda(nodes: dict[torch.device, Any], *device_type: str, **options: Any) -> Any:
+        if "graph" not in PARTS:
+            return "skipping cudagraphs, since this build of openreg has no graphs"
+        renamed = {to_cuda(device): node for device, node in nodes.items()}
+        return check(renamed, *map(_type_as_cuda, device_type), **options)
+
+    patches.set(module, "check_lowering_disable_cudagraph", check_as_cuda)
 
 
-class _Graphed:
-    def __init__(self, run: Boxed, step: _Step, static: set[int], is_inference: bool) -> None:
-        self._run = run
-        self._step = step
-        self._static = static
-        self._is_inference = is_inference
-        self._can_capture = is_inference
-        # By sizes: the static inputs' addresses, and the recording, once the first call is past.
-        self._recordings: dict[tuple[int, ...], tuple[list[int], _Recording | None]] = {}
-
-    def __call__(self, inputs: list[Any]) -> Sequence[Any]:
-        if torch.cuda.is_current_stream_capturing():
-            return self._run(inputs)
-        self._step.advance()
-        given = device_storages(inputs)
-        recording = self._find_recording(inputs) if self._can_capture else None
-        outputs = recording.replay(inputs) if recording else self._run(inputs)
-        made = device_storages(outputs)
-        self._can_capture &= made.isdisjoint(given)  # A copy would no longer be an alias.
-        if self._can_capture or not self._is_inference:
-            self._step.outputs += made - given
-        self._step.awaits_backward |= not self._is_inference
-        return outputs
-
-    def _find_recording(self, inputs: list[Any]) -> _Recording | None:
-        sizes = tuple(each for each in inputs if isinstance(each, int))
-        addresses = [inputs[at].data_ptr() for at in self._static if isinstance(inputs[at], Tensor)]
-        known, recording = self._recordings.get(sizes, (None, None))
-        try:
-            if known != addresses:
-                recording = None
-            elif recording is None:
-                recording = _Recording(self._run, inputs, self._static)
-        except RuntimeError:  # As torch leaves out a graph that waits for the device.
-            self._can_capture = False
-        self._recordings[sizes] = addresses, recording
-        return recording
-
-
-def _run_backward(run: Boxed, step: _Step, inputs: list[Any]) -> Sequence[Any]:
-    step.awaits_backward = False
-    return run(inputs)
+def _type_as_cuda(device_type: str) -> str:
+    return "cuda" if device_type == "openreg" else device_type
 
 
 def _change_compiled_graphs(patches: Patches, module: ModuleType) -> None:
-    finish, step = module.CompiledFxGraph.post_compile, _Step()
+    """From here on a graph of C++ kernels is CUDA's again."""
+    finish = module.CompiledFxGraph.post_compile
 
     @functools.wraps(finish)
-    def finish_with_graphs(graph: Any, *args: Any, **kwargs: Any) -> None:
-        finish(graph, *args, **kwargs)
-        options, run = graph.fx_kwargs, graph.current_callable
-        static = set(options.get("static_input_idxs") or ())
-        if not module.config.triton.cudagraphs or set(graph.device_types) != {"openreg"}:
-            return
-        if options.get("is_backward"):
-            graph.current_callable = functools.partial(_run_backward, run, step)
-        elif static.issuperset(graph.mutated_input_idxs):  # Others would change only a buffer.
-            graph.current_callable = _Graphed(run, step, static, bool(options.get("is_inference")))
+    def finish_as_cuda(graph: Any, *args: Any, **kwargs: Any) -> None:
+        is_cpp = "openreg" in graph.device_types
+        graph.device_types = type(graph.device_types)(map(_type_as_cuda, graph.device_types))
+        changes = {"graph_partition": False} if is_cpp else {}
+        with reporting_truth(False), module.config.patch(changes):
+            finish(graph, *args, **kwargs)
 
-    patches.set(module.CompiledFxGraph, "post_compile", finish_with_graphs)
+    patches.set(module.CompiledFxGraph, "post_compile", finish_as_cuda)
+
+
+def _forget_trees() -> None:
+    if trees := sys.modules.get("torch._inductor.cudagraph_trees"):
+        trees.reset_cudagraph_trees()
 
 
 def install(patches: Patches) -> None:
+    bindings: dict[str, Any] = {
+        "_construct_CUDA_Tensor_From_Storage_And_Metadata": _tensor_over,
+        "_has_Standard_Deleter": lambda handle: pools.owns_memory(_storage_of(handle)),
+        "_free_And_Remove_DeleterFn": lambda handle: addresses.disown(_storage_of(handle)),
+        # cuDNN's search for a kernel is not simulated, so there is nothing to switch.
+        "_cuda_get_conv_benchmark_empty_cache": lambda: False,
+        "_cudnn_set_conv_benchmark_empty_cache": lambda empties: None,
+    }
+    for name, function in bindings.items():
+        patches.set_cuda_binding(name, function)
+    patches.when_imported("torch._inductor.cudagraph_utils", _change_device_check)
     patches.when_imported("torch._inductor.output_code", _change_compiled_graphs)
+    patches.callback(_forget_trees)

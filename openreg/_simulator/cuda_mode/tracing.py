@@ -1,38 +1,84 @@
-"""Tracing and compiling. The program that Dynamo reads sees CUDA, and the compiler sees openreg."""
+"""Fake tensors and Dynamo see CUDA, and so does whatever is built on them."""
 
 import functools
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from openreg._C import cuda_mode
-from openreg._simulator.cuda_mode.devices import to_cuda, to_openreg
+from openreg._simulator.cuda_mode.devices import to_openreg
 from openreg._simulator.cuda_mode.patches import Patches
 
 
 def _change_fake_tensors(patches: Patches, module: ModuleType) -> None:
-    """Autograd would ask NVIDIA's driver for a fake CUDA tensor's stream, and abort."""
-    normalize = module.FakeTensor._normalize_fake_device
+    """Like a real tensor, a fake one is openreg's to C++ and CUDA's to Python.
+
+    If C++ took it for CUDA's, autograd and attention would call NVIDIA's driver.
+    """
+    fake, ask_device = module.FakeTensor, torch.ops.prim.device.default
+    normalize, stored = fake._normalize_fake_device, fake.fake_device
+    dispatch = fake.__torch_dispatch__.__func__
+    handlers = module._DISPATCH_META_HANDLERS
 
     def normalize_to_openreg(device: torch.device) -> object:
         return normalize(to_openreg(device))
 
-    patches.set(module.FakeTensor, "_normalize_fake_device", staticmethod(normalize_to_openreg))
+    def reported_device(tensor: Any) -> torch.device:
+        return cuda_mode.reported_device(stored.fget(tensor))
+
+    # C++ asks the mode if one is active, and otherwise the tensor.
+    def answer_for_mode(args: Any) -> object:
+        return to_openreg(handlers[ask_device](args))
+
+    def answer_for_tensor(cls: type, func: Any, *args: Any, **kwargs: Any) -> object:
+        result = dispatch(cls, func, *args, **kwargs)
+        return to_openreg(result) if func is ask_device else result
+
+    patches.set(fake, "_normalize_fake_device", staticmethod(normalize_to_openreg))
+    patches.set(fake, "fake_device", property(reported_device, stored.fset))
+    patches.set(fake, "__torch_dispatch__", classmethod(answer_for_tensor))
+    patches.set(module, "_DISPATCH_META_HANDLERS", handlers | {ask_device: answer_for_mode})
+    module.FakeTensorMode.cache_clear()
+    patches.callback(module.FakeTensorMode.cache_clear)
 
 
-def _change_traced_tensors(patches: Patches, module: ModuleType) -> None:
-    """Dynamo answers `device`, `is_cuda` and `type()` from what it noted of the fake tensor."""
-    note = module.TensorVariable.specialize
+# What Dynamo's `CudaInterface` copies from `torch.cuda`, as it is before the mode replaces it.
+_REAL_INTERFACE = {
+    name: getattr(torch.cuda, name)
+    for name in (
+        "Event",
+        "Stream",
+        "_exchange_device",
+        "_maybe_exchange_device",
+        "current_device",
+        "current_stream",
+        "device",
+        "device_count",
+        "get_device_properties",
+        "is_bf16_supported",
+        "memory_allocated",
+        "set_device",
+        "set_stream",
+        "stream",
+        "synchronize",
+    )
+}
+_REAL_RAW_STREAM = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
-    def note_as_cuda(value: torch.Tensor) -> object:
-        notes = note(value)
-        notes["device"] = to_cuda(notes["device"])
-        return notes
 
-    patches.set(module.TensorVariable, "specialize", staticmethod(note_as_cuda))
+def _change_interface(patches: Patches, module: ModuleType) -> None:
+    """It copies on import, and so has either torch's functions or their replacements."""
+    members = {
+        name.removeprefix("_"): (real, getattr(torch.cuda, name))
+        for name, real in _REAL_INTERFACE.items()
+    }
+    members["get_raw_stream"] = (_REAL_RAW_STREAM, torch._C._cuda_getCurrentRawStream)
+    for name, (real, replacement) in members.items():
+        setattr(module.CudaInterface, name, staticmethod(real))  # type: ignore[arg-type]
+        patches.set(module.CudaInterface, name, staticmethod(replacement))
+    patches.set(module, "caching_worker_device_properties", {})
 
 
 def _change_stream_lookup(patches: Patches, module: ModuleType) -> None:
@@ -73,69 +119,6 @@ def _change_rules(patches: Patches, module: ModuleType) -> None:
     patches.set(module, "get_torch_obj_rule_map", without_replacements)
 
 
-def _seeing_openreg(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiler that took a tensor for CUDA's would write a Triton kernel for it."""
-
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        previous = cuda_mode.exchange_reports_truth(True)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            cuda_mode.exchange_reports_truth(previous)
-
-    return wrapper
-
-
-def _rename_devices(root: torch.fx.GraphModule) -> None:
-    def rename(value: Any) -> Any:
-        return to_openreg(value) if isinstance(value, torch.device) else value
-
-    for module in root.modules():
-        if not isinstance(module, torch.fx.GraphModule):
-            continue
-        for node in module.graph.nodes:
-            node.args = torch.fx.node.map_aggregate(node.args, rename)
-            if "device" in node.kwargs:
-                node.update_kwarg("device", to_openreg(node.kwargs["device"]))
-        module.recompile()
-
-
-def _compiling_for_openreg(compiler: Callable[..., Any]) -> Callable[..., Any]:
-    """Renames the devices in the graph among its arguments."""
-    call = _seeing_openreg(compiler)
-
-    @functools.wraps(compiler)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        for each in (*args, *kwargs.values()):
-            if isinstance(each, torch.fx.GraphModule):
-                _rename_devices(each)
-        return call(*args, **kwargs)
-
-    return wrapper
-
-
-def _change_backend_call(patches: Patches, module: ModuleType) -> None:
-    call = _compiling_for_openreg(module.OutputGraph.call_user_compiler)
-    patches.set(module.OutputGraph, "call_user_compiler", call)
-
-
-def _change_inductor(patches: Patches, module: ModuleType) -> None:
-    """A backward graph is compiled after Dynamo has returned, and an exported one without it."""
-    patches.set(module, "_compile_fx_inner", _seeing_openreg(module._compile_fx_inner))
-    patches.set(module, "compile_fx_aot", _compiling_for_openreg(module.compile_fx_aot))
-
-
-def _change_memory_queries(patches: Patches, module: ModuleType) -> None:
-    """A compiler asks `torch.accelerator` about the device that it sees."""
-    find_index = module._get_device_index
-
-    def find_as_cuda(device: object, optional: bool = False) -> object:
-        return find_index(to_cuda(device), optional)
-
-    patches.set(module, "_get_device_index", find_as_cuda)
-
-
 def _forget_compiled_code() -> None:
     """Compiled code has "cuda" or "openreg" built in, and no guard notices a change of mode."""
     if dynamo := sys.modules.get("torch._dynamo"):
@@ -144,13 +127,10 @@ def _forget_compiled_code() -> None:
 
 def install(patches: Patches) -> None:
     patches.when_imported("torch._subclasses.fake_tensor", _change_fake_tensors)
-    patches.when_imported("torch._dynamo.variables.tensor", _change_traced_tensors)
+    patches.when_imported("torch._dynamo.device_interface", _change_interface)
     for name in ("torch._dynamo.utils", "torch._dynamo.guards"):
         patches.when_imported(name, _change_stream_lookup)
     patches.when_imported("torch._dynamo.variables.torch", _change_constant_functions)
     patches.when_imported("torch._dynamo.trace_rules", _change_rules)
-    patches.when_imported("torch._dynamo.output_graph", _change_backend_call)
-    patches.when_imported("torch._inductor.compile_fx", _change_inductor)
-    _change_memory_queries(patches, torch.accelerator.memory)
     _forget_compiled_code()
     patches.callback(_forget_compiled_code)

@@ -1,70 +1,45 @@
-"""Runs compiled code eagerly, except that FlexAttention keeps no scores, as when it is compiled."""
+"""Compiled code runs as on the card, less its large kernels. This notices when it cannot."""
 
 import functools
-import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import torch
-
+from openreg._simulator.cuda_mode.inductor import writes_triton
 from openreg._simulator.cuda_mode.patches import Patches
 
-# These compile their own operators only to trace them, and fuse nothing.
-_TRACERS = ("torch.nn.attention.", "torch._higher_order_ops.")
 
-has_run = False
+def install(patches: Patches, fail: Callable[[str], None]) -> None:
+    """`fail(cause)` says that the run's memory is not what the card's would be."""
 
+    def watch_language(patches: Patches, module: ModuleType) -> None:
+        """A graph passes here even if it comes from a cache."""
+        finish = module.CompiledFxGraph.post_compile
 
-def _attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *rest: Any) -> Any:
-    """The output, and for each row the logarithm of its sum and its greatest score."""
-    rows = query.shape[:-1]
-    output = query.new_empty(*rows, value.shape[-1]).copy_(query[..., :1])
-    return output, *(query.new_full(rows, 0.5, dtype=torch.float32) for _ in range(2))
+        @functools.wraps(finish)
+        def finish_or_fail(graph: Any, *args: Any, **kwargs: Any) -> None:
+            if {"cuda", "openreg"} & set(graph.device_types):
+                if not writes_triton():
+                    fail("compiled code, whose memory is known only with Triton's kernels")
+                elif graph.fx_kwargs.get("cpp_wrapper"):
+                    fail("compiled code with cpp_wrapper, whose kernels are not the card's")
+            finish(graph, *args, **kwargs)
 
+        patches.set(module.CompiledFxGraph, "post_compile", finish_or_fail)
 
-def _attend_backward(*arguments: Any) -> Any:
-    query, key, value, *_, captured, _ = arguments
-    gradients = tuple(
-        torch.zeros_like(each) if getattr(each, "requires_grad", False) else None
-        for each in captured
-    )
-    return query.clone(), key.clone(), value.clone(), gradients
+    def watch_errors(patches: Patches, module: ModuleType) -> None:
+        """The script may go on eagerly, as with `suppress_errors`, where the card would not."""
+        compile_graph = module._compile_fx_inner
 
+        @functools.wraps(compile_graph)
+        def compile_or_fail(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return compile_graph(*args, **kwargs)
+            except module.InductorError:
+                fail("code that could not be compiled")
+                raise
 
-def _fuse_attention(patches: Patches, module: ModuleType) -> None:
-    def choose(dense: Any, fused: Any) -> Any:
-        def kernel(*arguments: Any) -> Any:
-            return fused(*arguments) if has_run else dense(*arguments)
+        patches.set(module, "_compile_fx_inner", compile_or_fail)
 
-        return kernel
-
-    key = torch.DispatchKey.CompositeExplicitAutograd
-    for operator, fused in (
-        (module.flex_attention, _attend),
-        (module.flex_attention_backward, _attend_backward),
-    ):
-        kernel = choose(operator.py_kernels[key], fused)
-        patches.set(operator, "py_kernels", operator.py_kernels | {key: kernel})
-
-
-def _never_compile(patches: Patches, module: ModuleType) -> None:
-    def no_callback(callback: object) -> None:
-        """Dynamo asks at each call of a compiled function, and of one that it must leave alone."""
-        global has_run  # noqa: PLW0603
-        has_run = has_run or callback not in (None, False)
-
-    patches.set(module, "_callback_from_stance", no_callback)
-
-
-def install(patches: Patches) -> None:
-    compile_later = torch.compile
-
-    @functools.wraps(compile_later)
-    def compile_unless_tracing(*args: Any, **kwargs: Any) -> Any:
-        if args and sys._getframe(1).f_globals.get("__name__", "").startswith(_TRACERS):
-            return args[0]
-        return compile_later(*args, **kwargs)
-
-    patches.set(torch, "compile", compile_unless_tracing)
-    patches.when_imported("torch._dynamo.eval_frame", _never_compile)
-    patches.when_imported("torch._higher_order_ops.flex_attention", _fuse_attention)
+    patches.when_imported("torch._inductor.output_code", watch_language)
+    patches.when_imported("torch._inductor.compile_fx", watch_errors)

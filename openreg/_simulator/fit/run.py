@@ -59,7 +59,8 @@ class DryRun:
         self._timeline.install(patches)
         ranks.install(patches)
         launchers.install(patches, self._note)
-        for module in (compiled, saving, sizes):
+        compiled.install(patches, self._fail)
+        for module in (saving, sizes):
             module.install(patches)
         endings.install(patches, self._fail, lambda: self._write("the script ended"))
         self._progress.watch_new_optimizers(patches)
@@ -135,7 +136,6 @@ class DryRun:
             "timeline": self._timeline.describe(),
             "guesses": _describe_guesses(),
             "expandable_slack": fit.expandable_slack(),
-            "has_compiled": compiled.has_run,
             "has_skipped_collectives": ranks.has_skipped_collectives,
             "notes": list(self._notes),
             "lifetime": [self._start_time, time.time()],

@@ -5,6 +5,7 @@ Triton stays optional: nothing here but this file is loaded until a program impo
 
 import functools
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -32,7 +33,19 @@ def _counting_the_device(has_triton: Any) -> Any:
     return has_any_triton
 
 
+def _serve_the_devices_inductor() -> None:
+    """For good, where CUDA mode does the same for as long as it lasts."""
+    from openreg._simulator.cuda_mode.inductor import separate_caches
+    from openreg._simulator.cuda_mode.patches import Patches
+
+    patches = Patches()
+    patches.when_imported("torch._inductor.codecache", separate_caches)
+    _module("inductor_runtime").install(patches)
+
+
 def register() -> None:
+    if os.environ.get("OPENREG_INDUCTOR", "").strip().lower() == "triton":
+        _serve_the_devices_inductor()
     extend("triton:backends.backends", _stand_in_for_nvidia)
     replace("triton:runtime.Autotuner._bench", lambda real: _module("autotune").untimed(real))
     replace(

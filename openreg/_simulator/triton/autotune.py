@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from openreg import _device_module
 from openreg._simulator.triton import driver
 
 _SETTING = "OPENREG_AUTOTUNE"
@@ -18,7 +19,7 @@ _PASSED, _FAILED = [0.0] * 3, [math.inf] * 3
 _replacing_the_clock = threading.RLock()  # Threads share a kernel's tuner.
 
 
-def _tries_all() -> bool:
+def tries_all() -> bool:
     value = os.environ.get(_SETTING, "")
     if (word := value.strip().lower()) not in ("", "first", "all"):
         raise RuntimeError(f"{_SETTING} must be first or all, but it is {value!r}.")
@@ -27,6 +28,7 @@ def _tries_all() -> bool:
 
 def _run_once(launch: Callable[[], None], **options: object) -> list[float]:
     launch()
+    _device_module.synchronize()  # As timing does, which a graph's capture forbids.
     return _PASSED
 
 
@@ -36,7 +38,7 @@ def untimed(bench: Any) -> Any:
         if not driver.is_active():
             return bench(tuner, *args, **kwargs)
         # The tuner makes a new `nargs` for each launch.
-        if not _tries_all() and vars(tuner).get("_settled_for") is tuner.nargs:
+        if not tries_all() and vars(tuner).get("_settled_for") is tuner.nargs:
             return _FAILED
         with _replacing_the_clock:
             tuner.do_bench = _run_once

@@ -1,4 +1,4 @@
-"""Users' kernels in compiled code. Inductor would launch them through a GPU's binary.
+"""Users' kernels among compiled C++ ones. Inductor can launch them only on what it takes for a GPU.
 
 The generated wrapper carries a kernel's source, so that it can be cached, and launches it as eager
 code does.
@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from torch._inductor.utils import is_gpu
 from torch._inductor.virtualized import V
 
 Grid = tuple[int, ...]
@@ -70,7 +71,7 @@ def _define(wrapper: Any, node: Any) -> str:
 def launching_on_the_device(codegen: Any) -> Any:
     @functools.wraps(codegen)
     def write_launch(node: Any, wrapper: Any) -> None:
-        if node.get_device().type != "openreg":
+        if node.get_device().type != "openreg" or is_gpu("openreg"):
             codegen(node, wrapper)
             return
         if V.graph.cpp_wrapper:

@@ -1,5 +1,9 @@
 import pytest
 import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import openreg
 from openreg._testing import record_launches
@@ -109,3 +113,63 @@ def test_an_exported_model_is_packaged_and_run(tmp_path, cuda_mode):
     result = torch._inductor.aoti_load_package(path)(x.cuda())
     assert result.device == torch.device("cuda", 0)
     torch.testing.assert_close(result.cpu(), expected)
+
+
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        return (x + 1 if x.is_cuda else x - 1) + torch.ones_like(x, device=x.device).half()
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_takes_the_cuda_branch_and_names_only_cuda(strict, cuda_mode):
+    x = torch.zeros(2, device="cuda")
+    program = torch.export.export(Branching(), (x,), strict=strict)
+    for each in (program, program.run_decompositions()):
+        assert each.module()(x).tolist() == [2, 2]
+        assert "openreg" not in str(each)
+
+
+def test_a_fake_tensor_is_cudas_and_has_a_backward(cuda_mode):
+    with FakeTensorMode():
+        x = torch.ones(2, device="cuda:1", requires_grad=True)
+        x.to(x.device).sum().backward()
+        assert x.grad.is_cuda
+    assert x.device == x.fake_device == x.grad.device == torch.device("cuda", 1)
+
+
+def test_a_backend_sees_cuda_in_both_directions(cuda_mode):
+    devices = set()
+
+    def note_devices(graph, inputs):
+        for node in graph.graph.nodes:
+            devices.add(getattr(node.meta.get("val"), "device", None))
+            devices.add(node.kwargs.get("device"))
+        return make_boxed_func(graph)
+
+    x = torch.ones(4, device="cuda", requires_grad=True)
+    backend = aot_autograd(fw_compiler=note_devices)
+    # The derivative of `gather` makes its zeros in C++.
+    torch.compile(lambda x: x.cpu().cuda().gather(0, x.long()), backend=backend)(x).sum().backward()
+    assert x.grad.tolist() == [0, 4, 0, 0]
+    assert devices == {None, torch.device("cpu"), torch.device("cuda", 0)}
+
+
+def test_traced_attention_takes_cudas_kernel(cuda_mode):
+    attend = torch.nn.functional.scaled_dot_product_attention
+    x = torch.ones(1, 2, 4, 8, device="cuda")
+    for dtype, kernel in ((torch.half, "flash"), (torch.float, "efficient")):
+        traced = make_fx(lambda x: attend(x, x, x), tracing_mode="symbolic")(x.to(dtype))
+        assert f"_scaled_dot_product_{kernel}_attention.default" in traced.code
+
+
+def test_opcheck_accepts_a_correct_operator_and_refuses_a_wrong_device(cuda_mode):
+    @torch.library.custom_op("test_compile::increment", mutates_args=())
+    def increment(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    x = torch.zeros(2, device="cuda")
+    increment.register_fake(torch.empty_like)
+    torch.library.opcheck(increment, (x,))
+    increment.register_fake(lambda x: torch.empty_like(x, device="cpu"))
+    with pytest.raises(Exception, match=r"(?i)device"):
+        torch.library.opcheck(increment, (x,), test_utils="test_faketensor")

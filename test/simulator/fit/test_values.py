@@ -76,16 +76,6 @@ def test_a_scan_may_be_of_any_length(fit):
     assert "fits" in fit(code).verdict
 
 
-def test_compiled_code_runs_eagerly_and_is_called_an_estimate(fit):
-    code = """
-        def never(graph, inputs):
-            raise AssertionError
-
-        torch.compile(torch.sin, backend=never)(torch.ones(2**24, device="cuda"))
-    """
-    assert "estimate" in fit(code).report["notes"][0]
-
-
 def test_a_model_that_is_built_on_the_host_is_pointed_out(fit):
     result = fit("nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(7))).cuda()")
     assert "script.py:4 builds a model on the host first" in result.errors

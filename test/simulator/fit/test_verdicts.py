@@ -139,25 +139,3 @@ def test_little_headroom_is_doubtful_and_the_search_stays_clear_of_it(fit):
     assert "doubtful" in result.verdict
     result = fit(code, "--memory", "16GiB", "--search", "B=14..16", arguments=["{B}"])
     assert (result.report["search"]["largest"], result.report["doubtful"]) == (14, False)
-
-
-def test_compiled_attention_keeps_no_scores(fit):
-    code = """
-        from torch.nn.attention.flex_attention import flex_attention
-        query = torch.randn(1, 32, 32768, 128, device="cuda").bfloat16().requires_grad_()
-        attend = torch.compile(flex_attention) if sys.argv[1:] else flex_attention
-        attend(query, query, query).sum().backward()
-    """
-    assert fit(code, arguments=["compiled"]).report["peak_allocated"] < 3 * GIB
-    assert fit(code, status=1).report["peak_allocated"] > 128 * GIB
-
-
-@pytest.mark.parametrize(("name", "status"), [("compiled", 2), ("outer_sum", 1)])
-def test_compiled_code_that_needs_too_much_unfused_has_no_verdict(fit, name, status):
-    code = f"""
-        def outer_sum(x):
-            return (x * x[:, None]).sum()
-        compiled = torch.compile(outer_sum)
-        {name}(torch.ones(2**18, device="cuda"))
-    """
-    fit(code, status=status)

@@ -18,6 +18,7 @@ DEFAULTS = {
     "OPENREG_EXECUTOR": "inline",
     "OPENREG_FALLBACK": "allow",
     "OPENREG_GPU": "none",
+    "OPENREG_INDUCTOR": "triton on a card, and otherwise cpp",
     "OPENREG_KERNEL_TIMEOUT": "30",
     "OPENREG_MEMORY": "an equal share of the host's memory",
     "OPENREG_SANITIZE": "0",

@@ -21,7 +21,6 @@ class Process:
     devices: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     guesses: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     expandable_slack: int | None = None
-    has_compiled: bool = False
     has_skipped_collectives: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
     lifetime: tuple[float, float] = (0, float("inf"))

@@ -50,14 +50,6 @@ def _reason_for_no_verdict(run: Run, report: Report) -> str | None:
         return failure
     if "needed" not in report:
         return "the script ended without using the GPU"
-    lasting = sum(report["uses"][use] for use in ("parameters", "gradients", "optimizer_state"))
-    fusion_may_help = lasting + CONTEXT < report["capacity"]
-    if (
-        _is_too_large(report)
-        and fusion_may_help
-        and any(each.has_compiled for each in run.processes)
-    ):
-        return "it does not fit with its compiled code run eagerly, and fused that needs less"
     return None
 
 
@@ -87,10 +79,6 @@ def _held_by_others(run: Run, process: Process, index: int) -> int:
 
 def _notes(run: Run, process: Process, others: int) -> list[str]:
     notes = [note for each in run.processes for note in each.notes]
-    if any(each.has_compiled for each in run.processes):
-        notes.append(
-            "Compiled code ran eagerly, so its share is an estimate. Fused, it usually needs less."
-        )
     if process.has_skipped_collectives:
         notes.append(
             "Collectives were skipped. NCCL's own buffers, often 0.5 to 1 GiB, are not counted."

@@ -7,7 +7,6 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/scaled_dot_product_attention_native.h>
-#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/env.h>
 #include <torch/version.h>
 
@@ -241,11 +240,6 @@ SDPBackend cudaChoice(const SdpaCall& call) {
   C10_THROW_ERROR(Error, "No available kernel. Aborting execution.");
 }
 
-bool isBeingTraced() {
-  return c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE)
-      .has_value();
-}
-
 /// Without a card, dropout draws the CPU's numbers, which only the device's own operator does.
 bool needsCpuNumbers(double dropout) {
   return dropout > 0 && profile().generator == GeneratorKind::Cpu;
@@ -262,7 +256,7 @@ int64_t choose(
     bool isCausal,
     std::optional<double> scale,
     bool isGrouped) {
-  if (!isBeingTraced() && !query.is_nested()) {
+  if (!query.is_nested()) {
     const SDPBackend backend = cudaChoice({query, key, value, mask, dropout, isCausal, isGrouped});
     if (isForUser || backend == SDPBackend::math || !needsCpuNumbers(dropout)) {
       return static_cast<int64_t>(backend);
@@ -275,7 +269,7 @@ int64_t choose(
 /// are not aligned are copied.
 Tensor callFlash(const SdpaCall& given, std::optional<double> scale) {
   const SdpaCall call = batched(given);
-  const int64_t features = call.query.size(-1);
+  const int64_t features = call.query.sym_size(-1).guard_int(__FILE__, __LINE__);
   const int64_t padding = at::round_up<int64_t>(features, 8) - features;
   const auto padded = [&](const Tensor& tensor) {
     if (padding > 0) {
@@ -309,7 +303,8 @@ Tensor scaledDotProductAttention(
   const auto takes = [&](SDPBackend backend) {
     return obstacleTo(backend, call) == nullptr && cudaChoice(call) == backend;
   };
-  if (isBeingTraced() || query.is_nested() || query.sym_numel() == 0) {
+  if (!query.is_privateuseone() || query.is_nested() ||
+      TORCH_GUARD_OR_FALSE(query.sym_numel().sym_eq(0))) {
     return callCore();
   }
   if (!needsCpuNumbers(dropout)) {
@@ -361,7 +356,10 @@ void chooseAsCuda(Registrations& registrations) {
   registrations.push_back(overrideKernel(
       {"aten::_fused_sdp_choice", ""}, DispatchKey::PrivateUse1,
       KernelFunction::makeFromUnboxedFunction(TORCH_FN(choose<true>))));
-  for (const DispatchKey key : {DispatchKey::AutogradPrivateUse1, DispatchKey::PrivateUse1}) {
+  // A tracer that decomposes the operator calls the last by name.
+  for (const DispatchKey key :
+       {DispatchKey::AutogradPrivateUse1, DispatchKey::PrivateUse1,
+        DispatchKey::CompositeImplicitAutograd}) {
     registrations.push_back(overrideKernel(
         {"aten::scaled_dot_product_attention", ""}, key,
         KernelFunction::makeFromUnboxedFunction(TORCH_FN(scaledDotProductAttention))));

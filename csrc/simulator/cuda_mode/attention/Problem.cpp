@@ -186,7 +186,10 @@ Tensor swapHeadsAndTokens(const Tensor& tensor) {
 }
 
 double scaleFor(const Tensor& query, std::optional<double> scale) {
-  return scale ? *scale : 1 / std::sqrt(static_cast<double>(query.size(-1)));
+  if (scale) {
+    return *scale;
+  }
+  return 1 / std::sqrt(static_cast<double>(query.sym_size(-1).guard_int(__FILE__, __LINE__)));
 }
 
 void checkOperands(const Problem& problem) {
