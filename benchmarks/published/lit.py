@@ -62,6 +62,19 @@ RECIPES = {
 }
 
 
+def _keep_inputs_as_in_bitsandbytes_0_42() -> None:
+    """The recipes ask for that release, which kept a 4-bit layer's input as long as its graph."""
+    product = importlib.import_module("bitsandbytes.autograd._functions").MatMul4Bit
+    forward = product.forward
+
+    def forward_and_keep(context: Any, states: torch.Tensor, *rest: Any) -> Any:
+        if any(context.needs_input_grad[:2]):
+            context.kept = states
+        return forward(context, states, *rest)
+
+    product.forward = staticmethod(forward_and_keep)
+
+
 def _build(recipe: Recipe, is_quantized: bool) -> tuple[Any, Any]:
     from lightning.fabric import Fabric, plugins
 
@@ -105,6 +118,8 @@ def train(recipe: Recipe, is_quantized: bool) -> None:
 
 if __name__ == "__main__":
     for kind in sys.argv[2:] or RECIPES:  # The first argument is the card.
+        if kind == "qlora":
+            _keep_inputs_as_in_bitsandbytes_0_42()
         for each in RECIPES[kind]:
             start_afresh()
             train(each, is_quantized=kind == "qlora")

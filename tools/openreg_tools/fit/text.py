@@ -50,7 +50,7 @@ def _coverage(report: Report) -> str:
 def _verdict(report: Report) -> str:
     """One line, that holds every reservation."""
     if report["verdict"] == FAILED:
-        return f"No verdict: {report['reason']}."
+        return f"No verdict: {report['reason'].rstrip('.!')}."
     card = f"{report['card']} ({format_size(report['capacity'])})"
     is_bound = any(each["kind"] == "shape" for each in report["guesses"])
     needs = f"It needs {'up to ' if is_bound else ''}{format_size(report['needed'])}"
