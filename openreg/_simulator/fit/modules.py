@@ -4,6 +4,7 @@ import dataclasses
 import re
 import weakref
 
+import torch
 from torch import nn
 from torch.nn.modules import module as hooks
 
@@ -101,7 +102,7 @@ def _name(module: nn.Module, model: str, path: str, block: int, seen: set[int]) 
 
 
 def _note_parent(parent: nn.Module, name: str, child: nn.Module | None) -> None:
-    if child is not None:
+    if child is not None and not torch.compiler.is_compiling():
         _parents[id(child)] = parent
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -58,6 +59,21 @@ def test_transformers_and_diffusers_fetch_headers_and_no_weights(fit, hub, tmp_p
     assert "3.0 GiB of weights were not downloaded" in result.out
     assert "config.json" in cached(tmp_path)
     assert all(name.endswith(".json") for name in cached(tmp_path))
+
+
+def test_the_guides_script_follows_all_the_advice(fit, hub, tmp_path):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    with torch.device("meta"):
+        llama = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2)).bfloat16()
+    hub.models["org/llama"] = transformers_files(llama)
+    example = Path(__file__).parents[3] / "examples" / "finetune.py"
+    code = f"import runpy; runpy.run_path({str(example)!r})"
+    arguments = ["org/llama", "--batch", "1", "--chunked-loss", "--checkpointing", "--adam-8bit"]
+    report = fit(code, arguments=arguments, env=hub.environment(tmp_path / "hf")).report
+    uses = report["uses"]
+    assert uses["optimizer_state"] == pytest.approx(uses["parameters"], rel=0.03)
+    assert uses["activations"] < 2048 * 32000 * 4  # The logits in float32.
 
 
 LOAD = """
