@@ -76,7 +76,7 @@ def _change_interface(patches: Patches, module: ModuleType) -> None:
     }
     members["get_raw_stream"] = (_REAL_RAW_STREAM, torch._C._cuda_getCurrentRawStream)
     for name, (real, replacement) in members.items():
-        setattr(module.CudaInterface, name, staticmethod(real))  # type: ignore[arg-type]
+        setattr(module.CudaInterface, name, staticmethod(real))
         patches.set(module.CudaInterface, name, staticmethod(replacement))
     patches.set(module, "caching_worker_device_properties", {})
 

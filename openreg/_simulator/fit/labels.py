@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from openreg._C import fit, simulator
 from openreg._simulator.fit import modules
+from openreg._simulator.fit.compiled import untraced
 
 _LARGE_ON_HOST = 256 << 20
 
@@ -108,6 +109,8 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
 
     def on_parameter(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
         nonlocal registered, before, has_spoken
+        if torch._guards.CompileContext.try_get():
+            return  # Dynamo's graphs register borrowed weights, and even an optimizer's state.
         modules.watch(module)
         if has_spoken or type(parameter) is not nn.Parameter or not parameter.is_cpu:
             return
@@ -127,5 +130,5 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
 
 def install(note: Callable[[str], None]) -> None:
     hooks.register_module_parameter_registration_hook(_watch_for_models_on_host(note))
-    optimizers.register_optimizer_step_pre_hook(functools.partial(_track_step, 1))
-    optimizers.register_optimizer_step_post_hook(functools.partial(_track_step, -1))
+    optimizers.register_optimizer_step_pre_hook(untraced(functools.partial(_track_step, 1)))
+    optimizers.register_optimizer_step_post_hook(untraced(functools.partial(_track_step, -1)))

@@ -64,7 +64,7 @@ class DryRun:
             module.install(patches)
         endings.install(patches, self._fail, lambda: self._write("the script ended"))
         self._progress.watch_new_optimizers(patches)
-        register_optimizer_step_post_hook(self._after_step)
+        register_optimizer_step_post_hook(compiled.untraced(self._after_step))
         fit.on_repeated_shortage(_MOST_REPEATS, self._give_up)
 
     def _note(self, text: str) -> None:

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 from openreg._C import fit
 from openreg._simulator.cuda_mode.patches import Patches
 from openreg._simulator.fit import labels, modules
+from openreg._simulator.fit.compiled import untraced
 
 # Beyond this many allocations, the history keeps only the passes that came nearest to the peak.
 _LONG_HISTORY = 100_000
@@ -70,8 +71,8 @@ class Timeline:
                 self._end_period("backward")
 
         patches.set(torch.autograd, "backward", timed_backward)
-        optimizers.register_optimizer_step_pre_hook(self._begin_step)
-        optimizers.register_optimizer_step_post_hook(self._end_step)
+        optimizers.register_optimizer_step_pre_hook(untraced(self._begin_step))
+        optimizers.register_optimizer_step_post_hook(untraced(self._end_step))
         hooks.register_module_forward_pre_hook(self._enter)
         hooks.register_module_forward_hook(self._leave, with_kwargs=True, always_call=True)
 

@@ -47,3 +47,19 @@ def test_code_that_falls_back_to_eager_mode_gets_no_verdict(fit):
         torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device="cuda"))
     """
     assert "could not be compiled" in fit(code, status=2).verdict
+
+
+def test_a_compiled_module_and_optimizer_reach_a_steady_peak(fit):
+    code = """
+        model = torch.compile(nn.Linear(4096, 4096, bias=False, device="cuda"), fullgraph=True)
+        optimizer = torch.optim.AdamW(model.parameters())
+        step = torch.compile(optimizer.step)
+        while True:
+            model(torch.ones(8, 4096, device="cuda")).sum().backward()
+            step()
+    """
+    result = fit(code, "--steps", "3")
+    assert result.report["uses"]["optimizer_state"] // MIB == 128
+    assert all("script.py:" in each["line"] for each in result.report["lines"])
+    assert "global hooks" not in result.errors
+    assert "_dynamo/" not in result.errors
