@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "python/Bindings.h"
+#include "simulator/CallSite.h"
 #include "simulator/sanitizer/Frontend.h"
 #include "simulator/sanitizer/MemoryChecks.h"
 #include "simulator/sanitizer/Sanitizer.h"
@@ -37,6 +38,10 @@ void bindChecks(py::module_& m) {
   m.def("stop_sanitizer", [](int64_t id) {
     const sanitizer::Scope scope = sanitizer::stop(id);
     return py::make_tuple(toExceptions(scope.findings), scope.ignored);
+  });
+  def(m, "report", [](std::string kind, const std::string& text, std::string op) {
+    const std::string site = callSite();
+    sanitizer::report({std::move(kind), text + "\n  call:    " + site, std::move(op), {site}});
   });
   m.def("take_findings", [] { return toExceptions(sanitizer::takeFindings()); });
   m.def("take_ignored", sanitizer::takeIgnored);

@@ -14,7 +14,7 @@ namespace {
 constexpr auto kKinds = std::to_array<std::string_view>(
     {"bad-barrier", "false-hint", "host-race", "misaligned-descriptor", "offset-overflow",
      "out-of-bounds", "program-race", "thread-race", "stream-race", "uninitialized-read",
-     "use-after-free"});
+     "use-after-free", "wrong-device"});
 
 std::string stripped(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));

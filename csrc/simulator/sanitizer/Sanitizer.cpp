@@ -65,6 +65,12 @@ class Sanitizer final : public LaunchHandler, public StreamObserver, public Memo
     return scope;
   }
 
+  void report(const Finding& finding) {
+    check([&](Checker& /*checker*/) {
+      return findings_.stops(finding) ? std::optional(finding) : std::nullopt;
+    });
+  }
+
   std::vector<Finding> takeFindings() {
     const std::scoped_lock lock(mutex_);
     return findings_.takeRecent();
@@ -352,6 +358,10 @@ int64_t start(bool collects, std::string_view ignore) {
 
 Scope stop(int64_t id) {
   return instance().stop(id);
+}
+
+void report(const Finding& finding) {
+  instance().report(finding);
 }
 
 std::map<std::string, int64_t> takeIgnored() {

@@ -12,6 +12,10 @@ int64_t start(bool collects, std::string_view ignore);
 /// The scope comes back with the findings that have not been raised.
 Scope stop(int64_t id);
 
+/// For a finding that another part has made. Raises it, unless it is collected or ignored, or the
+/// sanitizer is off.
+void report(const Finding& finding);
+
 /// Every finding since the last call, raised or not, up to a limit.
 std::vector<Finding> takeFindings();
 

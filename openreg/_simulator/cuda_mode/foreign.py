@@ -45,5 +45,10 @@ def _change_extension_builder(patches: Patches, module: ModuleType) -> None:
 
 def install(patches: Patches) -> None:
     patches.when_imported("triton.runtime.driver", _change_triton_driver)
-    patches.when_imported("torch.utils.cpp_extension", _change_extension_builder)
+    if "cuda_extensions" in PARTS:
+        from openreg._simulator.cuda_extensions import mode
+
+        mode.install(patches)
+    else:
+        patches.when_imported("torch.utils.cpp_extension", _change_extension_builder)
     patches.set(torch.Tensor, "__cuda_array_interface__", property(_no_array_interface))

@@ -34,6 +34,8 @@ def _has_cuda_code(module_name: str) -> bool:
     if not path.endswith(".so"):
         return False
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as contents:
+        if contents.find(b"built for openreg") >= 0:  # See Note [CUDA extensions].
+            return False
         return any(contents.find(each) >= 0 for each in (b"cudaLaunchKernel", b"cuLaunchKernel"))
 
 

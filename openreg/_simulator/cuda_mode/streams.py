@@ -1,5 +1,6 @@
 """What CUDA's streams and events have beyond the device's. The handles only tell them apart."""
 
+import ctypes
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ def _device_of(event: Event) -> Any:
 
 def install(patches: Patches) -> None:
     patches.add(Stream, "cuda_stream", property(handle_of))
+    patches.add(Stream, "_as_parameter_", property(lambda self: ctypes.c_void_p(handle_of(self))))
     patches.set(Stream, "__repr__", _describe_stream)
     patches.add(Event, "cuda_event", property(lambda event: event.event_id))
     patches.set(Event, "device", property(_device_of))

@@ -12,7 +12,8 @@ class HazardError(RuntimeError):
 
     `kind` is "stream-race", "use-after-free", "host-race" or "uninitialized-read", or inside a
     kernel also "out-of-bounds", "program-race", "thread-race", "bad-barrier", "offset-overflow",
-    "false-hint" or "misaligned-descriptor". An error for several findings has the first's kind.
+    "false-hint" or "misaligned-descriptor", or for a CUDA extension's launch "wrong-device".
+    An error for several findings has the first's kind.
     """
 
     __module__ = "openreg"

@@ -275,9 +275,13 @@ def test_what_needs_the_driver_says_so(name):
         getattr(torch.cuda, name)()
 
 
-def test_a_cuda_extension_gets_a_clear_error(tmp_path):
+def test_without_its_part_a_cuda_extension_gets_a_clear_error(tmp_path, monkeypatch):
     from torch.utils.cpp_extension import load_inline
 
+    from openreg._simulator.cuda_mode import foreign, suspended
+
+    with suspended():
+        monkeypatch.setattr(foreign, "PARTS", ())
     with pytest.raises(NotImplementedError, match="CUDA extensions need a real GPU"):
         load_inline("extension", "", "__global__ void f() {}", build_directory=str(tmp_path))
 

@@ -62,6 +62,8 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
         **_sanitizer_settings(arguments),
         programs.FALLBACK_REPORT_SETTING: str(os.getpid()) if arguments.fallback_report else None,
     }
+    if settings[programs.CUDA_MODE_SETTING]:  # pip never imports torch, which would set these.
+        settings |= programs.WITHOUT_WHEEL_CACHES
     program.apply_settings(parser, arguments, settings)
     if settings[programs.CUDA_MODE_SETTING]:
         program.provide_nvidia_smi()
