@@ -1,5 +1,7 @@
 #include "simulator/cuda_mode/Dispatch.h"
 
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
+
 #include <algorithm>
 
 #include "simulator/cards/ProfileSource.h"
@@ -61,6 +63,13 @@ void redirectDevice(const c10::OperatorHandle& op, Registrations& registrations)
   }
 }
 
+/// torch lets this one fallback be replaced, and does not bring back the earlier one.
+void setAutogradFallback(torch::CppFunction fallback) {
+  static auto& library = *new std::optional<torch::Library>();
+  library.emplace(torch::Library::IMPL, "_", DispatchKey::AutogradPrivateUse1, __FILE__, __LINE__);
+  library->fallback(std::move(fallback));
+}
+
 } // namespace
 
 Registrations overrideDispatch() {
@@ -74,6 +83,10 @@ Registrations overrideDispatch() {
       redirectDevice(*op, registrations);
     }
   }
+  // For an operator with no derivative, CUDA only warns, where the device raises.
+  setAutogradFallback(torch::autograd::basicAutogradNotImplementedFallback());
+  registrations.emplace_back(
+      [] { setAutogradFallback(torch::autograd::autogradNotImplementedFallback()); });
   attention::chooseAsCuda(registrations);
   restrictRecurrentLayers(registrations);
   for (FallbackHandler* handler : {&deviceAsserts(), &cpuKernelsOfLibraries()}) {

@@ -135,3 +135,21 @@ def test_torchs_own_shortcuts_stay_out_when_they_are_registered_again(cuda_mode)
         pass
     outer = torch.bmm(torch.ones(8, 128, 1, device="cuda"), torch.ones(8, 1, 256, device="cuda"))
     assert outer.sum().item() == outer.numel()
+
+
+def test_an_operator_with_no_derivative_follows_cudas_rule_only_in_the_mode():
+    def set_to_one(x):
+        x.detach().fill_(1)
+
+    def run():
+        leaf = torch.zeros(2, device="openreg", requires_grad=True)
+        torch.ops.underived.set_to_one(leaf)
+        return leaf.tolist()
+
+    with torch.library._scoped_library("underived", "DEF") as library:
+        library.define("set_to_one(Tensor(a!) x) -> ()")
+        library.impl("set_to_one", set_to_one, "PrivateUse1")
+        with openreg.as_cuda():
+            assert run() == [1, 1]
+        with pytest.raises(RuntimeError, match="a leaf Variable that requires grad"):
+            run()
