@@ -177,7 +177,8 @@ def _vote(frame: Threads, statement: Statement) -> None:
         "any": code.invert(are_none),
         "uni": code.apply(Op.Or, are_all, are_none),
     }
-    frame.put(target, results[statement.modifiers[1]], statement.types[0])
+    mode = next(filter(statement.has, results))  # cub writes it before `.sync`.
+    frame.put(target, results[mode], statement.types[0])
 
 
 def _each_member(frame: Threads, statement: Statement) -> list[tuple[Value, Value]]:

@@ -137,6 +137,16 @@ def test_equal_values_and_early_returns_are_allowed(cuda):
     assert out.item() == 1
 
 
+def test_a_vote_may_name_its_mode_first(cuda):
+    vote = cuda("""extern "C" __global__ void kernel(int* out) {
+        asm("{ .reg .pred p; setp.lt.u32 p, %1, 3; vote.ballot.sync.b32 %0, p, 0xffffffff; }"
+            : "=r"(out[threadIdx.x]) : "r"(threadIdx.x));
+    }""")
+    out = zeros(32, dtype=torch.int32)
+    vote(1, 32, out)
+    assert out.tolist() == [0b111] * 32
+
+
 def test_votes_and_shuffles(cuda):
     vote = cuda("""extern "C" __global__ void kernel(const int* in, int* out) {
         int t = threadIdx.x, x = in[t];
