@@ -6,6 +6,7 @@ torch but no library, whose next release must still import, so there only the ta
 """
 
 import contextlib
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -34,7 +35,10 @@ def extend(target: str, add: Callable[[Any], object]) -> None:
 
 
 def applies(row: Change, package: ModuleType) -> bool:
-    """Whether the installed release of the target's package needs the change."""
+    """Whether the installed release of the target's package needs the change, as things are set."""
+    variable, _, word = row.setting.partition("=")
+    if variable and os.environ.get(variable, "").strip().lower() != word:
+        return False
     version = getattr(package, "__version__", "0.0")
     release = tuple(map(int, re.findall(r"\d+", version)[:2]))
     return row.since <= release and (not row.before or release < row.before)

@@ -12,6 +12,7 @@ class Change(NamedTuple):
     since: tuple[int, ...] = ()  # The first release that needs it. Empty for all.
     before: tuple[int, ...] = ()  # The first that no longer does.
     only_if: str = ""  # A function of the module, if it defines the target only when that is true.
+    setting: str = ""  # "VARIABLE=word", if only that choice needs it.
 
 
 # fmt: off
@@ -48,7 +49,8 @@ CHANGES = (
     Change("inductor", "torch._inductor.scheduler:BaseSchedulerNode.is_cpu",
            "Fusion assumes Triton for every device but the CPU."),
     Change("inductor", "torch._inductor.utils:GPU_TYPES",
-           "It lists the devices that take Triton once, on import, before it asks for a backend."),
+           "It lists the devices that take Triton once, on import, before it asks for a backend.",
+           setting="OPENREG_INDUCTOR=triton"),
     Change("sharing", "multiprocessing.reduction:ForkingPickler._extra_reducers",
            "torch sends every storage but CUDA's as if it were the CPU's."),
     Change("sharing", "torch._tensor:Tensor.__dlpack_device__",

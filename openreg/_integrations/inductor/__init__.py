@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-from openreg._compat.patching import extend
-
 SETTING = "OPENREG_INDUCTOR"
 
 
@@ -21,10 +19,7 @@ def chosen_language() -> str | None:
 
 
 def _register_backend() -> None:
-    name, gpus = "backend", []
-    if chosen_language() == "triton":
-        name, gpus = "triton_backend", ["openreg"]
-    extend("torch._inductor.utils:GPU_TYPES", lambda types: types.extend(gpus))
+    name = "triton_backend" if chosen_language() == "triton" else "backend"
     importlib.import_module(f"{__name__}.{name}").register()
 
 

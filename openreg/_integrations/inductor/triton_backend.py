@@ -17,6 +17,7 @@ from torch._inductor.codegen.triton import TritonScheduling
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen
 
 from openreg import _device_module
+from openreg._compat.patching import extend
 from openreg._device_module._utils import _get_device_index
 
 try:
@@ -114,6 +115,7 @@ class _UnsupportedWrapper(PythonWrapperCodegen):
 
 def register() -> None:
     register_interface_for_device("openreg", _Interface)
+    extend("torch._inductor.utils:GPU_TYPES", lambda types: types.append("openreg"))
     register_device_op_overrides("openreg", _Overrides())
     register_backend_for_device(
         "openreg", TritonScheduling, PythonWrapperCodegen, _UnsupportedWrapper, _UnsupportedWrapper
