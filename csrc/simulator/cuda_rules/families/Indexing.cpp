@@ -99,7 +99,7 @@ Temporaries positionsFor(const Tensor& indexed, const Tensors& indices, const Te
 Temporaries sortedPositions(int64_t count, int64_t places) {
   // The positions, the same sorted, their numbers and those sorted.
   const size_t listSize = count * sizeof(int64_t);
-  const int64_t bits = std::bit_width<uint64_t>(std::max<int64_t>(places - 1, 1));
+  const auto bits = static_cast<int>(std::bit_width<uint64_t>(std::max<int64_t>(places - 1, 1)));
   const size_t state = radixSortState(count, sizeof(int64_t), sizeof(int64_t), bits);
   return listOf(listSize, listSize, listSize, listSize, state);
 }
