@@ -30,8 +30,8 @@ _NVIDIA_LIBRARIES = {
 }
 # What differs between torch's releases: a macro for the sources, a header, and a word in it.
 _FEATURES = (
-    ("OPENREG_HAS_ERROR_LOG", "c10/cuda/CUDAException.h", "CUDAErrorLogCapture"),
-    ("OPENREG_HAS_CAPTURE_ID", "c10/cuda/impl/CUDAGuardImpl.h", "getStreamCaptureId"),
+    ("TORCH_HAS_ERROR_LOG", "c10/cuda/CUDAException.h", "CUDAErrorLogCapture"),
+    ("TORCH_HAS_CAPTURE_ID", "c10/cuda/impl/CUDAGuardImpl.h", "getStreamCaptureId"),
 )
 _TORCH_CUDA_FUNCTION = re.compile(
     r"_ZNK?(3c104cuda|2at4cuda|2at6detail\d+empty\w*_cuda)|(aoti_)?torch_"

@@ -27,7 +27,7 @@ namespace c10::cuda {
 
 // Errors
 
-#if OPENREG_HAS_ERROR_LOG
+#if TORCH_HAS_ERROR_LOG
 CUDAErrorLogCapture::CUDAErrorLogCapture() noexcept = default;
 
 void c10_cuda_check_implementation(
@@ -148,7 +148,7 @@ std::ostream& operator<<(std::ostream& text, const CUDAStream& stream) {
   return text << stream.unwrap();
 }
 
-#if OPENREG_HAS_CAPTURE_ID
+#if TORCH_HAS_CAPTURE_ID
 uint64_t impl::CUDAGuardImpl::getStreamCaptureId(const Stream& stream) const {
   return devices().getStreamCaptureId(stream);
 }
