@@ -1,5 +1,6 @@
 """CUDA C++ kernels on the device, against the CPU's operators, Numba's simulator and PoCL."""
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -117,9 +118,9 @@ def _if_installed(package: str, cell: Callable[[], str]) -> str:
 
 def _report_kernel(name: str, source: str) -> None:
     x, y = torch.randn(2, COUNT)
-    eager: Callable[[], torch.Tensor] = (
-        (lambda: x + y) if name == "add" else lambda: x.view(-1, BLOCK).sum(1)
-    )
+    eager = functools.partial(torch.add, x, y, out=torch.empty_like(x))  # Without page faults.
+    if name == "reduce":
+        eager = functools.partial(torch.sum, x.view(-1, BLOCK), 1)
     cpu = fastest(eager)
     with openreg.as_cuda():
         launch = _launch(name, source, x, y, eager())

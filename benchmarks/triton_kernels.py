@@ -82,8 +82,9 @@ Wrap = Callable[[Any], Any]
 def add(wrap: Wrap, device: str) -> tuple[Step, Step]:
     x, y = torch.randn(2, 2**20)
     target = torch.empty_like(x, device=device)
+    eager = functools.partial(torch.add, x, y, out=torch.empty_like(x))  # Without page faults.
     arguments = x.to(device), y.to(device), target, len(x)
-    return _checked(functools.partial(wrap(add_blocks)[(1024,)], *arguments), target, lambda: x + y)
+    return _checked(functools.partial(wrap(add_blocks)[(1024,)], *arguments), target, eager)
 
 
 def softmax(wrap: Wrap, device: str) -> tuple[Step, Step]:
