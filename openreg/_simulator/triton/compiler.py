@@ -28,14 +28,6 @@ LIBRARY = os.path.join(os.path.dirname(triton.__file__), "")
 # What a kernel reports without a card. Launch code divides by it.
 _NOMINAL_SHARED_MEMORY = 1024
 
-_builds_for_cards = True
-
-
-def skip_real_build() -> None:
-    """From now on, kernels are lowered for the machine alone, and report nominal resources."""
-    global _builds_for_cards  # noqa: PLW0603
-    _builds_for_cards = False
-
 
 def program_of(metadata: Any) -> Program:
     """Raises `NotImplementedError` for a kernel that compiles for a GPU and cannot run here."""
@@ -71,8 +63,7 @@ class Compiler(CUDABackend):
     def __init__(self, target: GPUTarget) -> None:
         super().__init__(target)
         self._card = cards.device_profile().card
-        self._builds = self._card is not None and _builds_for_cards
-        if not self._builds:
+        if self._card is None:
             self.binary_ext = "openreg"
 
     @staticmethod
@@ -91,10 +82,10 @@ class Compiler(CUDABackend):
         return dataclasses.replace(options, supported_fp8_dtypes=dtypes)
 
     def add_stages(self, stages: dict[str, Any], options: Any, language: Language) -> None:
-        if language != Language.TRITON and not self._builds:
+        if language != Language.TRITON and self._card is None:
             raise NotImplementedError("openreg cannot run Gluon kernels, which need a real GPU.")
         super().add_stages(stages, options, language)
-        if not self._builds:
+        if self._card is None:
             for name in [each for each in stages if each != "ttir"]:
                 del stages[name]
             stages[self.binary_ext] = functools.partial(self._make_only_program, options)
