@@ -34,10 +34,15 @@ def extend(target: str, add: Callable[[Any], object]) -> None:
     _change(target, lambda owner, name: add(getattr(owner, name)))
 
 
+def is_set(setting: str) -> bool:
+    """Whether the environment has that `VARIABLE=word`. A bad word is just another."""
+    variable, _, word = setting.partition("=")
+    return os.environ.get(variable, "").strip().lower() == word
+
+
 def applies(row: Change, package: ModuleType) -> bool:
     """Whether the installed release of the target's package needs the change, as things are set."""
-    variable, _, word = row.setting.partition("=")
-    if variable and os.environ.get(variable, "").strip().lower() != word:
+    if row.setting and not is_set(row.setting):
         return False
     version = getattr(package, "__version__", "0.0")
     release = tuple(map(int, re.findall(r"\d+", version)[:2]))

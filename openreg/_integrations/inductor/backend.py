@@ -4,36 +4,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
+from torch._dynamo.device_interface import register_interface_for_device
 from torch._inductor.codegen.common import register_backend_for_device, register_device_op_overrides
 from torch._inductor.custom_graph_pass import CustomGraphModulePass, get_hash_for_files
 
-from openreg import _device_module
 from openreg._integrations.inductor import cpu_scalars, flex_attention, lowering
 from openreg._integrations.inductor.cpp_wrapper import CppWrapper, Overrides, build_options
+from openreg._integrations.inductor.interface import Interface
 from openreg._integrations.inductor.scheduling import Scheduling
 from openreg._integrations.inductor.wrapper import Wrapper
 
 
-class _Interface(DeviceInterface):
+class _Interface(Interface):
     """The device is not declared a GPU, since Inductor takes that to mean Triton."""
 
-    device: Any = _device_module.device
-    Event: Any = _device_module.Event
-    Stream: Any = _device_module.Stream
-
-    class Worker(DeviceInterface.Worker):
-        current_device = staticmethod(_device_module.current_device)
-        get_device_properties = staticmethod(_device_module.get_device_properties)
-
-    current_device = staticmethod(_device_module.current_device)
-    device_count = staticmethod(_device_module.device_count)
     get_cpp_device_options: Any = staticmethod(build_options)
-    is_available = staticmethod(_device_module.is_available)
-    is_bf16_supported = staticmethod(_device_module.is_bf16_supported)
-    memory_allocated = staticmethod(_device_module.memory_allocated)
-    set_device = staticmethod(_device_module.set_device)
-    synchronize = staticmethod(_device_module.synchronize)
 
     @staticmethod
     def get_compute_capability(device: torch.types.Device = None) -> str:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
-from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
+from torch._dynamo.device_interface import register_interface_for_device
 from torch._inductor.codegen.common import (
     DeviceOpOverrides,
     register_backend_for_device,
@@ -19,6 +19,7 @@ from torch._inductor.codegen.wrapper import PythonWrapperCodegen
 from openreg import _device_module
 from openreg._compat.patching import extend
 from openreg._device_module._utils import _get_device_index
+from openreg._integrations.inductor.interface import Interface
 
 try:
     from triton.runtime import driver
@@ -51,25 +52,13 @@ def _properties(device: torch.types.Device = None) -> SimpleNamespace:
 
 
 # LITERALINCLUDE START: triton-interface.
-class _Interface(DeviceInterface):
-    device: Any = _device_module.device
-    Event: Any = _device_module.Event
-    Stream: Any = _device_module.Stream
-
-    class Worker(DeviceInterface.Worker):
-        current_device = staticmethod(_device_module.current_device)
+class _Interface(Interface):
+    class Worker(Interface.Worker):
         get_device_properties = staticmethod(_properties)
 
-    current_device = staticmethod(_device_module.current_device)
-    device_count = staticmethod(_device_module.device_count)
     exchange_device: Any = staticmethod(_exchange_device)
     get_raw_stream: Any = staticmethod(raw_stream)
-    is_available = staticmethod(_device_module.is_available)
-    is_bf16_supported = staticmethod(_device_module.is_bf16_supported)
     maybe_exchange_device: Any = staticmethod(_exchange_device)
-    memory_allocated = staticmethod(_device_module.memory_allocated)
-    set_device = staticmethod(_device_module.set_device)
-    synchronize = staticmethod(_device_module.synchronize)
 
     @staticmethod
     def get_compute_capability(device: torch.types.Device = None) -> Any:

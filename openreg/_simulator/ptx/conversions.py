@@ -3,9 +3,10 @@
 from openreg._C.machine import Op, Rounding
 from openreg._simulator.machine import bits, numbers
 from openreg._simulator.machine.code import Code
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, lane_of
 from openreg._simulator.ptx.arithmetic import clamp_as_asked, extend, rounding_of
-from openreg._simulator.ptx.frame import Frame, Rules, dtype_of, is_float, is_unsigned
+from openreg._simulator.ptx.frame import Frame, dtype_of, is_float, is_unsigned
 from openreg._simulator.ptx.syntax import Statement, bits_of
 
 RULES = Rules()

@@ -4,8 +4,9 @@ from openreg._C.machine import Op, Type
 from openreg._simulator.machine.code import Draft, Label
 from openreg._simulator.machine.occupancy import WARP_SIZE
 from openreg._simulator.machine.program import Message, Reduction
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
-from openreg._simulator.ptx.frame import Rules, is_unsigned
+from openreg._simulator.ptx.frame import is_unsigned
 from openreg._simulator.ptx.syntax import Operand, Statement
 from openreg._simulator.ptx.threads import Threads
 

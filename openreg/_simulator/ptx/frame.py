@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from openreg._C.machine import Fixed, Op, Type
 from openreg._simulator.cards import card
@@ -30,16 +30,6 @@ _FLOATS = {
 }
 
 Rule = Callable[[Any, Statement], None]  # It takes a `Frame`, or the kind that it needs.
-_Rule = TypeVar("_Rule", bound=Rule)
-
-
-class Rules(dict[str, Rule]):
-    def of(self, *opcodes: str) -> Callable[[_Rule], _Rule]:
-        def add(rule: _Rule) -> _Rule:
-            self.update(dict.fromkeys(opcodes, rule))
-            return rule
-
-        return add
 
 
 def dtype_of(type: str) -> str:

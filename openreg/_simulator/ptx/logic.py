@@ -4,8 +4,9 @@ from openreg._C.machine import Op
 from openreg._simulator.machine import bits, numbers
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import narrow
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
-from openreg._simulator.ptx.frame import Frame, Rules, dtype_of, is_float, is_unsigned
+from openreg._simulator.ptx.frame import Frame, dtype_of, is_float, is_unsigned
 from openreg._simulator.ptx.syntax import Operand, Statement, bits_of, width_of
 
 RULES = Rules()

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from openreg._C.machine import Op
 from openreg._simulator.machine import accesses
 from openreg._simulator.machine.code import Draft
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
-from openreg._simulator.ptx.frame import Frame, Rules, dtype_of, is_unsigned
+from openreg._simulator.ptx.frame import Frame, dtype_of, is_unsigned
 from openreg._simulator.ptx.syntax import Address, Operand, Statement, width_of
 
 RULES = Rules()

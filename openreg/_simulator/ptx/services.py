@@ -5,10 +5,11 @@ from openreg._simulator.machine import accesses
 from openreg._simulator.machine.code import Draft
 from openreg._simulator.machine.numbers import convert, narrow
 from openreg._simulator.machine.program import Message
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, lane_of
 from openreg._simulator.ptx import memory
 from openreg._simulator.ptx.flow import variables_written
-from openreg._simulator.ptx.frame import Rules, dtype_of
+from openreg._simulator.ptx.frame import dtype_of
 from openreg._simulator.ptx.source import initial_bytes
 from openreg._simulator.ptx.syntax import Address, Operand, Statement, Symbol, Variable, bits_of
 from openreg._simulator.ptx.threads import Threads

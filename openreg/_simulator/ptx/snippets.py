@@ -3,9 +3,10 @@
 import re
 
 from openreg._simulator.machine.code import Code
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Shape, Value
 from openreg._simulator.ptx import arithmetic, conversions, logic, memory
-from openreg._simulator.ptx.frame import Frame, Rules
+from openreg._simulator.ptx.frame import Frame
 from openreg._simulator.ptx.syntax import Lines, Statement, Variable, read_body
 
 _OWN_RULES = Rules()

@@ -5,11 +5,10 @@ Triton stays optional: nothing here but this file is loaded until a program impo
 
 import functools
 import importlib
-import os
 import sys
 from typing import Any
 
-from openreg._compat.patching import extend, replace
+from openreg._compat.patching import extend, is_set, replace
 
 
 def _module(name: str) -> Any:
@@ -44,7 +43,7 @@ def _serve_the_devices_inductor() -> None:
 
 
 def register() -> None:
-    if os.environ.get("OPENREG_INDUCTOR", "").strip().lower() == "triton":
+    if is_set("OPENREG_INDUCTOR=triton"):
         _serve_the_devices_inductor()
     extend("triton:backends.backends", _stand_in_for_nvidia)
     replace("triton:runtime.Autotuner._bench", lambda real: _module("autotune").untimed(real))

@@ -5,8 +5,9 @@ from openreg._simulator.machine import bits, numbers
 from openreg._simulator.machine.accesses import stored_bits
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, from_bits, narrow, unsigned
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, is_pointer, lane_of
-from openreg._simulator.triton.lowering.context import Context, Rules
+from openreg._simulator.triton.lowering.context import Context
 from openreg._simulator.triton.ttir import Bits, Operation
 
 RULES = Rules()

@@ -6,9 +6,10 @@ from openreg._C.machine import Op, Type
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, from_bits, narrow, unsigned
 from openreg._simulator.machine.program import Message, Product, Reduction
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import SHORT_FLOATS, TYPES, Value
 from openreg._simulator.triton.lowering.arithmetic import EXACT
-from openreg._simulator.triton.lowering.context import Context, Rules
+from openreg._simulator.triton.lowering.context import Context
 from openreg._simulator.triton.lowering.control import apply_to_lanes
 from openreg._simulator.triton.ttir import Operation, Region
 

@@ -1,7 +1,7 @@
 """The state of a kernel's lowering."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.values import Value
@@ -9,16 +9,6 @@ from openreg._simulator.triton.ttir import Operation
 
 # Takes the context, the operation and its operands, and gives its results.
 Rule = Callable[..., Value | Sequence[Value] | None]
-_Rule = TypeVar("_Rule", bound=Rule)
-
-
-class Rules(dict[str, Rule]):
-    def of(self, *names: str) -> Callable[[_Rule], _Rule]:
-        def add(rule: _Rule) -> _Rule:
-            self.update(dict.fromkeys(names, rule))
-            return rule
-
-        return add
 
 
 class Numerics(NamedTuple):

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from openreg._C.machine import Fixed, Op
 from openreg._simulator.machine.code import Label
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
 from openreg._simulator.triton.lowering import descriptors
-from openreg._simulator.triton.lowering.context import Context, Rules
+from openreg._simulator.triton.lowering.context import Context
 from openreg._simulator.triton.ttir import Block, Operation, Region, Type
 
 RULES = Rules()

@@ -13,8 +13,8 @@ from openreg._simulator.machine import accesses
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, round_to_even_tf32
 from openreg._simulator.machine.program import Message
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, size_of
-from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.lowering.memory import UPDATES
 from openreg._simulator.triton.ttir import Operation, Type
 

@@ -9,8 +9,8 @@ from openreg._C.machine import Op
 from openreg._simulator.machine.accesses import address_of
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.program import Message
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, is_pointer, size_of
-from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
 
 RULES = Rules()

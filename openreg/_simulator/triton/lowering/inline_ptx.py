@@ -4,9 +4,9 @@ from openreg._C.machine import Op
 from openreg._simulator.machine import bits
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, from_bits, to_bits, widened
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, size_of
 from openreg._simulator.ptx.snippets import run_snippet
-from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
 
 RULES = Rules()

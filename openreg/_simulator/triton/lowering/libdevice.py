@@ -7,8 +7,8 @@ from openreg._C.machine import Op, Rounding
 from openreg._simulator.machine import bits, numbers
 from openreg._simulator.machine.code import Code
 from openreg._simulator.machine.numbers import convert, widened
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
-from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
 
 RULES = Rules()

@@ -5,8 +5,8 @@ from openreg._simulator.machine import accesses
 from openreg._simulator.machine.code import Code, Draft, Label
 from openreg._simulator.machine.numbers import convert, widened
 from openreg._simulator.machine.program import Format, Message
+from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value, is_pointer, size_of
-from openreg._simulator.triton.lowering.context import Rules
 from openreg._simulator.triton.ttir import Operation
 
 RULES = Rules()
