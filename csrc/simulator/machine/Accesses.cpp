@@ -25,9 +25,13 @@ void addTiles(const Ramp& pointers, const Box& mask, int64_t size, std::vector<T
   } else {
     for (int32_t row = 0; row < height; ++row) {
       const Run run{first + (row * pointers.rowStep), nullptr, 1, lane + (row * mask.columns), 1};
-      tiles.push_back({run, length, 1, pointers.step});
+      tiles.emplace_back() = {run, length, 1, pointers.step}; // In place, which spares a stall.
     }
   }
+}
+
+bool coversNeededLanes(const Step& load, const Run& run) {
+  return run.lane == 0 && run.laneStep == 1 && run.count >= load.neededLanes;
 }
 
 /// The functions that take an atomic's element from its bits to a lane, and back.
@@ -56,48 +60,45 @@ struct Coding {
 
 } // namespace
 
-bool Machine::passesQuickly(const Instruction& instruction, const Run& run) {
-  return !taints_.isActive() && inspector_->passesQuickly(instruction, run);
+bool Machine::passesQuickly(const Instruction& instruction, const Tile& tile) {
+  return !taints_.isActive() && inspector_->passesQuickly(instruction, tile);
+}
+
+C10_ALWAYS_INLINE bool Machine::canBorrow(const Step& step, const Run& row) {
+  const Register& result = registers_[step.result];
+  return step.mayBorrow && result.lanes() > 1 && coversNeededLanes(step, row) &&
+      step.size == result.width() &&
+      memory_.isReadable(row.pointer, int64_t{result.lanes() + kChunk} * step.size);
 }
 
 bool Machine::loadOrStoreRow(const Step& step) {
-  const Instruction& instruction = *step.instruction;
   const Register& pointers = registers_[step.operands[0]];
   const Register& mask = registers_[step.operands[1]];
   const bool isWhole = mask.form() == Register::kUniform && mask.word() != 0;
   const bool isInterval = mask.form() == Register::kBox && mask.box().rows == 1;
-  if (pointers.form() != Register::kRamp || !(isWhole || isInterval)) {
+  const int32_t lanes = pointers.lanes();
+  if (!pointers.isRampOrUniform() || !(isWhole || isInterval) || lanes == 1) {
     return false;
   }
-  const int32_t lanes = pointers.lanes();
   const Ramp ramp = pointers.ramp(lanes);
   const int64_t size = step.size;
-  if (ramp.rows != 1 || ramp.step != size || (ramp.first & (size - 1)) != 0 ||
-      instruction.alignment > size) {
-    return false;
-  }
   const int32_t left = isWhole ? 0 : mask.box().left;
   const int32_t count = isWhole ? lanes : mask.box().right - left;
-  const int64_t first = ramp.first + (left * size);
-  char* const data = memory_.find(first, count * size);
-  const Tile row{{first, data, count, left, 1}};
-  if (data == nullptr || (inspector_ != nullptr && !passesQuickly(instruction, row.first))) {
+  const int64_t first = ramp.first + (left * ramp.step);
+  if (ramp.rows != 1 || (ramp.step != size && count > 1) || (first & (size - 1)) != 0 ||
+      step.alignment > size) {
     return false;
   }
-  if (step.kind == Step::Kind::Store) {
-    OPENREG_KERNEL(storeTiles)({&row, 1}, size, registers_.read(instruction.operands[2]));
-    return true;
+  const Tile row{{first, memory_.find(first, count * size), count, left, 1}};
+  if (row.first.data == nullptr ||
+      (inspector_ != nullptr && (restOfVector_ > 0 || !passesQuickly(*step.instruction, row)))) {
+    return false;
   }
-  Register& result = registers_[step.result];
-  if (isWhole && instruction.mayBorrow && size == result.width() &&
-      memory_.find(first, (count + kChunk) * size) != nullptr) {
-    result.borrow(data);
-    return true;
+  if (step.kind == Step::Kind::Load && canBorrow(step, row.first)) {
+    registers_[step.result].borrow(row.first.data);
+  } else {
+    moveTiles(step, {&row, 1});
   }
-  if (!isWhole) {
-    fillWithOthers(step);
-  }
-  OPENREG_KERNEL(loadTiles)({&row, 1}, size, result.overwrite());
   return true;
 }
 
@@ -116,31 +117,55 @@ void Machine::loadOrStore(const Step& step) {
   if (loadOrStoreRow(step)) {
     return;
   }
+  reach(*step.instruction);
+  moveTiles(step, tiles_);
+}
+
+void Machine::reachFixed(const Step& step, Reached& reached) {
   const Instruction& instruction = *step.instruction;
-  const int64_t size = sizeOf(instruction.type);
-  const Operand& values = instruction.operands[2];
+  if (reached.isKnown) {
+    if (restOfVector_ > 0) {
+      --restOfVector_;
+    } else if (!reached.isRow || !passesQuickly(instruction, reached.tiles[0])) {
+      inspector_->checkData(instruction, registers_, taints_, reached.tiles);
+    }
+    return;
+  }
   reach(instruction);
-  if (instruction.op == Op::Store) {
-    OPENREG_KERNEL(storeTiles)(tiles_, size, registers_.read(values));
+  const bool isRow = tiles_.size() == 1 && tiles_[0].runs == 1 && tiles_[0].first.laneStep == 1;
+  reached = {.tiles = tiles_, .isKnown = true, .isRow = isRow};
+  if (!isRow) {
+    return;
+  }
+  const Run& row = tiles_[0].first;
+  const bool isPlainStore = row.lane == 0 && step.size == registers_[step.operands[2]].width();
+  if (step.kind == Step::Kind::Load ? canBorrow(step, row) : isPlainStore) {
+    reached.row = row.data;
+    reached.bytes = static_cast<size_t>(row.count) * step.size;
+  }
+}
+
+void Machine::moveTiles(const Step& step, std::span<const Tile> tiles) {
+  if (step.kind == Step::Kind::Store) {
+    OPENREG_KERNEL(storeTiles)(tiles, step.size, registers_[step.operands[2]].read());
     return;
   }
   Register& result = registers_[step.result];
-  if (anyLaneIsMasked(instruction)) {
-    fillWithOthers(step);
-  } else if (registers_[step.operands[0]].form() == Register::kUniform) {
-    result.setUniform(loadWord(tiles_.front().first.data, size));
-    return;
-  }
-  OPENREG_KERNEL(loadTiles)(tiles_, size, result.overwrite());
-  result.settle();
-}
-
-bool Machine::anyLaneIsMasked(const Instruction& instruction) const {
   int64_t reached = 0;
-  for (const Tile& tile : tiles_) {
+  for (const Tile& tile : tiles) {
     reached += int64_t{tile.runs} * tile.first.count;
   }
-  return reached < instruction.operands[0].lanes;
+  const bool coversAllNeeded =
+      reached == result.lanes() || (tiles.size() == 1 && coversNeededLanes(step, tiles[0].first));
+  if (!coversAllNeeded) {
+    fillWithOthers(step);
+  } else if (
+      reached == result.lanes() && registers_[step.operands[0]].form() == Register::kUniform) {
+    result.setUniform(loadWord(tiles.front().first.data, step.size));
+    return;
+  }
+  OPENREG_KERNEL(loadTiles)(tiles, step.size, result.overwrite());
+  result.settle();
 }
 
 void Machine::listTiles(const Instruction& instruction) {
@@ -168,10 +193,35 @@ void Machine::listTiles(const Instruction& instruction) {
       isUniform ? nullptr : mask.read<int32_t>(), size, tiles_);
 }
 
+bool Machine::isCheckedAsVector(const Instruction& instruction) {
+  if (restOfVector_ > 0) {
+    --restOfVector_;
+    return true;
+  }
+  const int64_t bytes = instruction.alignment;
+  const int64_t elements = bytes / sizeOf(instruction.type);
+  if (elements < 2 || instruction.op == Op::Atomic || tiles_.size() != 1) {
+    return false;
+  }
+  Tile vectors = tiles_[0];
+  if (vectors.first.count != 1 || vectors.bytesApart != bytes) {
+    return false;
+  }
+  vectors.first.count = static_cast<int32_t>(elements);
+  vectors.first.laneStep = 0;
+  vectors.first.data = memory_.find(vectors.first.pointer, vectors.runs * bytes);
+  if (vectors.first.data == nullptr || !passesQuickly(instruction, vectors)) {
+    return false;
+  }
+  restOfVector_ = elements - 1;
+  return true;
+}
+
 void Machine::reach(const Instruction& instruction) {
   const int64_t size = sizeOf(instruction.type);
   listTiles(instruction);
-  if (inspector_ != nullptr) {
+  const bool needsChecks = inspector_ != nullptr && !isCheckedAsVector(instruction);
+  if (needsChecks) {
     inspector_->checkPointers(instruction, registers_, taints_, tiles_);
   }
   for (Tile& tile : tiles_) {
@@ -184,7 +234,7 @@ void Machine::reach(const Instruction& instruction) {
     }
     tile.first.data = data + (tile.first.pointer - lowest);
   }
-  if (inspector_ != nullptr) {
+  if (needsChecks) {
     inspector_->checkData(instruction, registers_, taints_, tiles_);
   }
 }

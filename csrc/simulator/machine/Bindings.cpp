@@ -142,7 +142,7 @@ Parameter readParameter(const Fields& from) {
 RegisterType readRegister(const Fields& from) {
   return {
       from.get<int32_t>("lanes"), from.get<int32_t>("width"), from.get<int32_t>("storage"),
-      from.get<int64_t>("initial")};
+      from.get<int64_t>("initial"), from.get<bool>("is_kept")};
 }
 
 Array readArray(const Fields& from) {

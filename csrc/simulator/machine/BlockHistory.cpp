@@ -2,76 +2,131 @@
 
 #include <algorithm>
 
+#include "simulator/machine/Memory.h"
+
 namespace openreg::machine {
 namespace {
 
-/// Past this it starts afresh, which can only miss a race.
-constexpr size_t kMostRemembered = size_t{1} << 18U;
+// Past these it starts afresh, which can only miss a race.
+constexpr size_t kMostLogged = size_t{1} << 18U;
+constexpr size_t kMostPagesOfCells = size_t{1} << 16U;
 constexpr size_t kRecentAccesses = 8;
-
-bool areAlike(const Tile& a, const Tile& b) {
-  const auto fields = [](const Tile& tile) {
-    return std::tie(
-        tile.first.pointer, tile.first.count, tile.first.lane, tile.first.laneStep, tile.runs,
-        tile.lanesApart, tile.bytesApart);
-  };
-  return fields(a) == fields(b);
-}
 
 } // namespace
 
-void BlockHistory::clear() {
-  used_.reads.clear();
-  used_.writes.clear();
-  log_.clear();
-  if (std::exchange(isDetailed_, false)) {
-    cells_ = {};
-  }
-  firstOfAccess_ = 0;
-  hasSharedReads_ = false;
+bool BlockHistory::Entry::isLike(const Entry& other) const {
+  const auto fields = [](const Entry& entry) {
+    const Tile& tile = entry.tile;
+    return std::tie(
+        entry.begin, entry.end, tile.first.count, tile.first.lane, tile.first.laneStep, tile.runs,
+        tile.lanesApart, tile.bytesApart);
+  };
+  return fields(*this) == fields(other);
 }
 
-bool BlockHistory::isPrivate(
-    const Instruction& instruction, const Tile& tile, const OnChipMemory& clock) {
-  if (log_.size() + cells_.size() > kMostRemembered) {
+void BlockHistory::Cell::noteRead(const Use& now) {
+  if (reads[0].thread != now.thread) {
+    reads[1] = reads[0];
+  }
+  reads[0] = now;
+}
+
+void BlockHistory::clearDetails() {
+  indexed_ = 0;
+  used_.reads.clear();
+  used_.writes.clear();
+  hasSharedReads_ = false;
+  if (std::exchange(isDetailed_, false)) {
+    pages_ = {};
+    lastPage_ = {-1, nullptr};
+  }
+  time_ = 0;
+  lastInWarp_ = {};
+}
+
+bool BlockHistory::isPrivate(const Instruction& instruction, const Tile& tile) {
+  if (log_.size() > kMostLogged || pages_.size() > kMostPagesOfCells) {
     clear();
+    wasAlwaysPrivate_ = false;
   }
   const int64_t size = sizeOf(instruction.type);
   const bool isStore = instruction.op == Op::Store;
-  const bool overlapsItself = tile.runs > 1 && std::abs(tile.bytesApart) < tile.first.count * size;
-  if (isDetailed_ || (isStore && overlapsItself)) {
-    return false;
-  }
-  const Footprint footprint = Footprint::of(tile, size);
-  const bool repeats = std::ranges::any_of(
-      std::span(log_).last(std::min(log_.size(), kRecentAccesses)), [&](const Entry& each) {
-        return each.use.instruction->type == instruction.type && areAlike(each.tile, tile);
-      });
-  if (!repeats && footprint.overlaps(used_.writes)) {
-    return false;
-  }
-  if ((!repeats || hasSharedReads_) && footprint.overlaps(used_.reads)) {
-    if (isStore) {
+  const int64_t begin = addressOf(tile.lowestPointer());
+  const auto entry = [&] {
+    return Entry{tile, &instruction, time_, isStore, begin, begin + tile.extent(size)};
+  };
+  isAllFixed_ &= instruction.isFixed;
+  if (!isAllFixed_ || !std::less()(&instruction, latestPrivate_)) {
+    const bool overlapsItself =
+        tile.runs > 1 && std::abs(tile.bytesApart) < tile.first.count * size;
+    if (isDetailed_ || instruction.op == Op::Atomic || (isStore && overlapsItself) ||
+        !(isPlainlyPrivate(entry()) || isPrivateBySets(entry()))) {
+      wasAlwaysPrivate_ = isAllFixed_ = false;
       return false;
     }
-    hasSharedReads_ = true;
+    if (instruction.isFixed && wasAlwaysPrivate_) {
+      latestPrivate_ = std::max(latestPrivate_, &instruction, std::less());
+    }
   }
-  footprint.addTo(isStore ? used_.writes : used_.reads);
-  log_.push_back({tile, clock.useBy(0, instruction)});
+  hasStores_ |= isStore;
+  log_.emplace_back() = entry();
   return true;
 }
 
+bool BlockHistory::isPlainlyPrivate(const Entry& entry) const {
+  if (!entry.isStore && !hasStores_) {
+    return true;
+  }
+  return log_.size() <= kRecentAccesses && std::ranges::all_of(log_, [&](const Entry& each) {
+           const bool overlaps = each.begin < entry.end && entry.begin < each.end;
+           return !overlaps || !(each.isStore || entry.isStore) || each.isLike(entry);
+         });
+}
+
+bool BlockHistory::repeats(const Entry& entry, size_t position) const {
+  return std::ranges::any_of(
+      std::span(log_).first(position).last(std::min(position, kRecentAccesses)),
+      [&](const Entry& each) { return each.isLike(entry); });
+}
+
+bool BlockHistory::isPrivateBySets(const Entry& entry) {
+  const auto footprintOf = [](const Entry& each) {
+    return Footprint::of(each.tile, sizeOf(each.instruction->type));
+  };
+  for (; indexed_ < log_.size(); ++indexed_) {
+    const Entry& each = log_[indexed_];
+    const Footprint footprint = footprintOf(each);
+    if (!each.isStore && !hasSharedReads_) {
+      hasSharedReads_ = !repeats(each, indexed_) && footprint.overlaps(used_.reads);
+    }
+    footprint.addTo(each.isStore ? used_.writes : used_.reads);
+  }
+  const Footprint footprint = footprintOf(entry);
+  const bool isNew = !repeats(entry, log_.size());
+  if (isNew && footprint.overlaps(used_.writes)) {
+    return false;
+  }
+  return !(entry.isStore && (isNew || hasSharedReads_) && footprint.overlaps(used_.reads));
+}
+
+BlockHistory::Cell& BlockHistory::cellAt(int64_t index) {
+  if (const int64_t page = index / kCellsInAPage; page != lastPage_.first) {
+    lastPage_ = {page, &pages_[page]};
+  }
+  return (*lastPage_.second)[index % kCellsInAPage];
+}
+
 template <typename Visit>
-void BlockHistory::forEachCell(const Entry& entry, const OnChipMemory& clock, const Visit& visit) {
-  const int64_t size = sizeOf(entry.use.instruction->type);
-  OnChipMemory::Use use = entry.use;
-  for (int32_t index = 0; index < entry.tile.runs; ++index) {
-    const Run run = entry.tile.run(index);
+void BlockHistory::forEachCell(const Tile& tile, Use use, const Visit& visit) {
+  const int64_t size = sizeOf(use.instruction->type);
+  for (int32_t index = 0; index < tile.runs; ++index) {
+    const Run run = tile.run(index);
     for (int32_t i = 0; i < run.count; ++i) {
       use.thread = run.laneOf(i);
       const int64_t pointer = run.pointer + (i * size);
-      for (int64_t part = 0; part < size; part += clock.cellSize()) {
-        if (visit(cells_[addressOf(pointer) + part], use, pointer, run.data + (i * size))) {
+      const int64_t first = addressOf(pointer) >> logOfCellSize_;
+      for (int64_t cell = first; cell < first + (size >> logOfCellSize_); ++cell) {
+        if (visit(cellAt(cell), use, pointer, run.data + (i * size))) {
           return;
         }
       }
@@ -79,66 +134,87 @@ void BlockHistory::forEachCell(const Entry& entry, const OnChipMemory& clock, co
   }
 }
 
-void BlockHistory::replay(Registers& registers, const OnChipMemory& clock) {
+void BlockHistory::replay(Registers& registers) {
   isDetailed_ = true;
   for (size_t i = 0; i < log_.size(); ++i) {
-    forEachCell(
-        log_[i], clock, [&](OnChipMemory::Cell& cell, const OnChipMemory::Use& use, auto...) {
-          if (use.instruction->op == Op::Load) {
-            cell.noteRead(use);
-          } else if (i < firstOfAccess_) {
-            cell = {.write = use};
-          } else { // Its value is not in memory yet.
-            cell = {
-                .write = use,
-                .value = registers.at(use.instruction->operands[2], use.thread),
-                .storers = 1};
-          }
-          return false;
-        });
+    const Entry& entry = log_[i];
+    const Instruction& instruction = *entry.instruction;
+    const auto visit = [&](Cell& cell, const Use& use, int64_t /*pointer*/, const char* data) {
+      if (!entry.isStore) {
+        cell.noteRead(use);
+      } else if (i < firstOfAccess_) {
+        cell = {.write = use, .value = loadWord(data, sizeOf(instruction.type))};
+      } else { // Its value is not in memory yet.
+        cell = {.write = use, .value = registers.at(instruction.operands[2], use.thread)};
+      }
+      return false;
+    };
+    forEachCell(entry.tile, {&instruction, entry.time}, visit);
   }
   log_.clear();
 }
 
-std::optional<BlockHistory::Conflict> BlockHistory::check(
-    const Instruction& instruction,
-    const Tile& tile,
-    Registers& registers,
-    const OnChipMemory& clock) {
-  replay(registers, clock);
-  const int64_t size = sizeOf(instruction.type);
-  const uint64_t mask = ~uint64_t{0} >> (64 - (8 * size));
-  std::optional<Conflict> conflict;
-  const auto visit = [&](OnChipMemory::Cell& cell, const OnChipMemory::Use& now, int64_t pointer,
-                         const char* data) {
-    const auto conflictsWith = [&](const OnChipMemory::Use& earlier) {
-      if (!clock.isOrdered(earlier, now)) {
-        conflict = {earlier, now, pointer};
-      }
-      return conflict.has_value();
-    };
-    if (instruction.op == Op::Load) {
-      cell.noteRead(now);
-      return cell.storers < 2 && conflictsWith(cell.write);
-    }
-    // An earlier lane of the same instruction has yet to store its value.
-    const bool isPending = cell.write.instruction == &instruction && cell.storers > 0 &&
-        cell.write.time == now.time && cell.write.thread != now.thread;
-    const Word value = registers.at(instruction.operands[2], now.thread);
-    const bool keeps = ((value ^ (isPending ? cell.value : loadWord(data, size))) & mask) == 0;
-    if (keeps) {
-      cell.storers += cell.write.thread != now.thread ? 1 : 0;
-      if (cell.write.time != 0) {
-        return false;
-      }
-    } else if (
-        conflictsWith(cell.write) || conflictsWith(cell.reads[0]) || conflictsWith(cell.reads[1])) {
-      return true;
-    }
-    cell = {.write = now, .value = value, .storers = 1};
-    return false;
+bool BlockHistory::isOrdered(const Use& earlier, const Use& now) const {
+  if (earlier.instruction == nullptr || earlier.thread == now.thread) {
+    return true;
+  }
+  const Instruction& first = *earlier.instruction;
+  const Instruction& second = *now.instruction;
+  const auto isStrong = [](const Instruction& each) {
+    return each.op == Op::Atomic || each.isVolatile;
   };
-  forEachCell({tile, clock.useBy(0, instruction)}, clock, visit);
+  if (isStrong(first) && isStrong(second) && (first.op == Op::Atomic || second.op == Op::Atomic)) {
+    return true;
+  }
+  // Code from before `__syncwarp` relies on `volatile`, and on a warp's moving in step.
+  const int32_t warp = now.thread / kWarpSize;
+  return earlier.thread / kWarpSize == warp &&
+      (earlier.time < lastInWarp_[warp % kWarpSize] || first.isVolatile || second.isVolatile);
+}
+
+const BlockHistory::Use* BlockHistory::conflictOfWrite(const Cell& cell, const Use& now) const {
+  for (const Use* earlier : {&cell.write, &cell.reads.front(), &cell.reads.back()}) {
+    if (!isOrdered(*earlier, now)) {
+      return earlier;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<BlockHistory::Conflict> BlockHistory::check(
+    const Instruction& instruction, const Tile& tile, Registers& registers) {
+  replay(registers);
+  const int64_t size = sizeOf(instruction.type);
+  const uint64_t bits = ~uint64_t{0} >> (64 - (8 * size));
+  std::optional<Conflict> conflict;
+  const auto read = [&](Cell& cell, const Use& now, int64_t pointer, const char* /*data*/) {
+    cell.noteRead(now);
+    if (!cell.hasManyStorers && !isOrdered(cell.write, now)) {
+      conflict = {cell.write, now, pointer};
+    }
+    return conflict.has_value();
+  };
+  const auto write = [&](Cell& cell, const Use& now, int64_t pointer, const char* data) {
+    const Instruction* const writer = cell.write.instruction;
+    const Word value = registers.at(instruction.operands[2], now.thread);
+    // An earlier lane of the same instruction has yet to store its value.
+    const Word old = writer == &instruction ? cell.value : loadWord(data, size);
+    const bool keeps = instruction.op == Op::Store && ((value ^ old) & bits) == 0 &&
+        (writer == nullptr || writer->op == Op::Store);
+    if (keeps && writer != nullptr) {
+      cell.hasManyStorers |= !isOrdered(cell.write, now);
+    } else if (const Use* const earlier = keeps ? nullptr : conflictOfWrite(cell, now)) {
+      conflict = {*earlier, now, pointer};
+    } else {
+      cell = {.write = now, .value = value};
+    }
+    return conflict.has_value();
+  };
+  if (instruction.writes()) {
+    forEachCell(tile, {&instruction, time_}, write);
+  } else {
+    forEachCell(tile, {&instruction, time_}, read);
+  }
   return conflict;
 }
 

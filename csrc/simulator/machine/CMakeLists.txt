@@ -1,6 +1,6 @@
 add_sources(machine Accesses.cpp BlockHistory.cpp ByteSet.cpp Grid.cpp History.cpp Inspector.cpp
-  Launch.cpp Machine.cpp Memory.cpp OnChip.cpp OnChipChecks.cpp Races.cpp
-  Register.cpp Shortcuts.cpp Taints.cpp Watchdog.cpp)
+  Launch.cpp Machine.cpp Memory.cpp OnChip.cpp OnChipChecks.cpp Pruning.cpp Races.cpp
+  Register.cpp Shortcuts.cpp Specializer.cpp Taints.cpp Watchdog.cpp)
 add_sources(parts Bindings.cpp Disassembler.cpp Executable.cpp Libdevice.cpp Printing.cpp
   Verifier.cpp)
 

@@ -39,15 +39,20 @@ Step stepFor(const Program& program, const Instruction& instruction) {
   step.size = static_cast<uint8_t>(sizeOf(type));
   step.alignment = std::max<int32_t>(step.size, instruction.alignment);
   if (step.kind == Step::Kind::Jump) {
-    step.jumpsIfAny = op != Op::JumpIfNone;
+    step.jumpsIfAny = op == Op::Jump || op == Op::JumpIfAny;
+    step.jumpsUnlessAll = op == Op::JumpUnlessAll;
     step.jumpsIfNone = op != Op::JumpIfAny;
     step.target = instruction.as<Target>().index;
   }
   if (instruction.result) {
     step.result = instruction.result->index;
+    step.neededLanes = std::min(instruction.neededLanes, instruction.result->lanes);
+    step.mayBorrow = instruction.mayBorrow;
   }
-  for (size_t i = 0; i < std::min(instruction.operands.size(), step.operands.size()); ++i) {
-    step.operands[i] = instruction.operands[i].index;
+  for (size_t i = 0; !instruction.operands.empty() && i < step.operands.size(); ++i) {
+    const Operand& operand = instruction.operands[std::min(i, instruction.operands.size() - 1)];
+    step.operands[i] = operand.index;
+    step.starts[i] = operand.start;
   }
   if (isLanewise(op)) {
     step.function = functionFor(op, type);
@@ -82,6 +87,9 @@ Executable::Executable(Program source) : program(std::move(source)) {
   }
   for (const Instruction& each : program.instructions) {
     steps.push_back(stepFor(program, each));
+    if (each.isFixed) {
+      steps.back().fixedAccess = fixedAccesses++;
+    }
     cost += each.operands.empty() ? 1 : each.operands[0].lanes;
     if (steps.back().kind == Step::Kind::Jump && each.as<Target>().index <= indexOf(each)) {
       cost += kCostOfALoop;

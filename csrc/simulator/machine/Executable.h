@@ -13,11 +13,16 @@ struct Step {
   uint8_t size = 0; ///< Of an access's elements.
   bool jumpsIfAny = false;
   bool jumpsIfNone = false;
+  bool jumpsUnlessAll = false;
+  bool mayBorrow = false;
   int32_t alignment = 1; ///< Of an access's pointers.
   bool mayTaint = false; ///< Though its operands have no taint.
   int32_t target = 0;
+  int32_t fixedAccess = -1; ///< Its number among the accesses that are fixed.
   int32_t result = 0;
-  std::array<int32_t, 3> operands{}; ///< Those that it lacks are a register that is always uniform.
+  int32_t neededLanes = 0; ///< Of its result.
+  std::array<int32_t, 3> operands{}; ///< Its last stands for those that it lacks.
+  std::array<int32_t, 3> starts{}; ///< Of those operands.
   Function function; ///< A `Reduce` and an `Atomic` have their combiner's.
   Shortcut shortcut = nullptr;
   Function overflows; ///< For one that makes an offset. See `findOverflowTest`.
@@ -38,6 +43,7 @@ struct Executable {
   std::vector<Step> steps;
   int64_t cost = 0; ///< The lanes of all its instructions. A loop counts as a great many.
   int64_t onChipBytes = 0;
+  int32_t fixedAccesses = 0;
   int logOfSmallestElement = 3; ///< Of the size, among its accesses.
   bool isSerial = false; ///< The order of its programs shows, in atomics or in output.
   bool synchronizes = false; ///< It looks at the result of an atomic.

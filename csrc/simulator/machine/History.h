@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "simulator/machine/Memory.h"
+#include "simulator/machine/Program.h"
 
 namespace openreg::machine {
 

@@ -20,7 +20,8 @@ Inspector::Inspector(
       arguments_(arguments),
       inspection_(inspection),
       origins_(arguments.buffers.size()),
-      races_(executable.synchronizes) {
+      races_(executable.synchronizes),
+      globalHistory_(executable.logOfSmallestElement) {
   origins_[0].mayBeWritten = true;
   origins_[0].earlier = &earlier_[0];
   for (size_t index = 1; index < origins_.size(); ++index) {
@@ -67,7 +68,7 @@ void Inspector::findGaps(const Buffer& buffer, Origin& origin) {
 void Inspector::switchTo(const Coordinates& id, Registers& registers, OnChipMemory& onChip) {
   registers_ = &registers;
   onChip_ = &onChip;
-  blockHistory_.clear();
+  globalHistory_.clear();
   id_ = id;
   races_.switchTo(id);
 }
@@ -222,9 +223,12 @@ const sanitizer::Allocation& Inspector::allocationOf(int64_t pointer) {
   return kNotFollowed;
 }
 
-bool Inspector::passesQuickly(const Instruction& instruction, const Run& run) {
-  const int64_t pointer = run.pointer;
-  const int64_t size = run.count * sizeOf(instruction.type);
+bool Inspector::passesQuickly(const Instruction& instruction, const Tile& tile) {
+  const int64_t pointer = tile.first.pointer;
+  if (isOnChip(pointer)) {
+    return passesQuicklyOnChip(instruction, tile);
+  }
+  const int64_t size = tile.extent(sizeOf(instruction.type));
   const size_t index = arguments_.originOf(pointer);
   const int64_t address = addressOf(pointer);
   Origin& origin = origins_[index];
@@ -238,9 +242,12 @@ bool Inspector::passesQuickly(const Instruction& instruction, const Run& run) {
   if (!isStore && !written->all() && !written->all(offset, offset + size)) {
     return false;
   }
+  if (origin.mayBeWritten && program_.threadCount() > 1 &&
+      !globalHistory_.isPrivate(instruction, tile)) {
+    return false;
+  }
   if (origin.mayBeWritten &&
-      !(isPrivateToThreads(instruction, {run}) &&
-        races_.isPrivate(instruction, {address, size, 1, 0}, *origin.earlier))) {
+      !races_.isPrivate(instruction, {address, size, 1, 0}, *origin.earlier)) {
     return false;
   }
   if (isStore) {
@@ -258,6 +265,7 @@ void Inspector::checkData(
     Registers& registers,
     Taints& taints,
     std::span<const Tile> tiles) {
+  current_ = &instruction;
   if (instruction.result && taints.isActive()) {
     taints.clean(*instruction.result);
     const Operand& others = instruction.operands[2];
@@ -269,7 +277,8 @@ void Inspector::checkData(
     }
   }
   isInHistory_ = false;
-  blockHistory_.beginAccess();
+  globalHistory_.beginAccess();
+  onChip_->history().beginAccess();
   // A plain store may release a lock too.
   signals_ = executable_.synchronizes &&
       (instruction.op == Op::Atomic ||
@@ -306,7 +315,7 @@ void Inspector::checkTile(
     }
   }
   if (origin.mayBeWritten && !isAtomic) {
-    checkThreads(instruction, tile);
+    checkThreads(globalHistory_, instruction, tile);
   }
   if ((origin.mayBeWritten || isAtomic) &&
       !races_.isPrivate(instruction, footprint, *origin.earlier)) {
@@ -330,20 +339,24 @@ void Inspector::checkWritten(const Instruction& instruction, const Run& run, Tai
   if (allocation.written == nullptr || allocation.written->all(first, first + (run.count * size))) {
     return;
   }
-  const bool needsOld = instruction.writes() && instruction.as<Update>().combiner != Op::Exchange;
   for (int64_t i = 0; i < run.count; ++i) {
     if (allocation.written->all(first + (i * size), first + ((i + 1) * size))) {
       continue;
     }
     const Taint taint{
         Taint::Kind::Unwritten, executable_.indexOf(instruction), run.pointer + (i * size)};
-    if (needsOld) {
-      reportUnwritten(taint, "the new value depends on the old");
-    }
-    if (instruction.result) {
-      taints.activate();
-      taints.set(*instruction.result, run.laneOf(i), taint);
-    }
+    readUnwritten(instruction, run.laneOf(i), taint, taints);
+  }
+}
+
+void Inspector::readUnwritten(
+    const Instruction& instruction, int32_t lane, const Taint& taint, Taints& taints) {
+  if (instruction.writes() && instruction.as<Update>().combiner != Op::Exchange) {
+    reportUnwritten(taint, "the new value depends on the old");
+  }
+  if (instruction.result) {
+    taints.activate();
+    taints.set(*instruction.result, lane, taint);
   }
 }
 
@@ -508,7 +521,8 @@ void Inspector::reportUnwritten(const Taint& taint, const std::string& now) {
 }
 
 bool Inspector::isNew(std::string_view kind) {
-  return reported_.emplace(kind, current_).second;
+  return reported_.emplace(kind, current_->original != nullptr ? current_->original : current_)
+      .second;
 }
 
 void Inspector::report(const char* kind, const std::string& text) {

@@ -35,9 +35,9 @@ class Inspector {
       Taints& taints,
       std::span<const Tile> tiles);
 
-  /// Does both for a load or store of one run, while nothing has a taint. Returns
+  /// Does both for a load or store of neighbouring elements, while nothing has a taint. Returns
   /// false, and leaves it to them, unless it is plainly right.
-  bool passesQuickly(const Instruction& instruction, const Run& run);
+  bool passesQuickly(const Instruction& instruction, const Tile& tile);
 
   /// For an `Expect` that has a false lane.
   void reportUnexpected(const Instruction& instruction, Registers& registers, Taints& taints);
@@ -75,6 +75,8 @@ class Inspector {
       const Instruction& instruction, Registers& registers, Taints& taints, const Tile& tile);
   /// Taints the lanes that load unwritten bytes.
   void checkWritten(const Instruction& instruction, const Run& run, Taints& taints);
+  void readUnwritten(
+      const Instruction& instruction, int32_t lane, const Taint& taint, Taints& taints);
   void markWritten(const Instruction& instruction, const Run& run, Taints& taints);
   void checkRaces(const Instruction& instruction, Registers& registers, const Run& run);
   const sanitizer::Allocation& allocationOf(int64_t pointer);
@@ -82,23 +84,10 @@ class Inspector {
   // OnChipChecks.cpp
   void checkArrayBounds(const Instruction& instruction, const Tile& tile);
   void checkOnChip(const Instruction& instruction, Taints& taints, const Tile& tile);
-  void readCells(
-      std::span<OnChipMemory::Cell> cells,
-      const OnChipMemory::Use& now,
-      int64_t pointer,
-      Taints& taints);
-  void writeCells(
-      std::span<OnChipMemory::Cell> cells,
-      const OnChipMemory::Use& now,
-      int64_t pointer,
-      Taints& taints);
-  /// For a load or a store in global memory that may be written.
-  void checkThreads(const Instruction& instruction, const Tile& tile);
-  bool isPrivateToThreads(const Instruction& instruction, const Tile& tile) {
-    return program_.threadCount() <= 1 || blockHistory_.isPrivate(instruction, tile, *onChip_);
-  }
-  void reportThreadRace(
-      const OnChipMemory::Use& earlier, const OnChipMemory::Use& now, int64_t pointer);
+  bool passesQuicklyOnChip(const Instruction& instruction, const Tile& tile);
+  void checkWrittenOnChip(const Instruction& instruction, const Run& run, Taints& taints);
+  void markWrittenOnChip(const Instruction& instruction, const Run& run, Taints& taints);
+  void checkThreads(BlockHistory& history, const Instruction& instruction, const Tile& tile);
 
   /// Describes it, with the thread if it is the current instruction's.
   std::string access(const Instruction& instruction, int64_t pointer) const;
@@ -119,7 +108,7 @@ class Inspector {
   std::vector<Origin> origins_;
   std::map<int64_t, EarlierUses> earlier_; ///< By the start of an allocation.
   Races races_;
-  BlockHistory blockHistory_; ///< Of the current program's turn.
+  BlockHistory globalHistory_; ///< Of the current program's turn.
   Coordinates id_{};
   Registers* registers_ = nullptr; ///< The current program's, as is the next.
   OnChipMemory* onChip_ = nullptr;

@@ -12,6 +12,7 @@
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/machine/Grid.h"
 #include "simulator/machine/Inspector.h"
+#include "simulator/machine/Specializer.h"
 
 namespace openreg::machine {
 namespace {
@@ -63,12 +64,17 @@ struct Remainder {
 thread_local Remainder* launcherRemainder = nullptr;
 
 void runPrograms(const LaunchData& data, Remainder* left) {
-  const Executable& executable = *data.executable;
   const int64_t count = countPrograms(data.arguments.grid);
+  std::unique_ptr<const Executable> specialized; // Programs that may wait never have one.
+  const auto executableFor = [&](bool isInspected) -> const Executable& {
+    specialized = specialize(*data.executable, data.arguments, isInspected);
+    return specialized ? *specialized : *data.executable;
+  };
   Watchdog watchdog;
   std::shared_ptr<Programs> programs;
   bool isDone = false;
   const bool isInspected = sanitizer::inspect([&](sanitizer::Inspection& inspection) {
+    const Executable& executable = executableFor(true);
     Inspector inspector(executable, data.arguments, inspection);
     programs = std::make_shared<Programs>(executable, data.arguments, &inspector, 0, count);
     isDone = true; // Unless `run` returns, a finding has stopped it for good.
@@ -79,12 +85,12 @@ void runPrograms(const LaunchData& data, Remainder* left) {
       inspection.assumeAllWritten();
     }
   });
-  if (!isInspected && !executable.isSerial) {
-    runInParallel(executable, data.arguments, watchdog);
+  if (!isInspected && !data.executable->isSerial) {
+    runInParallel(executableFor(false), data.arguments, watchdog);
     return;
   }
   if (!isInspected) {
-    programs = std::make_shared<Programs>(executable, data.arguments, nullptr, 0, count);
+    programs = std::make_shared<Programs>(executableFor(false), data.arguments, nullptr, 0, count);
     isDone = programs->run(watchdog);
   }
   if (!isDone && left != nullptr) {

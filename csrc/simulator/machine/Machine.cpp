@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <cstring>
 
 #include "simulator/cuda_mode/DeviceAsserts.h"
 #include "simulator/machine/Inspector.h"
@@ -19,9 +20,8 @@ constexpr int kIterationsInATurn = 4096;
 
 /// Writes lanes one at a time.
 template <typename WordOf>
-void fillLanes(Register& result, const WordOf& wordOf) {
+void fillLanes(Register& result, int32_t count, const WordOf& wordOf) {
   char* const lanes = result.overwrite();
-  const int32_t count = result.lanes();
   if (result.width() == sizeof(int32_t)) {
     for (int32_t lane = 0; lane < count; ++lane) {
       reinterpret_cast<int32_t*>(lanes)[lane] = static_cast<int32_t>(wordOf(lane));
@@ -45,7 +45,8 @@ Machine::Machine(const Executable& executable, const Arguments& arguments, Inspe
       onChip_(executable, arguments.words),
       memory_(arguments, onChip_),
       registers_(executable.program.registers),
-      taints_(executable, registers_) {
+      taints_(executable, registers_),
+      reached_(executable.fixedAccesses) {
   registers_[Fixed::GridX].setUniform(arguments.grid[0]);
   registers_[Fixed::GridY].setUniform(arguments.grid[1]);
   registers_[Fixed::GridZ].setUniform(arguments.grid[2]);
@@ -58,7 +59,7 @@ Machine::Machine(const Executable& executable, const Arguments& arguments, Inspe
 
 void Machine::start(Coordinates id) {
   id_ = id;
-  next_ = executable_.steps.data();
+  next_ = executable_.steps.data() + (next_ == nullptr ? 0 : executable_.program.entry);
   lastPolled_ = {};
   registers_[Fixed::ProgramX].setUniform(id[0]);
   registers_[Fixed::ProgramY].setUniform(id[1]);
@@ -117,7 +118,7 @@ C10_ALWAYS_INLINE bool Machine::anyLaneIs(bool truth, const Operand& mask) {
   return OPENREG_KERNEL(hasLaneThatIs)(truth, registers_.read<int32_t>(mask), mask.lanes);
 }
 
-C10_ALWAYS_INLINE bool Machine::jumps(const Step& step) {
+bool Machine::jumps(const Step& step) {
   Register& mask = registers_[step.operands[0]];
   if (mask.form() == Register::kUniform) {
     return mask.word() != 0 ? step.jumpsIfAny : step.jumpsIfNone;
@@ -125,7 +126,11 @@ C10_ALWAYS_INLINE bool Machine::jumps(const Step& step) {
   if (mask.form() == Register::kDense) { // Threads that have met again are often a box.
     mask.findBox();
   }
-  return anyLaneIs(true, step.instruction->operands[0]) ? step.jumpsIfAny : step.jumpsIfNone;
+  const Operand& lanes = step.instruction->operands[0];
+  if (step.jumpsUnlessAll) {
+    return anyLaneIs(false, lanes);
+  }
+  return anyLaneIs(true, lanes) ? step.jumpsIfAny : step.jumpsIfNone;
 }
 
 C10_ALWAYS_INLINE bool Machine::loadOrStoreScalar(const Step& step) {
@@ -138,7 +143,7 @@ C10_ALWAYS_INLINE bool Machine::loadOrStoreScalar(const Step& step) {
   if (data == nullptr) {
     return false;
   }
-  if (inspector_ != nullptr && !passesQuickly(*step.instruction, {pointer, data, 1, 0, 1})) {
+  if (inspector_ != nullptr && !passesQuickly(*step.instruction, {{pointer, data, 1, 0, 1}})) {
     return false;
   }
   if (step.kind == Step::Kind::Load) {
@@ -147,6 +152,21 @@ C10_ALWAYS_INLINE bool Machine::loadOrStoreScalar(const Step& step) {
     storeWord(data, size, registers_[step.operands[2]].word());
   }
   return true;
+}
+
+template <bool kIsInspected>
+C10_ALWAYS_INLINE void Machine::loadOrStoreFixed(const Step& step) {
+  Reached& reached = reached_[step.fixedAccess];
+  if (kIsInspected || !reached.isKnown) {
+    reachFixed(step, reached);
+  }
+  if (reached.row == nullptr) {
+    moveTiles(step, reached.tiles);
+  } else if (step.kind == Step::Kind::Load) {
+    registers_[step.result].borrow(reached.row);
+  } else {
+    std::memcpy(reached.row, registers_[step.operands[2]].read(), reached.bytes);
+  }
 }
 
 template <bool kIsInspected>
@@ -174,7 +194,9 @@ Machine::Outcome Machine::run() {
         break;
       case Step::Kind::Load:
       case Step::Kind::Store:
-        if (registers_[step.operands[0]].lanes() != 1 || !loadOrStoreScalar(step)) {
+        if (step.fixedAccess >= 0) {
+          loadOrStoreFixed<kIsInspected>(step);
+        } else if (registers_[step.operands[0]].lanes() != 1 || !loadOrStoreScalar(step)) {
           loadOrStore(step);
         }
         break;
@@ -215,22 +237,36 @@ Machine::Outcome Machine::run() {
   }
 }
 
-void Machine::computeLanes(const Step& step, Register& result) {
-  const std::vector<Operand>& operands = step.instruction->operands;
-  if (step.function.onBlocks == nullptr) {
-    fillLanes(result, [&](int32_t lane) {
-      const Word first = registers_.at(operands.front(), lane);
-      return step.function.onWords(first, registers_.at(operands.back(), lane), 0);
-    });
+bool Machine::evaluate(const Step& step) {
+  if (step.instruction->op == Op::Copy) {
+    copy(step);
+  } else if (step.kind == Step::Kind::Other) {
+    computeOverBlock(step);
   } else {
-    std::array<Chunks, 3> chunks{};
-    for (size_t i = 0; i < operands.size(); ++i) {
-      chunks[i] = registers_[operands[i]].chunks(operands[i].start);
-    }
-    chunks[1] = operands.size() == 1 ? chunks[0] : chunks[1]; // Some functions read two anyway.
-    step.function.onBlocks(result.overwrite(), chunks.data(), result.lanes());
+    compute(step);
+  }
+  return step.mayTaint && taints_.givesRise(step);
+}
+
+C10_ALWAYS_INLINE void Machine::computeLanes(const Step& step, Register& result) {
+  if (step.function.onBlocks == nullptr) {
+    computeLanesOneByOne(step, result);
+  } else {
+    const auto chunksOf = [&](size_t i) {
+      return registers_[step.operands[i]].chunks(step.starts[i]);
+    };
+    const std::array chunks{chunksOf(0), chunksOf(1), chunksOf(2)};
+    step.function.onBlocks(result.overwrite(), chunks.data(), step.neededLanes);
   }
   result.settle();
+}
+
+void Machine::computeLanesOneByOne(const Step& step, Register& result) {
+  const std::vector<Operand>& operands = step.instruction->operands;
+  fillLanes(result, step.neededLanes, [&](int32_t lane) {
+    const Word first = registers_.at(operands.front(), lane);
+    return step.function.onWords(first, registers_.at(operands.back(), lane), 0);
+  });
 }
 
 bool Machine::runOther(const Step& step, Polls& polls) {
@@ -282,7 +318,7 @@ void Machine::computeOverBlock(const Step& step) {
     case Op::Range: {
       const Word first = registers_.at(operands[0], 0);
       if (!result.setRamp({first, 0, 1, 1, lanes})) {
-        fillLanes(result, [&](int32_t lane) { return first + lane; });
+        fillLanes(result, lanes, [&](int32_t lane) { return first + lane; });
       }
       break;
     }
@@ -290,7 +326,7 @@ void Machine::computeOverBlock(const Step& step) {
       const auto* const indices = registers_.read<uint32_t>(operands[1]);
       const auto count = static_cast<uint32_t>(operands[0].lanes);
       const auto gather = [&](const auto* from) {
-        fillLanes(result, [&](int32_t lane) {
+        fillLanes(result, step.neededLanes, [&](int32_t lane) {
           return from[indices[lane] < count ? indices[lane] : indices[lane] % count];
         });
       };

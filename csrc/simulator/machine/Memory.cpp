@@ -32,9 +32,6 @@ Memory::Memory(const Arguments& arguments, OnChipMemory& onChip)
 }
 
 char* Memory::findElsewhere(int64_t pointer, int64_t size) {
-  if (isOnChip(pointer)) {
-    return onChip_.find(pointer, size);
-  }
   if (arguments_.isWild(pointer)) {
     return nullptr;
   }

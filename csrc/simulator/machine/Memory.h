@@ -9,8 +9,6 @@
 
 namespace openreg::machine {
 
-using Coordinates = std::array<int32_t, 3>;
-
 /// As in `(3, 0, 0)`.
 std::string describe(const Coordinates& program);
 
@@ -124,7 +122,12 @@ class Memory {
     if (origin < ranges_.size() && ranges_[origin].holds(pointer, size)) {
       return ranges_[origin].translate(pointer);
     }
-    return findElsewhere(pointer, size);
+    return isOnChip(pointer) ? onChip_.find(pointer, size) : findElsewhere(pointer, size);
+  }
+
+  /// Whether the host can read that far from a pointer that was found, whatever it gets there.
+  bool isReadable(int64_t pointer, int64_t size) {
+    return isOnChip(pointer) ? size <= OnChipMemory::kSlack : find(pointer, size) != nullptr;
   }
 
  private:

@@ -1,26 +1,14 @@
 #include "simulator/machine/OnChip.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace openreg::machine {
-namespace {
-
-/// The front end leaves twice this between two arrays.
-constexpr int64_t kNear = int64_t{1} << 20U;
-
-} // namespace
-
-const Array* arrayNear(const Program& program, int64_t address) {
-  for (const Array& each : program.arrays) {
-    if (address >= each.address - kNear && address < each.address + each.extent() + kNear) {
-      return &each;
-    }
-  }
-  return nullptr;
-}
 
 OnChipMemory::OnChipMemory(const Executable& executable, std::span<const Word> parameters)
-    : executable_(executable), bytes_(executable.onChipBytes) {
+    : executable_(executable),
+      bytes_(executable.onChipBytes > 0 ? executable.onChipBytes + kSlack : 0),
+      history_(executable.logOfSmallestElement) {
   for (const Array& each : executable.program.arrays) {
     if (each.space == Space::Parameter) {
       std::memcpy(bytes_.data() + each.offset, &parameters[each.firstParameter], each.size);
@@ -28,44 +16,47 @@ OnChipMemory::OnChipMemory(const Executable& executable, std::span<const Word> p
   }
 }
 
-char* OnChipMemory::find(int64_t address, int64_t size) {
-  const Array* const array = arrayNear(executable_.program, address);
-  const int64_t offset = array == nullptr ? -1 : array->offset + (address - array->address);
-  return offset >= 0 && offset + size <= std::ssize(bytes_) ? bytes_.data() + offset : nullptr;
-}
-
-std::span<OnChipMemory::Cell> OnChipMemory::cellsOf(const char* data, int64_t size) {
-  const int shift = executable_.logOfSmallestElement;
-  return {cells_.data() + ((data - bytes_.data()) >> shift), static_cast<size_t>(size >> shift)};
-}
-
 void OnChipMemory::startBlock() {
-  cells_.resize(bytes_.size() >> executable_.logOfSmallestElement);
-  synchronizeBlock();
-  startOfBlock_ = time_;
+  states_.assign(executable_.onChipBytes >> executable_.logOfSmallestElement, kUnwritten);
+  history_.clear();
 }
 
-void OnChipMemory::synchronizeBlock() {
-  lastBarrier_ = ++time_;
+std::span<OnChipMemory::State> OnChipMemory::statesOf(const char* data, int64_t size) {
+  const int shift = executable_.logOfSmallestElement;
+  return {states_.data() + ((data - bytes_.data()) >> shift), static_cast<size_t>(size >> shift)};
 }
 
-void OnChipMemory::synchronizeWarp(int32_t warp) {
-  lastInWarp_[warp % kWarpSize] = ++time_;
-}
-
-bool OnChipMemory::isOrderedOtherwise(const Use& earlier, const Use& now) const {
-  const Instruction& first = *earlier.instruction;
-  const Instruction& second = *now.instruction;
-  const auto isStrong = [](const Instruction& each) {
-    return each.op == Op::Atomic || each.isVolatile;
+bool OnChipMemory::isClean(const char* data, int64_t size) {
+  const std::span states = statesOf(data, size);
+  const auto has = [&](State state) {
+    return std::memchr(states.data(), state, states.size()) != nullptr;
   };
-  if (isStrong(first) && isStrong(second) && (first.op == Op::Atomic || second.op == Op::Atomic)) {
-    return true;
+  return !has(kUnwritten) && (taints_.empty() || !has(kTainted));
+}
+
+void OnChipMemory::markClean(const char* data, int64_t size) {
+  std::ranges::fill(statesOf(data, size), kClean);
+}
+
+std::optional<Taint> OnChipMemory::taintOf(const char* data, int64_t size) {
+  std::optional<Taint> taint;
+  for (const State& state : statesOf(data, size)) {
+    if (state == kTainted) {
+      return taints_[&state - states_.data()];
+    }
+    if (state == kClean) {
+      taint.emplace();
+    }
   }
-  // Code from before `__syncwarp` relies on `volatile`, and on a warp's moving in step.
-  const int32_t warp = now.thread / kWarpSize;
-  return earlier.thread / kWarpSize == warp &&
-      (earlier.time < lastInWarp_[warp % kWarpSize] || first.isVolatile || second.isVolatile);
+  return taint;
+}
+
+void OnChipMemory::markTainted(const char* data, int64_t size, const Taint& taint) {
+  taints_.resize(states_.size());
+  for (State& state : statesOf(data, size)) {
+    state = kTainted;
+    taints_[&state - states_.data()] = taint;
+  }
 }
 
 } // namespace openreg::machine

@@ -5,10 +5,11 @@
 /// a stray address still tells which array it was meant for. Their bytes are packed together, and
 /// a small overrun reaches a neighbour, as it does on a GPU.
 ///
-/// The lanes move in step, which would hide a missing barrier. So the sanitizer notes which thread
-/// used each element last, and when.
+/// The lanes move in step, which would hide a missing barrier. So the sanitizer keeps a
+/// `BlockHistory` of the shared arrays.
 #pragma once
 
+#include "simulator/machine/BlockHistory.h"
 #include "simulator/machine/Taints.h"
 
 namespace openreg::machine {
@@ -18,70 +19,59 @@ constexpr bool isOnChip(int64_t pointer) {
 }
 
 /// Null unless the address is in an array of the program's, or near one.
-const Array* arrayNear(const Program& program, int64_t address);
+inline const Array* arrayNear(const Program& program, int64_t address) {
+  constexpr int64_t kNear = int64_t{1} << 20U; // The front end leaves twice this between two.
+  for (const Array& each : program.arrays) {
+    if (address >= each.address - kNear && address < each.address + each.extent() + kNear) {
+      return &each;
+    }
+  }
+  return nullptr;
+}
 
 /// What one program has to itself.
 class OnChipMemory {
  public:
+  /// Bytes that follow the last array, so that a register can borrow a row from anywhere.
+  static constexpr int64_t kSlack = int64_t{kWarpSize * kWarpSize + kChunk} * sizeof(Word);
+
   OnChipMemory(const Executable& executable, std::span<const Word> parameters);
 
   /// Where the host finds the bytes, or null.
-  char* find(int64_t address, int64_t size);
-
-  // The rest is for the sanitizer.
-
-  struct Use {
-    uint32_t time = 0; ///< Zero is never.
-    int32_t thread = 0;
-    const Instruction* instruction = nullptr;
-  };
-  struct Cell {
-    Use write;
-    std::array<Use, 2> reads; ///< Since that write: the latest, and one by another thread.
-    Word value = 0; ///< The whole element that the write stored.
-    Taint taint; ///< Of that element.
-    int32_t storers = 0; ///< If several threads have stored that one value, each may read it back.
-
-    void noteRead(const Use& now) {
-      if (reads[0].thread != now.thread) {
-        reads[1] = reads[0];
-      }
-      reads[0] = now;
-    }
-  };
-
-  /// Those of an element that `find` has found.
-  std::span<Cell> cellsOf(const char* data, int64_t size);
-
-  int64_t cellSize() const {
-    return int64_t{1} << executable_.logOfSmallestElement;
+  char* find(int64_t address, int64_t size) {
+    const Array* const array = arrayNear(executable_.program, address);
+    const int64_t offset = array == nullptr ? -1 : array->offset + (address - array->address);
+    return offset >= 0 && offset + size <= executable_.onChipBytes ? &bytes_[offset] : nullptr;
   }
+
+  // The rest is for the sanitizer, and takes bytes that `find` has found.
 
   void startBlock();
-  void synchronizeBlock();
-  void synchronizeWarp(int32_t warp);
 
-  Use useBy(int32_t thread, const Instruction& instruction) const {
-    return {time_, thread, &instruction};
+  BlockHistory& history() {
+    return history_;
   }
-  bool isInThisBlock(const Use& use) const {
-    return use.time >= startOfBlock_;
-  }
-  bool isOrdered(const Use& earlier, const Use& now) const {
-    return earlier.time < lastBarrier_ || earlier.thread == now.thread ||
-        isOrderedOtherwise(earlier, now);
-  }
+
+  /// Whether this block has written all of them, with values that have no taint.
+  bool isClean(const char* data, int64_t size);
+  void markClean(const char* data, int64_t size);
+
+  /// Of one element, or nothing if it is unwritten. A wide load may take in a structure's padding,
+  /// so one written byte is enough.
+  std::optional<Taint> taintOf(const char* data, int64_t size);
+  void markTainted(const char* data, int64_t size, const Taint& taint);
 
  private:
-  bool isOrderedOtherwise(const Use& earlier, const Use& now) const;
+  /// Of a cell, which is as large as the program's smallest element.
+  enum State : std::uint8_t { kClean, kUnwritten, kTainted };
+
+  std::span<State> statesOf(const char* data, int64_t size);
 
   const Executable& executable_;
   std::vector<char> bytes_;
-  std::vector<Cell> cells_;
-  uint32_t time_ = 0;
-  uint32_t startOfBlock_ = 0;
-  uint32_t lastBarrier_ = 0;
-  std::array<uint32_t, kWarpSize> lastInWarp_{}; ///< A block has no more warps than that.
+  std::vector<State> states_;
+  std::vector<Taint> taints_; ///< By cell, once one is tainted.
+  BlockHistory history_;
 };
 
 } // namespace openreg::machine

@@ -34,115 +34,105 @@ void Inspector::checkArrayBounds(const Instruction& instruction, const Tile& til
   }
 }
 
+bool Inspector::passesQuicklyOnChip(const Instruction& instruction, const Tile& tile) {
+  const Run& run = tile.first;
+  const int64_t bytes = tile.extent(sizeOf(instruction.type));
+  const Array& array = *arrayNear(program_, run.pointer);
+  const int64_t offset = run.pointer - array.address;
+  const bool isStore = instruction.op == Op::Store;
+  if (array.space != Space::Shared || offset < 0 || offset + bytes > array.size ||
+      !(isStore || onChip_->isClean(run.data, bytes)) ||
+      !onChip_->history().isPrivate(instruction, tile)) {
+    return false;
+  }
+  if (isStore) {
+    onChip_->markClean(run.data, bytes);
+  }
+  return true;
+}
+
 void Inspector::checkOnChip(const Instruction& instruction, Taints& taints, const Tile& tile) {
+  const Space space = arrayNear(program_, tile.lowestPointer())->space;
+  if (space == Space::Parameter) {
+    return;
+  }
+  if (space == Space::Shared) {
+    checkThreads(onChip_->history(), instruction, tile);
+    // Most often all that lies between the runs is clean too, and then nothing changes.
+    const char* const lowest = tile.first.data + (tile.lowestPointer() - tile.first.pointer);
+    if (!(instruction.writes() && taints.isActive()) &&
+        onChip_->isClean(lowest, tile.extent(sizeOf(instruction.type)))) {
+      return;
+    }
+  }
+  for (int32_t index = 0; index < tile.runs; ++index) {
+    if (instruction.op != Op::Store) {
+      checkWrittenOnChip(instruction, tile.run(index), taints);
+    }
+    if (instruction.writes()) {
+      markWrittenOnChip(instruction, tile.run(index), taints);
+    }
+  }
+}
+
+void Inspector::checkWrittenOnChip(const Instruction& instruction, const Run& run, Taints& taints) {
   const int64_t size = sizeOf(instruction.type);
-  const Array* const array = arrayNear(program_, tile.lowestPointer());
-  for (int32_t index = 0; array->space != Space::Parameter && index < tile.runs; ++index) {
-    const Run run = tile.run(index);
-    for (int32_t i = 0; i < run.count; ++i) {
-      const std::span cells = onChip_->cellsOf(run.data + (i * size), size);
-      const OnChipMemory::Use now = onChip_->useBy(run.laneOf(i), instruction);
-      if (instruction.op != Op::Store) {
-        readCells(cells, now, run.pointer + (i * size), taints);
-      }
-      if (instruction.writes()) {
-        writeCells(cells, now, run.pointer + (i * size), taints);
-      }
-    }
-  }
-}
-
-void Inspector::readCells(
-    std::span<OnChipMemory::Cell> cells,
-    const OnChipMemory::Use& now,
-    int64_t pointer,
-    Taints& taints) {
-  const Instruction& instruction = *now.instruction;
-  Taint taint;
-  bool isAnyWritten = false;
-  for (OnChipMemory::Cell& cell : cells) {
-    if (cell.storers < 2 && !onChip_->isOrdered(cell.write, now)) {
-      reportThreadRace(cell.write, now, pointer);
-    }
-    cell.noteRead(now);
-    if (onChip_->isInThisBlock(cell.write)) {
-      isAnyWritten = true;
-      taint = cell.taint.isUnknown() ? cell.taint : taint;
-    }
-  }
-  // A wide load may take in a structure's padding, so one written byte is enough.
-  if (!isAnyWritten) {
-    taint = {Taint::Kind::Unwritten, executable_.indexOf(instruction), pointer};
-  }
-  if (taint.isUnknown() && instruction.result) {
-    taints.activate();
-    taints.set(*instruction.result, now.thread, taint);
-  }
-  if (taint.isUnknown() && instruction.writes() &&
-      instruction.as<Update>().combiner != Op::Exchange) {
-    reportUnwritten(taint, "the new value depends on the old");
-  }
-}
-
-void Inspector::writeCells(
-    std::span<OnChipMemory::Cell> cells,
-    const OnChipMemory::Use& now,
-    int64_t pointer,
-    Taints& taints) {
-  const Operand& values = now.instruction->operands.back();
-  const Word value = registers_->at(values, now.thread);
-  const Taint taint = taints.isActive() ? taints.at(values, now.thread) : Taint();
-  for (OnChipMemory::Cell& cell : cells) {
-    const bool keeps = now.instruction->op == Op::Store && cell.value == value &&
-        onChip_->isInThisBlock(cell.write) && cell.write.instruction->op == Op::Store;
-    if (keeps && !cell.taint.isUnknown() && !onChip_->isOrdered(cell.write, now)) {
-      cell.storers = 2;
-      continue;
-    }
-    for (const OnChipMemory::Use& earlier : {cell.write, cell.reads[0], cell.reads[1]}) {
-      if (!keeps && !onChip_->isOrdered(earlier, now)) {
-        reportThreadRace(earlier, now, pointer);
-      }
-    }
-    cell = {.write = now, .value = value, .taint = taint, .storers = 1};
-  }
-}
-
-void Inspector::checkThreads(const Instruction& instruction, const Tile& tile) {
-  if (isPrivateToThreads(instruction, tile)) {
+  if (onChip_->isClean(run.data, run.count * size)) {
     return;
   }
-  if (const auto conflict = blockHistory_.check(instruction, tile, *registers_, *onChip_)) {
-    reportThreadRace(conflict->earlier, conflict->now, conflict->pointer);
+  for (int32_t i = 0; i < run.count; ++i) {
+    const Taint unwritten{
+        Taint::Kind::Unwritten, executable_.indexOf(instruction), run.pointer + (i * size)};
+    const Taint taint = onChip_->taintOf(run.data + (i * size), size).value_or(unwritten);
+    if (taint.isUnknown()) {
+      readUnwritten(instruction, run.laneOf(i), taint, taints);
+    }
   }
 }
 
-void Inspector::reportThreadRace(
-    const OnChipMemory::Use& earlier, const OnChipMemory::Use& now, int64_t pointer) {
-  if (!isNew("thread-race")) {
+void Inspector::markWrittenOnChip(const Instruction& instruction, const Run& run, Taints& taints) {
+  const int64_t size = sizeOf(instruction.type);
+  const Operand& values = instruction.operands.back();
+  onChip_->markClean(run.data, run.count * size);
+  for (int32_t i = 0; taints.isActive() && taints.mayHaveAny(values) && i < run.count; ++i) {
+    if (const Taint& taint = taints.at(values, run.laneOf(i)); taint.isUnknown()) {
+      onChip_->markTainted(run.data + (i * size), size, taint);
+    }
+  }
+}
+
+void Inspector::checkThreads(
+    BlockHistory& history, const Instruction& instruction, const Tile& tile) {
+  if (program_.threadCount() <= 1 || history.isPrivate(instruction, tile)) {
     return;
   }
+  const auto conflict = history.check(instruction, tile, *registers_);
+  if (!conflict || !isNew("thread-race")) {
+    return;
+  }
+  const auto describeUse = [&](const BlockHistory::Use& use) {
+    return describeAccess(
+        program_, arguments_, {id_, use.thread}, *use.instruction, conflict->pointer);
+  };
   report(
       "thread-race",
       c10::str(
           " has two threads that use the same element in no order.\n  earlier: ",
-          describeAccess(
-              program_, arguments_, {id_, earlier.thread}, *earlier.instruction, pointer),
-          "\n  now:     ",
-          describeAccess(program_, arguments_, {id_, now.thread}, *now.instruction, pointer),
+          describeUse(conflict->earlier), "\n  now:     ", describeUse(conflict->now),
           "\n  fix:     put __syncthreads() between the two, or use atomics"));
 }
 
 void Inspector::synchronize(const Instruction& instruction) {
   if (instruction.op == Op::Barrier) {
-    onChip_->synchronizeBlock();
-    blockHistory_.clear();
+    onChip_->history().clear();
+    globalHistory_.clear();
     return;
   }
   const Operand& mask = instruction.operands[0];
   for (int32_t lane = 0; lane < program_.threadCount(); ++lane) {
     if (registers_->at(mask, lane) != 0) {
-      onChip_->synchronizeWarp(lane / kWarpSize);
+      onChip_->history().synchronizeWarp(lane / kWarpSize);
+      globalHistory_.synchronizeWarp(lane / kWarpSize);
       lane |= kWarpSize - 1;
     }
   }

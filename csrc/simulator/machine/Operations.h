@@ -93,6 +93,7 @@ namespace openreg::machine {
   _(Jump, kNoType, None, None) \
   _(JumpIfAny, kNoType, None, Narrow) \
   _(JumpIfNone, kNoType, None, Narrow) \
+  _(JumpUnlessAll, kNoType, None, Narrow) \
   _(Return, kNoType, None, None) \
   _(Assert, kNoType, None, Narrow) /* A false lane is a fault. */ \
   _(Expect, kNoType, None, Narrow, Wide) /* It is a finding, which shows the second operand. */ \
@@ -197,6 +198,15 @@ constexpr const Operation& rowOf(Op op) {
 
 constexpr bool isLanewise(Op op) {
   return op < Op::Range;
+}
+
+/// Whether all that it does is to compute its result from its operands.
+constexpr bool isPure(Op op) {
+  return op < Op::Load;
+}
+
+constexpr bool isOnlyForSanitizer(Op op) {
+  return op == Op::Expect || op == Op::Barrier || op == Op::WarpBarrier;
 }
 
 constexpr bool isAccess(Op op) {

@@ -10,6 +10,9 @@
 
 namespace openreg::machine {
 
+/// Of a program in its grid.
+using Coordinates = std::array<int32_t, 3>;
+
 /// Neighbouring lanes of a register. Only the result of a `Copy` may be part of one.
 struct Operand {
   int32_t index;
@@ -70,6 +73,8 @@ struct Format {
 
 enum class Rounding : std::uint8_t { Nearest, TowardZero, Down, Up };
 
+constexpr int32_t kAllLanes = INT32_MAX;
+
 struct Instruction {
   Op op;
   Type type;
@@ -81,8 +86,13 @@ struct Instruction {
   bool makesOffset = false; ///< Its result goes into a pointer.
   bool mayBorrow = false; ///< Of a `Load` whose result is dead before the next store or jump.
   bool isVolatile = false; ///< Of an access.
-  int32_t alignment = 1; ///< Of an access that is the first of a vector's elements.
+  /// Of an access on a specialized path whose pointers and mask are the same in every program.
+  bool isFixed = false;
+  int32_t alignment = 1; ///< The bytes of a vector, of which the next accesses are the rest.
+  /// How many of the first lanes matter, of its result or of what it stores. The rest are garbage.
+  int32_t neededLanes = kAllLanes;
   std::string line; ///< In the kernel's source.
+  const Instruction* original = nullptr; ///< Of which it is a copy, in a specialized kernel.
 
   template <typename Attributes>
   const Attributes& as() const {
@@ -100,6 +110,7 @@ struct RegisterType {
   int32_t width;
   int32_t storage; ///< Registers that are never live together may have the same number here.
   int64_t initial = 0; ///< The bits in each lane at the launch.
+  bool isKept = false; ///< It has storage of its own, and each program leaves those bits in it.
 };
 
 struct Parameter {
@@ -151,6 +162,7 @@ struct Program {
   /// The shape of a block of threads, which are the lanes. Zeros if the language has no threads.
   std::array<int32_t, 3> threads{};
   std::vector<Array> arrays;
+  int32_t entry = 0; ///< A machine runs the instructions before this one only in its first program.
 
   int32_t threadCount() const {
     return threads[0] * threads[1] * threads[2];

@@ -1,5 +1,7 @@
 #include "simulator/machine/Races.h"
 
+#include "simulator/machine/Memory.h"
+
 namespace openreg::machine {
 namespace {
 

@@ -59,9 +59,10 @@ class Taints {
     }
   }
 
- private:
-  /// Whether it has wrapped an offset, or undefined a lane.
+  /// Whether one that `mayTaint` has just wrapped an offset, or undefined a lane.
   bool givesRise(const Step& step);
+
+ private:
   void propagate(const Step& step);
   void throughCopy(const Instruction& instruction);
   void throughProduct(const Instruction& instruction);

@@ -101,6 +101,7 @@ class Verifier {
       case Op::Jump:
       case Op::JumpIfAny:
       case Op::JumpIfNone:
+      case Op::JumpUnlessAll:
         return checkJump();
       case Op::Assert:
       case Op::Expect:

@@ -106,7 +106,8 @@ class _Numbering:
                 free[_size_class(register)].append(self.types[self._numbers[register]].storage)
 
     def _add(self, register: Register, storage: int) -> None:
-        type = RegisterType(register.lanes, register.width, storage, register.constant or 0)
+        initial = register.constant or 0
+        type = RegisterType(register.lanes, register.width, storage, initial, register.is_kept)
         self._numbers[register] = self._by_type.setdefault(type, len(self.types))
         if self._numbers[register] == len(self.types):
             self.types.append(type)

@@ -76,6 +76,7 @@ class RegisterType(NamedTuple):
     width: int
     storage: int
     initial: int = 0
+    is_kept: bool = False
 
 
 class Parameter(NamedTuple):

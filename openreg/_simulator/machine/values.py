@@ -59,7 +59,7 @@ class Register:
     lanes: int
     width: int
     constant: int | None = None  # Its bits, if they are known.
-    is_kept: bool = False  # It starts as zeros, and passes from one program to the next.
+    is_kept: bool = False  # It starts as zeros, and each program leaves it so.
 
 
 class Value(NamedTuple):

@@ -73,25 +73,45 @@ class Source:
         }}"""
 
 
+def compiled_for_the_host(folder, functions):
+    """Each gets a loop over the threads, which makes the same call as the kernel's."""
+    loops = (
+        f"""{function}
+        extern "C" void run{seed}(unsigned* x, unsigned count, unsigned n) {{
+            for (unsigned i = 0; i < count; ++i) {{
+                unsigned t = i % {THREADS}, block = i / {THREADS};
+                {call_of(seed)}
+            }}
+        }}\n"""
+        for seed, function in functions.items()
+    )
+    (folder / "host.cpp").write_text("".join(loops))
+    subprocess.run(
+        ["c++", "-w", "-shared", "-fPIC", "host.cpp", "-o", "host.so"], cwd=folder, check=True
+    )
+    return ctypes.CDLL(folder / "host.so")
+
+
+def call_of(seed):
+    """A large launch treats a value by whether it depends on memory, on the block or on neither."""
+    first = ["x[i]", "t", "block / 600", "block + t"][seed // 2 % 4]
+    return f"x[i] ^= f{seed}(t, n, {first});"
+
+
 @pytest.mark.correct_program
 @pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.full)])
 def test_a_kernel_agrees_with_the_host(cuda, tmp_path, seeds):
     functions = {seed: Source(seed).function(f"f{seed}") for seed in seeds}
-    (tmp_path / "host.cpp").write_text(
-        "".join(f'extern "C" {each}\n' for each in functions.values())
-    )
-    subprocess.run(
-        ["c++", "-w", "-shared", "-fPIC", "host.cpp", "-o", "host.so"], cwd=tmp_path, check=True
-    )
-    host = ctypes.CDLL(tmp_path / "host.so")
-    inputs = torch.randint(
-        2**31, (THREADS,), dtype=torch.int32, generator=torch.Generator().manual_seed(0)
-    )
+    host = compiled_for_the_host(tmp_path, functions)
+    generator = torch.Generator().manual_seed(0)
     for seed, function in functions.items():
         launch = cuda(f"""__device__ {"__noinline__" * (seed % 2)} {function}
         extern "C" __global__ void kernel(unsigned* x, unsigned n) {{
-            x[threadIdx.x] = f{seed}(threadIdx.x, n, x[threadIdx.x]);
+            unsigned t = threadIdx.x, block = blockIdx.x, i = block * {THREADS} + t;
+            {call_of(seed)}
         }}""")
-        launch(1, THREADS, x := inputs.to("openreg"), seed)
-        expected = [host[f"f{seed}"](t, seed, a) for t, a in enumerate(inputs.tolist())]
-        assert x.tolist() == expected, f"{seed}: {function}"
+        for blocks in (1, 2000):
+            x = torch.randint(2**31, (blocks * THREADS,), dtype=torch.int32, generator=generator)
+            launch(blocks, THREADS, result := x.to("openreg"), seed)
+            host[f"run{seed}"](ctypes.c_void_p(x.data_ptr()), len(x), seed)
+            assert torch.equal(result.cpu(), x), f"{seed}, in {blocks} blocks: {function}"

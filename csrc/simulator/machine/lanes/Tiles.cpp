@@ -25,6 +25,10 @@ void withTypesOfSize(int64_t size, const Move& move) {
 template <typename From, typename To>
 void copyRows(
     const From* from, int64_t fromStride, To* to, int64_t toStride, int64_t rows, int64_t count) {
+  if (count == 1 && fromStride == 0 && toStride == 1) { // As when a row of threads shares a load.
+    std::fill_n(to, rows, static_cast<To>(*from));
+    return;
+  }
   if (count == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       to[row * toStride] = static_cast<To>(from[row * fromStride]);
@@ -64,6 +68,31 @@ int32_t countEvenlySpaced(
   return end - first;
 }
 
+/// A tile of the lanes from `first` on that are not masked, for as long as they and their pointers
+/// are evenly spaced, as with `thread % 4 == 0`. Every lane that it skips is masked.
+Tile spacedLanes(std::span<const uint64_t> pointers, const int32_t* mask, int32_t first) {
+  const auto lanes = static_cast<int32_t>(pointers.size());
+  const auto after = [&](int32_t lane) {
+    do {
+      ++lane;
+    } while (lane < lanes && mask[lane] == 0);
+    return lane;
+  };
+  Tile tile{{static_cast<int64_t>(pointers[first]), nullptr, 1, first, 1}};
+  for (int32_t last = first, next = after(last); next < lanes; last = next, next = after(next)) {
+    const auto bytes = static_cast<int64_t>(pointers[next] - pointers[last]);
+    const bool isEven =
+        tile.runs == 1 || (next - last == tile.lanesApart && bytes == tile.bytesApart);
+    // The next may be the start of a run.
+    const bool hasNeighbour = next + 1 < lanes && mask[next + 1] != 0;
+    if (!isEven || hasNeighbour || bytes < -kLongestStep || bytes > kLongestStep) {
+      break;
+    }
+    tile = {tile.first, tile.runs + 1, next - last, bytes};
+  }
+  return tile;
+}
+
 } // namespace
 
 template <>
@@ -77,6 +106,11 @@ void findTiles<native::kIsa>(
   for (int32_t lane = 0; lane < lanes;) {
     if (mask != nullptr && mask[lane] == 0) {
       ++lane;
+      continue;
+    }
+    if (mask != nullptr && lane + 1 < lanes && mask[lane + 1] == 0) {
+      tiles.push_back(spacedLanes(bits, mask, lane));
+      lane = tiles.back().run(tiles.back().runs - 1).lane + 1;
       continue;
     }
     auto step = static_cast<int64_t>(lane + 1 < lanes ? bits[lane + 1] - bits[lane] : 0);
