@@ -14,8 +14,7 @@ from typing import Any
 
 import networkx
 
-from openreg._simulator.ptx.inlining import leaves
-from openreg._simulator.ptx.syntax import CARRY, Statement, Symbol, Variable
+from openreg._simulator.ptx.syntax import CARRY, Statement, Symbol, Variable, leaves
 
 _ENDINGS = ("bra", "exit", "trap", "__assertfail")
 _WITHOUT_RESULT = ("bra", "brx", "nanosleep")

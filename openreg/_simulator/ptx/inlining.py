@@ -4,9 +4,11 @@ A call passes its arguments through memory, as the PTX says. They lie in one loc
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from openreg._simulator.ptx.source import Source, readable_name
+from openreg._simulator.ptx.calls import CallGraph, Item, callee_of
+from openreg._simulator.ptx.recursion import Stack, Subroutine
+from openreg._simulator.ptx.source import Source
 from openreg._simulator.ptx.syntax import (
     Address,
     Body,
@@ -15,22 +17,12 @@ from openreg._simulator.ptx.syntax import (
     Statement,
     Symbol,
     Variable,
+    leaves,
+    listed,
 )
 
-ARGUMENTS = "the arguments of a call"
-# The machine has these. Their calls become statements of the same name.
-BUILT_IN = ("vprintf", "__assertfail")
+_ARGUMENTS = "the arguments of a call"
 _SLOT_ALIGNMENT = 16
-
-
-def leaves(operand: Operand | None) -> Iterator[Operand]:
-    if isinstance(operand, list):
-        for each in operand:
-            yield from leaves(each)
-    elif isinstance(operand, Address):
-        yield operand.base
-    elif operand is not None:
-        yield operand
 
 
 def _renamed(operand: Operand, rename: Callable[[Operand], Operand]) -> Operand:
@@ -45,105 +37,107 @@ def _renamed(operand: Operand, rename: Callable[[Operand], Operand]) -> Operand:
     return Address(base, operand.offset)
 
 
+def _first_line(items: list[Item]) -> str:
+    return next(each.line for each in items if isinstance(each, Statement))
+
+
 class _Inliner:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, kernel: str) -> None:
+        self._source, self._kernel = source, kernel
+        self._graph = CallGraph(source, kernel)
+        self._subroutines = {
+            name: Subroutine(source, self._graph, name) for name in sorted(self._graph.cycles)
+        }
+        self._inside: Subroutine | None = None  # The one whose statements are being added.
         self._numbers = itertools.count()
-        self._slots: dict[tuple[int, str, int], Address] = {}
-        self.size_of_arguments = 0
-        self.items: list[Statement | Symbol] = []
-        self.declarations: dict[str, Declaration] = {}
+        self._slots: dict[tuple[Subroutine | None, int, str, int], Address] = {}
+        self._size_of_arguments = 0
+        self._items: list[Item] = []
+        self._declarations: dict[str, Declaration] = {}
+
+    def run(self) -> Body:
+        self._add(self._kernel, {}, depth=0)
+        if self._subroutines:
+            self._add_subroutines()
+        if size := self._size_of_arguments:
+            arguments = Declaration("local", _ARGUMENTS, size, _SLOT_ALIGNMENT, 8, [])
+            self._declarations[_ARGUMENTS] = arguments
+        for item in self._items:
+            for leaf in leaves(item.operands) if isinstance(item, Statement) else ():
+                if isinstance(leaf, Symbol) and leaf.name in self._source.variables:
+                    self._declarations.setdefault(leaf.name, self._source.variables[leaf.name])
+        return Body(self._items, list(self._declarations.values()))
+
+    def _add_subroutines(self) -> None:
+        stack, line = Stack(list(self._subroutines.values())), _first_line(self._items)
+        self._declarations[stack.declaration.name] = stack.declaration
+        kernel = [stack.start(line), *self._items, Statement("exit", (), [], None, line)]
+        bodies: dict[Subroutine, list[Item]] = {}
+        for subroutine in self._subroutines.values():
+            self._inside, self._items = subroutine, []
+            self._add(subroutine.name, subroutine.places, depth=0)
+            bodies[subroutine] = self._items
+        self._items = kernel
+        for subroutine, body in bodies.items():
+            line = _first_line(body)
+            self._items += [subroutine.entry, *stack.check(subroutine, line)]
+            self._items += [*body, *subroutine.leave(line)]
 
     def _slot(self, argument: Declaration, depth: int) -> Address:
         """Calls at one depth follow each other, so they share their slots."""
-        key = depth, argument.name.partition("#")[0], argument.size
+        key = self._inside, depth, argument.name.partition("#")[0], argument.size
         if key not in self._slots:
-            self._slots[key] = Address(Symbol(ARGUMENTS), self.size_of_arguments)
-            self.size_of_arguments += argument.size + -argument.size % _SLOT_ALIGNMENT
+            self._slots[key] = Address(Symbol(_ARGUMENTS), self._size_of_arguments)
+            self._size_of_arguments += argument.size + -argument.size % _SLOT_ALIGNMENT
         return self._slots[key]
 
-    def add(self, function: str, given: dict[str, Operand], callers: tuple[str, ...]) -> None:
-        """`given` has the place of each of its parameters and results."""
-        body, suffix = self._source.body(function), f"@{next(self._numbers)}"
+    def _add(self, function: str, given: dict[str, Operand], depth: int) -> None:
+        """`given` has the place of each of its parameters and results, and perhaps of more."""
+        body, suffix = self._graph.bodies[function], f"@{next(self._numbers)}"
         places = given | {
             each.name: Symbol(each.name + suffix) for each in body.items if isinstance(each, Symbol)
         }
         for each in body.declarations:
+            if each.name in given:
+                continue
             if each.space == "param":
-                places[each.name] = self._slot(each, len(callers))
+                places[each.name] = self._slot(each, depth)
             else:
-                self.declarations[each.name] = each
+                self._declarations[each.name] = each
+
+        def own(variable: Variable) -> Variable:
+            return variable._replace(name=variable.name + suffix)
 
         def rename(operand: Operand) -> Operand:
             if isinstance(operand, Variable):
-                return operand._replace(name=operand.name + suffix)
+                return own(operand)
             return places.get(operand.name, operand) if isinstance(operand, Symbol) else operand
 
-        end = Symbol("the end" + suffix)
         for item in body.items:
             if isinstance(item, Symbol):
-                self.items.append(Symbol(item.name + suffix))
+                self._items.append(Symbol(item.name + suffix))
                 continue
-            guard = item.guard._replace(name=item.guard.name + suffix) if item.guard else None
             statement = item._replace(
-                operands=[_renamed(each, rename) for each in item.operands], guard=guard
+                operands=[_renamed(each, rename) for each in item.operands],
+                guard=own(item.guard) if item.guard else None,
             )
             if item.opcode == "call":
-                self._call(statement, (*callers, function))
-            elif item.opcode == "ret":
-                self.items.append(statement._replace(opcode="bra", operands=[end]))
-            elif item.opcode == "brx":
-                self._switch(statement)
+                saved = self._inside.saved_around(item) if self._inside else {}
+                self._call(statement, {own(each): slot for each, slot in saved.items()}, depth)
             else:
-                self.items.append(statement)
-        self.items.append(end)
+                self._items.append(statement)
 
-    def _switch(self, statement: Statement) -> None:
-        """A branch by index becomes a test for each target. Their list comes before it."""
-        index, name = statement.operands
-        targets = self.items[self.items.index(name) + 1]  # type: ignore[arg-type]
-        assert isinstance(targets, Statement)
-        for number, target in enumerate(targets.operands):
-            matches = Variable(f"a case@{next(self._numbers)}", 1)
-            self.items += [
-                Statement("setp", ("eq", "u32"), [matches, index, number], None, statement.line),
-                Statement("bra", (), [target], matches, statement.line),
-            ]
-
-    def _call(self, call: Statement, callers: tuple[str, ...]) -> None:
-        operands = call.operands if isinstance(call.operands[0], list) else [[], *call.operands]
-        results, callee, arguments, *_ = *operands, []
-        assert isinstance(results, list)
-        assert isinstance(arguments, list)
-        if not isinstance(callee, Symbol) or callee.name in callers:
-            raise NotImplementedError(
-                f"{call.line}: openreg cannot run a recursive call, or one through a pointer."
-            )
-        if callee.name in BUILT_IN:
-            self.items.append(call._replace(opcode=callee.name, operands=[results, arguments]))
-            return
-        if not self._source.defines(callee.name):
-            name = readable_name(callee.name)
-            raise NotImplementedError(f"{call.line}: openreg cannot run {name} in a kernel.")
-        after = Symbol(f"after a call@{next(self._numbers)}")
-        if call.guard:
-            unless = call.guard._replace(is_negated=not call.guard.is_negated)
-            self.items.append(Statement("bra", (), [after], unless, call.line))
-        signature = self._source.signature(callee.name)
-        names = (each.name for each in (*signature.results, *signature.parameters))
-        self.add(callee.name, dict(zip(names, (*results, *arguments), strict=True)), callers)
-        self.items.append(after)
+    def _call(self, call: Statement, saved: dict[Variable, Address], depth: int) -> None:
+        callee = callee_of(call)
+        given = [*listed(call.operands[0]), *listed(call.operands[2])]
+        if subroutine := self._subroutines.get(callee):
+            callers_size = self._inside.size if self._inside else 0
+            self._items += subroutine.call(given, saved, callers_size, call.line)
+        else:
+            names = (each.name for each in self._source.signature(callee).places)
+            self._add(callee, dict(zip(names, given, strict=True)), depth + 1)
 
 
 def inline_calls(source: Source, kernel: str) -> Body:
     """Its declarations include the module's variables that it uses."""
-    inliner = _Inliner(source)
-    inliner.add(kernel, {}, ())
-    declarations = inliner.declarations
-    if size := inliner.size_of_arguments:
-        declarations[ARGUMENTS] = Declaration("local", ARGUMENTS, size, _SLOT_ALIGNMENT, 8, [])
-    for item in inliner.items:
-        for leaf in leaves(item.operands) if isinstance(item, Statement) else ():
-            if isinstance(leaf, Symbol) and leaf.name in source.variables:
-                declarations.setdefault(leaf.name, source.variables[leaf.name])
-    return Body(inliner.items, list(declarations.values()))
+    return _Inliner(source, kernel).run()

@@ -9,6 +9,7 @@ from openreg._simulator.machine.program import Program
 from openreg._simulator.machine.values import Value
 from openreg._simulator.ptx import arithmetic, conversions, cooperation, logic, memory, services
 from openreg._simulator.ptx.flow import Block, Flow, Loop
+from openreg._simulator.ptx.parameters import with_direct_loads
 from openreg._simulator.ptx.syntax import Body, Declaration
 from openreg._simulator.ptx.threads import Shape, Threads
 
@@ -150,6 +151,7 @@ class _Lowering:
 
 def lower(name: str, body: Body, parameters: list[Declaration], shape: Shape) -> Program:
     """Raises `NotImplementedError`, with the line, for what cannot run."""
+    body = with_direct_loads(body, parameters)
     frame = Threads(_RULES, body, parameters, shape)
     _Lowering(frame, Flow(body.items)).run()
     program = assemble(frame.code, name)

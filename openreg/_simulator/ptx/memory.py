@@ -9,7 +9,7 @@ from openreg._simulator.machine.code import Draft
 from openreg._simulator.machine.rules import Rules
 from openreg._simulator.machine.values import Value
 from openreg._simulator.ptx.frame import Frame, dtype_of, is_unsigned
-from openreg._simulator.ptx.syntax import Address, Operand, Statement, width_of
+from openreg._simulator.ptx.syntax import Address, Operand, Statement, listed, width_of
 
 RULES = Rules()
 
@@ -40,10 +40,6 @@ def _pointers(frame: Frame, statement: Statement, address: Operand, dtype: str) 
     while True:
         yield pointer
         pointer = accesses.advance(frame.code, pointer, frame.code.constant(1, "i32"))
-
-
-def listed(operand: Operand) -> list[Operand]:
-    return operand if isinstance(operand, list) else [operand]
 
 
 def moved_type(statement: Statement) -> str:

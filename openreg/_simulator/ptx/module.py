@@ -11,7 +11,6 @@ from openreg import _C
 from openreg._C import machine
 from openreg._simulator.cards import device_profile
 from openreg._simulator.machine.occupancy import resident_blocks
-from openreg._simulator.ptx.inlining import inline_calls
 from openreg._simulator.ptx.source import Source, initial_bytes, readable_name
 from openreg._simulator.ptx.syntax import Body
 from openreg._simulator.ptx.threads import WORD, Shape, global_variables, words_in
@@ -27,7 +26,7 @@ class Module:
     def __init__(self, text: str) -> None:
         self.source = Source(text)
         self._kernels: dict[str, Kernel] = {}
-        self._variables: dict[tuple[str, int], torch.Tensor] = {}
+        self._variables: dict[tuple[str, torch.device], torch.Tensor] = {}
 
     def kernel(self, name: str) -> "Kernel":
         """By its mangled name. Raises `KeyError` if there is none."""
@@ -36,12 +35,23 @@ class Module:
         return self._kernels[name]
 
     def variable(self, name: str, device: int | None = None) -> torch.Tensor:
-        """The bytes of a `__device__` or `__constant__` variable. Each device has its own."""
-        key = name, _C.current_device() if device is None else device
-        if key not in self._variables:
-            data = torch.frombuffer(initial_bytes(self.source.variables[name]), dtype=torch.uint8)
-            self._variables[key] = data.to(torch.device("openreg", key[1]))
-        return self._variables[key]
+        """Its bytes. Each device has its own, but all share a managed one with the host."""
+        declaration = self.source.variables[name]
+        if declaration.is_managed:
+            place = torch.device("cpu")
+        else:
+            place = torch.device("openreg", _C.current_device() if device is None else device)
+        if (name, place) not in self._variables:
+            initial = initial_bytes(declaration, lambda other: self._address_of(other, device))
+            data = torch.frombuffer(initial, dtype=torch.uint8)
+            placed = data.pin_memory() if declaration.is_managed else data.to(place)
+            self._variables[name, place] = placed
+        return self._variables[name, place]
+
+    def _address_of(self, name: str, device: int | None) -> int:
+        if self.source.defines(name):
+            return self.source.address_of(name)
+        return self.variable(name, device).data_ptr()
 
 
 class Kernel:
@@ -55,6 +65,9 @@ class Kernel:
 
     @functools.cached_property
     def _body(self) -> Body:
+        # Imported here, as is `lower`, since a Triton kernel's inline PTX needs no graphs.
+        from openreg._simulator.ptx.inlining import inline_calls
+
         return inline_calls(self._module.source, self._mangled_name)
 
     @functools.cached_property
@@ -68,7 +81,6 @@ class Kernel:
 
     def _executable(self, shape: Shape) -> machine.Executable:
         if shape not in self._executables:
-            # Imported here, since a Triton kernel's inline PTX needs no graphs.
             from openreg._simulator.ptx.lowering import lower
 
             program = lower(self.name, self._body, self._signature.parameters, shape)

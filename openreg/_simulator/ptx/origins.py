@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from openreg._simulator.ptx.flow import variables_written
-from openreg._simulator.ptx.inlining import leaves
-from openreg._simulator.ptx.syntax import Address, Operand, Statement, Symbol, Variable
+from openreg._simulator.ptx.syntax import Address, Operand, Statement, Symbol, Variable, leaves
 
 # The machine's parameter whose value an address holds, or whose address a symbol is.
 FindParameter = Callable[[Address | Symbol], int | None]

@@ -10,11 +10,25 @@ from openreg._simulator.machine.values import Value, lane_of
 from openreg._simulator.ptx import memory
 from openreg._simulator.ptx.flow import variables_written
 from openreg._simulator.ptx.frame import dtype_of
-from openreg._simulator.ptx.source import initial_bytes
-from openreg._simulator.ptx.syntax import Address, Operand, Statement, Symbol, Variable, bits_of
+from openreg._simulator.ptx.syntax import (
+    Address,
+    Operand,
+    Statement,
+    Symbol,
+    Variable,
+    bits_of,
+    listed,
+)
 from openreg._simulator.ptx.threads import Threads
 
 RULES = Rules()
+
+# By the modifiers of a `trap`. The lowering of calls adds those that have one.
+_TRAPS = {
+    (): "__trap()",
+    ("pointer",): "the pointer is to a function that takes these arguments",
+    ("stack",): "the recursion fits in the thread's stack",
+}
 
 
 @RULES.of("ld")
@@ -26,7 +40,7 @@ def _load(frame: Threads, statement: Statement) -> None:
         return
     assert isinstance(address.base, Symbol)
     code, type = frame.code, memory.moved_type(statement)
-    for position, target in enumerate(memory.listed(targets)):
+    for position, target in enumerate(listed(targets)):
         bits = frame.parameter_bits(
             address.base.name, address.offset + position * bits_of(type) // 8
         )
@@ -64,7 +78,7 @@ def _slot(frame: Threads, operand: Operand, dtype: str) -> Value:
 @RULES.of("vprintf")
 def _print(frame: Threads, statement: Statement) -> None:
     code, mask = frame.code, frame.mask
-    results, arguments = map(memory.listed, statement.operands)
+    results, arguments = map(listed, statement.operands)
     pointers = [accesses.load(code, _slot(frame, each, "i64"), mask) for each in arguments]
     code.emit(Draft(Op.Printf, operands=[mask, *pointers]))
     for each in results:
@@ -74,23 +88,21 @@ def _print(frame: Threads, statement: Statement) -> None:
 def _condition_text(frame: Threads, call: Statement) -> str:
     """Follows the first argument back to the string that it points to."""
     position = next(at for at, each in enumerate(frame.statements) if each is call)
-    wanted = memory.listed(call.operands[1])[0]
+    wanted = listed(call.operands[1])[0]
     for each in reversed(frame.statements[:position]):
         is_written = isinstance(wanted, Variable) and wanted in variables_written(each)
         if is_written or (each.opcode == "st" and each.operands[0] == wanted):
             wanted = each.operands[1]
         if isinstance(wanted, Symbol) and wanted.name in frame.declarations:
-            return (
-                initial_bytes(frame.declarations[wanted.name])
-                .rstrip(b"\0")
-                .decode(errors="replace")
-            )
+            text = bytes(map(int, frame.declarations[wanted.name].initializer))
+            return text.rstrip(b"\0").decode(errors="replace")
     return "?"
 
 
 @RULES.of("__assertfail", "trap")
 def _fail(frame: Threads, statement: Statement) -> None:
-    text = "__trap()" if statement.opcode == "trap" else _condition_text(frame, statement)
+    is_trap = statement.opcode == "trap"
+    text = _TRAPS[statement.modifiers] if is_trap else _condition_text(frame, statement)
     frame.code.emit(
         Draft(Op.Assert, operands=[frame.code.invert(frame.mask)], attributes=Message(text))
     )
@@ -98,4 +110,4 @@ def _fail(frame: Threads, statement: Statement) -> None:
 
 @RULES.of("")
 def _directive(frame: Threads, statement: Statement) -> None:
-    """The list of a switch's targets, which `inlining` has used."""
+    """The list of a switch's targets, which `calls` has used."""

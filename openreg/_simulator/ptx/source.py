@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -25,6 +26,12 @@ _FUNCTION = re.compile(
 )
 _VARIABLE = re.compile(rf"{_LINKAGE}\.(?:global|const|shared)\b[^;]*", re.MULTILINE)
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
+_ADDRESS = re.compile(
+    r"(?:(?P<mask>0[xX][fF]{2}0*)\()?(?:generic\()?(?P<name>[$_a-zA-Z][$\w]*)\)?"
+    r"(?P<offset>\+\d+)?\)?"
+)
+_MOVED_NAME = re.compile(r"\bmov\.[ub]64\s+%\w+,\s*([$\w]+);")
+_FIRST_FUNCTION = 2**20  # An address that no memory has.
 _BRACE = re.compile(r"//[^\n]*|[{}]")
 
 
@@ -32,6 +39,11 @@ class Signature(NamedTuple):
     results: list[Declaration]
     parameters: list[Declaration]
     most_threads: int
+
+    @property
+    def places(self) -> list[Declaration]:
+        """In the order of a call's operands."""
+        return [*self.results, *self.parameters]
 
 
 def readable_name(mangled: str) -> str:
@@ -42,15 +54,18 @@ def readable_name(mangled: str) -> str:
     return str(re.findall(r"[$\w]+", name)[-1])
 
 
-def initial_bytes(variable: Declaration) -> bytearray:
+def initial_bytes(variable: Declaration, address_of: Callable[[str], int]) -> bytearray:
+    """`address_of` takes the name of a function or of a variable."""
     data = bytearray()
+    number: int | float | None
     for word in variable.initializer:
-        number = read_number(word)
-        if number is None:
-            raise NotImplementedError(
-                f"openreg cannot run a kernel whose variable {readable_name(variable.name)} "
-                "starts with an address."
-            )
+        if address := _ADDRESS.fullmatch(word):
+            number = address_of(address["name"]) + int(address["offset"] or 0)
+            if address["mask"]:  # One of its bytes, in a packed structure.
+                number >>= int(address["mask"], 16).bit_length() - 8
+        elif (number := read_number(word)) is None:
+            name = readable_name(variable.name)
+            raise NotImplementedError(f"openreg cannot read the value {word} of {name}.")
         if isinstance(number, float):
             data += struct.pack("<d" if variable.element_bits == 64 else "<f", number)
         else:
@@ -76,6 +91,16 @@ class Source:
     def variables(self) -> dict[str, Declaration]:
         found = filter(None, map(read_declaration, _VARIABLE.findall(self._text)))
         return {each.name: each for each in found}
+
+    @functools.cached_property
+    def functions_with_addresses(self) -> list[str]:
+        """Those that a call through a pointer can reach."""
+        words = (word for each in self.variables.values() for word in each.initializer)
+        names = {each["name"] for each in map(_ADDRESS.fullmatch, words) if each}
+        return sorted(names.union(_MOVED_NAME.findall(self._text)) & self._functions.keys())
+
+    def address_of(self, function: str) -> int:
+        return _FIRST_FUNCTION + 16 * self.functions_with_addresses.index(function)
 
     def defines(self, function: str) -> bool:
         return function in self._functions

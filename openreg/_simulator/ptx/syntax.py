@@ -60,6 +60,7 @@ class Declaration(NamedTuple):
     alignment: int
     element_bits: int
     initializer: list[str]
+    is_managed: bool = False
 
 
 @dataclasses.dataclass
@@ -77,11 +78,26 @@ _ITEM = re.compile(
 )
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{_NAME})\s+)?([\w.:]+)(.*)", re.DOTALL)
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,\s][^,]*")
+_MANAGED = ".attribute(.managed)"
 _DECLARATION = re.compile(
     r"\.(?P<space>global|const|shared|local|param)\b(?P<modifiers>(?:\s*\.\w+(?:\s+\d+)?)*)"
     rf"\s+(?P<name>{_NAME})\s*(?P<sizes>(?:\[\d*\])*)(?:\s*=(?P<initializer>.*))?",
     re.DOTALL,
 )
+
+
+def listed(operand: Operand) -> list[Operand]:
+    return operand if isinstance(operand, list) else [operand]
+
+
+def leaves(operand: Operand | None) -> Iterator[Operand]:
+    if isinstance(operand, list):
+        for each in operand:
+            yield from leaves(each)
+    elif isinstance(operand, Address):
+        yield operand.base
+    elif operand is not None:
+        yield operand
 
 
 def bits_of(type: str) -> int:
@@ -116,7 +132,7 @@ class SingleBits(int):
 
 
 def read_declaration(text: str) -> Declaration | None:
-    if (match := _DECLARATION.search(text)) is None:
+    if (match := _DECLARATION.search(text.replace(_MANAGED, ""))) is None:
         return None
     modifiers = match["modifiers"]
     types = [each for each in re.findall(r"\.(\w+)", modifiers) if _TYPE.fullmatch(each)]
@@ -126,7 +142,10 @@ def read_declaration(text: str) -> Declaration | None:
     initializer = re.findall(r"[^\s,{}]+", match["initializer"] or "")
     for count in re.findall(r"\[(\d*)\]", match["sizes"]):
         size *= int(count or len(initializer))
-    return Declaration(match["space"], match["name"], size, alignment, bits, initializer)
+    is_managed = _MANAGED in text
+    return Declaration(
+        match["space"], match["name"], size, alignment, bits, initializer, is_managed
+    )
 
 
 @dataclasses.dataclass

@@ -1,6 +1,7 @@
 """Random CUDA C++ kernels give what the same source gives when it is compiled for the host."""
 
 import ctypes
+import itertools
 import random
 import subprocess
 
@@ -17,6 +18,7 @@ class Source:
 
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self.labels = itertools.count()
 
     def expression(self, depth):
         choose = self.random.choice
@@ -56,10 +58,12 @@ class Source:
                 f"case {i}: {self.block(1, False)} {'break;' * (i % 2)}" for i in range(6)
             )
             return f"switch ({self.expression(1)} % 7) {{ {cases} }}"
-        i = f"i{depth}"
-        return (
-            f"for (unsigned {i} = {self.expression(1)} % 5; {i}-- > 0;) {self.block(depth, True)}"
-        )
+        i, count = f"i{depth}", f"{self.expression(1)} % 5"
+        if kind < 0.9:
+            return f"for (unsigned {i} = {count}; {i}-- > 0;) {self.block(depth, True)}"
+        label = f"inside{next(self.labels)}"  # A loop that can be entered in its middle.
+        return f"""{{ unsigned {i} = {count}; if ({condition}) goto {label};
+            while ({i}-- > 0) {{ {self.block(1, True)} {label}: {self.block(depth, True)} }} }}"""
 
     def block(self, depth, in_loop):
         count = self.random.randint(1, 3)
