@@ -326,9 +326,24 @@ void Inspector::checkTile(
   if (isStore) {
     origin.lastStore = instruction.line;
   }
-  if (!isAtomic &&
-      arguments_.buffers[index].holds(footprint.begin, footprint.end() - footprint.begin)) {
-    footprint.addTo(isStore ? origin.writes : origin.reads);
+  noteUse(instruction, index, footprint);
+}
+
+void Inspector::noteUse(const Instruction& instruction, size_t index, const Footprint& footprint) {
+  const auto holdsIt = [&](const Buffer& buffer) {
+    return buffer.holds(footprint.begin, footprint.end() - footprint.begin);
+  };
+  if (index == 0) {
+    index = std::ranges::find_if(arguments_.buffers, holdsIt) - arguments_.buffers.begin();
+  }
+  if (index == origins_.size() || !holdsIt(arguments_.buffers[index])) {
+    return;
+  }
+  Origin& origin = origins_[index];
+  if (instruction.op != Op::Atomic) {
+    footprint.addTo(instruction.writes() ? origin.writes : origin.reads);
+  } else if (instruction.writes()) {
+    footprint.addTo(origin.atomics);
   }
 }
 
@@ -459,12 +474,14 @@ void Inspector::finish() {
   for (size_t index = 1; index < origins_.size(); ++index) {
     Origin& origin = origins_[index];
     const Buffer& buffer = arguments_.buffers[index];
-    for (ByteSet* each : {&origin.reads, &origin.writes}) {
-      if (!each->isEmpty()) {
-        inspection_.touch(
-            buffer.first, each == &origin.writes, each->begin(), each->end(), each->count());
+    const auto touch = [&](ByteSet& bytes, sanitizer::Touch how) {
+      if (!bytes.isEmpty()) {
+        inspection_.touch(buffer.first, how, bytes.begin(), bytes.end(), bytes.count());
       }
-    }
+    };
+    touch(origin.reads, sanitizer::Touch::Read);
+    touch(origin.atomics, sanitizer::Touch::Atomic);
+    touch(origin.writes, sanitizer::Touch::Write);
     const sanitizer::WrittenBytes* const written = origin.allocation.written;
     const int64_t first = buffer.first - origin.allocation.begin;
     if (written == nullptr || !program_.parameters[index - 1].mayBeWritten ||

@@ -62,9 +62,12 @@ class Inspector {
     EarlierUses* earlier = nullptr; ///< Of its allocation.
     ByteSet reads;
     ByteSet writes;
+    ByteSet atomics; ///< That write. A load that polls is how a kernel waits for another stream.
     std::string_view lastStore; ///< Its line.
   };
 
+  /// For the check against other streams. `index` is the origin of the access's pointers.
+  void noteUse(const Instruction& instruction, size_t index, const Footprint& footprint);
   void findGaps(const Buffer& buffer, Origin& origin);
   void checkBounds(const Instruction& instruction, int64_t pointer, int64_t bytes);
   /// PTX does not say which sums are unsigned, and a compiler makes `hash % n` of ones that wrap.

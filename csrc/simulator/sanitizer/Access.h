@@ -32,6 +32,8 @@ struct Access {
   c10::DimVector shape;
   c10::ScalarType dtype;
   c10::Device device;
+  /// It writes with atomics, which do not race with each other.
+  bool isAtomic = false;
 
   /// An indexed access certainly meets only one that covers all that it might touch.
   bool meets(const Access& other) const {

@@ -25,7 +25,7 @@ void keepLatest(Accesses& latest, const Access& access) {
 
 const Access* History::findRace(const Access& access, const Clock& clock) const {
   for (const Timeline& timeline : timelines_) {
-    if (!timeline.writes && !access.writes) {
+    if ((!timeline.writes && !access.writes) || (timeline.isAtomic && access.isAtomic)) {
       continue;
     }
     for (auto earlier = timeline.accesses.rbegin();
@@ -41,10 +41,11 @@ const Access* History::findRace(const Access& access, const Clock& clock) const 
 void History::add(const Access& access, const Clock& host) {
   const size_t stream = access.work->tick.stream;
   auto* const timeline = std::ranges::find_if(timelines_, [&](const Timeline& each) {
-    return each.stream == stream && each.writes == access.writes;
+    return each.stream == stream && each.writes == access.writes &&
+        each.isAtomic == access.isAtomic;
   });
   if (timeline == timelines_.end()) {
-    timelines_.emplace_back(stream, access.writes).accesses.push_back(access);
+    timelines_.emplace_back(access);
     return;
   }
   Accesses& accesses = timeline->accesses;

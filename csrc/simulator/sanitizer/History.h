@@ -20,12 +20,17 @@ class History {
   Accesses latest() const;
 
  private:
-  /// The reads or the writes of one stream, oldest first.
+  /// The reads, the writes or the atomics of one stream, oldest first.
   struct Timeline {
-    Timeline(size_t stream, bool writes) : stream(stream), writes(writes) {}
+    explicit Timeline(const Access& first)
+        : stream(first.work->tick.stream),
+          writes(first.writes),
+          isAtomic(first.isAtomic),
+          accesses{first} {}
 
     size_t stream;
     bool writes;
+    bool isAtomic;
     Accesses accesses;
   };
   c10::SmallVector<Timeline, 2> timelines_;

@@ -29,7 +29,7 @@ Allocation Inspection::allocationAt(int64_t address) {
       : Allocation{reinterpret_cast<int64_t>(base), &block->written, &block->remark};
 }
 
-void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end, int64_t count) {
+void Inspection::touch(int64_t address, Touch how, int64_t begin, int64_t end, int64_t count) {
   const auto* const found = std::ranges::find(operands_, address, firstAddressOf);
   if (found == operands_.end()) {
     return;
@@ -41,7 +41,8 @@ void Inspection::touch(int64_t address, bool writes, int64_t begin, int64_t end,
       std::cmp_equal(count, found->tensor->nbytes());
   access.region = isWholeTensor ? access.region : range;
   access.indexed = !isWholeTensor && count != end - begin;
-  access.writes = writes;
+  access.writes = how != Touch::Read;
+  access.isAtomic = how == Touch::Atomic;
 }
 
 void Inspection::report(const Finding& finding) {

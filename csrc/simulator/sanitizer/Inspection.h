@@ -20,6 +20,8 @@ struct Allocation {
   }
 };
 
+enum class Touch : std::uint8_t { Read, Write, Atomic };
+
 class Inspection {
  public:
   Inspection(
@@ -35,7 +37,7 @@ class Inspection {
 
   /// Through that tensor, the kernel has used `count` of the bytes from `begin` to `end`. A count
   /// of zero is unknown.
-  void touch(int64_t address, bool writes, int64_t begin, int64_t end, int64_t count);
+  void touch(int64_t address, Touch how, int64_t begin, int64_t end, int64_t count);
 
   /// Throws `finding` if it has to stop the launch. Otherwise the kernel goes on as on a GPU.
   void report(const Finding& finding);

@@ -16,6 +16,7 @@ using Numbers = std::vector<int64_t>;
 
 __constant__ float weights[4];
 __device__ int launches = 40;
+__managed__ int pair[2] = {7, 0};
 
 __global__ void scale(const float* x, float* y, float factor, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -27,6 +28,15 @@ __global__ void scale(const float* x, float* y, float factor, int n) {
 __global__ void weigh(float* x) {
   x[threadIdx.x] *= weights[threadIdx.x];
   atomicAdd(&launches, threadIdx.x == 0);
+}
+
+__global__ void multiplyPair() {
+  pair[1] *= pair[0];
+}
+
+__global__ void endless(unsigned* started) {
+  while (atomicAdd(started, 2) % 2 == 0) {
+  }
 }
 
 __global__ void nothing() {}
@@ -202,6 +212,20 @@ int64_t pokeAndWait(int64_t address) {
   return cudaDeviceSynchronize();
 }
 
+Numbers sevenTimesInManagedMemory(int64_t number) {
+  pair[1] = number;
+  multiplyPair<<<1, 1>>>();
+  int copied = 0;
+  C10_CUDA_CHECK(cudaMemcpyFromSymbol(&copied, pair, sizeof(int), sizeof(int)));
+  C10_CUDA_CHECK(cudaDeviceSynchronize());
+  return {pair[1], copied};
+}
+
+void runForEver(Tensor started) {
+  endless<<<2, 32>>>(static_cast<unsigned*>(started.data_ptr()));
+  C10_CUDA_CHECK(cudaDeviceSynchronize());
+}
+
 void useTensorCores(Tensor x) {
   multiplyOnTensorCores<<<1, 32>>>(x.data_ptr<float>());
 }
@@ -250,6 +274,8 @@ TORCH_LIBRARY(host, m) {
   m.def("describe", describe);
   m.def("draw", draw);
   m.def("poke_and_wait", pokeAndWait);
+  m.def("seven_times_in_managed_memory", sevenTimesInManagedMemory);
+  m.def("run_for_ever", runForEver);
   m.def("use_tensor_cores", useTensorCores);
   m.def("use_libraries", useLibraries);
 }

@@ -149,6 +149,12 @@ def test_the_host_writes_constants_and_reads_variables():
     assert x.tolist() == [5, 10, 15, 20]
 
 
+def test_the_host_and_every_device_share_a_managed_variable():
+    for device in (0, 1):
+        with torch.cuda.device(device), openreg.sanitize():
+            assert host.seven_times_in_managed_memory(device + 2) == [7 * (device + 2)] * 2
+
+
 def test_events_order_two_streams():
     with openreg.sanitize():
         x = torch.ones(4, device="cuda")
@@ -254,15 +260,24 @@ def test_an_instruction_that_cannot_run_keeps_its_error():
         host.use_tensor_cores(torch.zeros(1, device="cuda"))
 
 
-def test_an_interrupt_passes_through_the_extension(monkeypatch):
-    from openreg._simulator.cuda_extensions.functions import Function
+def test_ctrl_c_ends_an_endless_kernel(host_library, run_python):
+    run_python(f"""
+        import ctypes, os, signal, threading, pytest, torch, openreg
 
-    def interrupt(*args):
-        raise KeyboardInterrupt
+        def interrupt():
+            while ctypes.c_int.from_address(started.data_ptr()).value == 0:
+                pass
+            os.kill(os.getpid(), signal.SIGINT)
 
-    monkeypatch.setattr(Function, "launch", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        host.doubled(torch.ones(1, device="cuda"))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        torch.ops.load_library({host_library!r})
+        with openreg.as_cuda():
+            started = torch.zeros(1, dtype=torch.int32).pin_memory()
+            threading.Thread(target=interrupt).start()
+            with pytest.raises(KeyboardInterrupt):
+                torch.ops.host.run_for_ever(started)
+            assert torch.ops.host.doubled(torch.ones(1, device="cuda")).item() == 2
+        """)
 
 
 def test_a_call_with_no_stand_in_is_refused_by_name():

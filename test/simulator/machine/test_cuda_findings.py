@@ -1,5 +1,7 @@
 """Bugs in CUDA C++ kernels. Their nearest correct kernels are in test_cuda_kernels.py, or here."""
 
+import struct
+
 import pytest
 import torch
 
@@ -100,6 +102,60 @@ def test_a_bug_is_found_and_its_fix_is_quiet(cuda, name):
         with pytest.raises(openreg.HazardError, match=f"(?s){finding}") as raised:
             cuda(kernel_of(wrong))(2, 64, x, 50)
     assert "test.cu:2" in str(raised.value)
+
+
+# With an index that varies, nvcc reads the whole struct through a register.
+VIEW = """
+struct View { int* data; long strides[8]; };
+extern "C" __global__ void kernel(View view, int axis) {
+    view.data[threadIdx.x * view.strides[axis]] = 1;
+}
+"""
+
+
+def test_a_pointer_in_a_struct_is_held_to_its_own_tensor(cuda):
+    def fill(stride):
+        cuda(VIEW)(1, 2, struct.pack("9q", x.data_ptr(), 0, stride, *[0] * 6), 1)
+
+    with openreg.sanitize():
+        x, other = (torch.zeros(100, dtype=torch.int32, device=DEVICE) for _ in range(2))
+        fill(99)
+        assert x.nonzero().flatten().tolist() == [0, 99]
+        with pytest.raises(openreg.HazardError, match="outside `argument 0, byte 0`"):
+            fill((other.data_ptr() - x.data_ptr()) // 4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "atomicAdd(x + t, n);",
+        "atomicCAS(x + t, 0, n);",
+        "__shared__ int* volatile loaded[4]; loaded[t] = x; loaded[t][t] = n;",
+    ],
+)
+def test_any_kind_of_write_races_with_another_stream(cuda, body):
+    launch, side = cuda(kernel_of(body)), torch.openreg.Stream()
+    with openreg.sanitize():
+        x = torch.zeros(4, dtype=torch.int32, device=DEVICE)
+        launch(1, 4, x, 5)
+        side.wait_stream(torch.openreg.current_stream())
+        with side:
+            assert x.tolist() == [5] * 4
+        launch(1, 4, x, 5)
+        with side, pytest.raises(openreg.HazardError, match=r"(?s)stream-race.*kernel wrote"):
+            x.sum()
+
+
+def test_atomics_on_two_streams_do_not_race(cuda):
+    launch = cuda(kernel_of("atomicAdd(x + t, n);"))
+    with openreg.sanitize():
+        x = torch.zeros(4, dtype=torch.int32, device=DEVICE)
+        torch.openreg.synchronize()
+        for _ in range(2):
+            with torch.openreg.Stream():
+                launch(1, 4, x, 5)
+        torch.openreg.synchronize()
+        assert x.tolist() == [10] * 4
 
 
 @pytest.mark.parametrize("type", ["int", "unsigned"])

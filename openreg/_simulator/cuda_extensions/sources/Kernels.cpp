@@ -23,7 +23,23 @@ std::unordered_map<const void*, Symbol>& symbols() {
   return all;
 }
 
+struct ManagedVariable {
+  Symbol symbol;
+  void** pointer; ///< Through which the host's code uses it.
+};
+
+/// Written only while the extension is loaded.
+std::vector<ManagedVariable>& managedVariables() {
+  static auto& all = *new std::vector<ManagedVariable>();
+  return all;
+}
+
 Symbol find(const void* address) {
+  for (const auto& [symbol, pointer] : managedVariables()) {
+    if (address != nullptr && *pointer == address) {
+      return symbol;
+    }
+  }
   const auto found = symbols().find(address);
   return found == symbols().end() ? Symbol() : found->second;
 }
@@ -74,8 +90,20 @@ void __cudaRegisterVar(
   symbols()[address] = {binary, name};
 }
 
-/// The host's first use of one calls `__cudaInitModule`, which is refused.
-void __cudaRegisterManagedVar(void**, void**, char*, const char*, int, size_t, int, int) {}
+void __cudaRegisterManagedVar(
+    void** binary, void** pointer, char*, const char* name, int, size_t, int, int) {
+  managedVariables().push_back({{binary, name}, pointer});
+}
+
+/// Comes before the host's first use of a managed variable.
+char __cudaInitModule(void** binary) {
+  for (const auto& [symbol, pointer] : managedVariables()) {
+    if (symbol.binary == binary) {
+      *pointer = get<void*>("variable_address", binary, symbol.name, 0, 0);
+    }
+  }
+  return 1;
+}
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
   configurations.push_back({grid, block, shared, stream});
