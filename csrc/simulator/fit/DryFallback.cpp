@@ -117,7 +117,12 @@ class DryCall {
     for (const IValue& result : shapes.call.stack) {
       forEachTensor(result, [&](const at::Tensor& meta) { areSmall &= isSmall(meta, source()); });
     }
-    return areSmall && (inputs_ == Contents::Real || canTakeGuesses());
+    return areSmall && (inputs_ == Contents::Real || (canTakeGuesses() && !isStandIn()));
+  }
+
+  /// One that stands in for attention or a library's kernel. It would slowly make more guesses.
+  bool isStandIn() const {
+    return plan_.op.starts_with("openreg::_");
   }
 
   /// Guesses make bad indices and singular matrices, and would settle a size.

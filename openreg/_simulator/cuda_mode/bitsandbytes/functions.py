@@ -29,7 +29,7 @@ _DTYPES = {
     "uint8": uint8,
 }
 _CODES = 256  # In a table for 8 bits.
-_SCALES_PER_BLOCK = 256  # Of the scales that are themselves quantized, and of an optimizer's state.
+_SCALES_PER_BLOCK = 256  # Of the scales that are themselves quantized.
 
 
 def _blockwise(
@@ -251,7 +251,7 @@ def _update_8bit(
 ) -> None:
     *settings, step, rate, code1, code2, absmax1, absmax2, decay, scale, skip_zeros, count = rest
     states = _states(name, uint8, count, state1, state2)
-    blocks = math.ceil(count / _SCALES_PER_BLOCK)
+    blocks = math.ceil(count / kernels.STATE_BLOCK)
     kernels.bitsandbytes_update_8bit(
         on_device(parameter, dtype, count),
         on_device(gradient, dtype, count),

@@ -1,6 +1,7 @@
 """bitsandbytes' CUDA kernels, each computed by its own operator for the CPU."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor
 from openreg._simulator.cuda_mode.bitsandbytes import memory
 from openreg._simulator.cuda_mode.host_kernels import host_kernel
 
+STATE_BLOCK = 256  # The elements of an optimizer's state that share a scale.
 _operators = torch.ops.bitsandbytes
 
 
@@ -30,7 +32,8 @@ def bitsandbytes_quantize(
 ) -> None:
     """`kind` is "fp4" or "nf4", or empty for 8 bits by `code`."""
     if kind:
-        quantized, scales = _operators.quantize_4bit(values, blocksize, kind, torch.uint8)
+        pairs = F.pad(values, (0, values.numel() % 2))  # Release 0.49 takes no odd count.
+        quantized, scales = _operators.quantize_4bit(pairs, blocksize, kind, torch.uint8)
     else:
         quantized, scales = _operators.quantize_blockwise(values, code, blocksize)
     out.copy_(quantized.flatten())
@@ -116,6 +119,23 @@ def _states(
     ]
 
 
+def _update(*arguments: object) -> None:
+    with torch.compiler.set_stance("force_eager"):  # Release 0.49 would compile C++ for each size.
+        _operators.optimizer_update_32bit(*arguments)
+
+
+def _widened(state: Tensor, code: Tensor, absmax: Tensor) -> Tensor:
+    rows = zip(torch.atleast_2d(state), torch.atleast_2d(absmax), strict=True)
+    widen = _operators.dequantize_blockwise
+    wide = [widen(row, scales, code, STATE_BLOCK, torch.float32) for row, scales in rows]
+    return torch.stack(wide).view(state.shape)
+
+
+def _narrow(wide: Tensor, state: Tensor, code: Tensor, absmax: Tensor) -> None:
+    for values, row, scales in zip(*torch.atleast_2d(wide, state, absmax), strict=True):
+        row[:], scales[:] = _operators.quantize_blockwise(values, code, STATE_BLOCK)
+
+
 @host_kernel("parameter", "state1", "state2", "update_norm")
 def bitsandbytes_update_32bit(
     parameter: Tensor,
@@ -133,9 +153,7 @@ def bitsandbytes_update_32bit(
 ) -> None:
     states = _states(name, parameter.numel(), torch.float32, [state1, state2], paged)
     progress = step, rate, gradient_scale, skip_zeros
-    _operators.optimizer_update_32bit(
-        name, gradient, parameter, *states, update_norm, *settings, *progress
-    )
+    _update(name, gradient, parameter, *states, update_norm, *settings, *progress)
 
 
 @host_kernel("parameter", "state1", "state2", "absmax1", "absmax2")
@@ -157,8 +175,14 @@ def bitsandbytes_update_8bit(
     gradient_scale: float,
     skip_zeros: bool,
 ) -> None:
+    """It is the update in 32 bits, since release 0.49 has no CPU kernel for the one in 8."""
     states = _states(name, parameter.numel(), torch.uint8, [state1, state2], paged)
-    rest = code1, code2, absmax1, absmax2, decay, gradient_scale, skip_zeros
-    _operators.optimizer_update_8bit_blockwise(
-        name, gradient, parameter, *states, *settings, step, rate, *rest
-    )
+    both = zip(states, (code1, code2), (absmax1, absmax2), strict=True)
+    stored: list[Any] = [each for each in both if each[0] is not None]
+    wide = [_widened(*each) for each in stored]
+    second = wide[1] if len(wide) > 1 else None
+    unclipped = None, 0.0, 0.0
+    rest = *settings, decay, step, rate, gradient_scale, skip_zeros
+    _update(name, gradient, parameter, wide[0], second, *unclipped, *rest)
+    for values, each in zip(wide, stored, strict=True):
+        _narrow(values, *each)
