@@ -29,7 +29,12 @@ demo: build
 	$(call install,[demo])
 	$(PYTHON) examples/demo.py
 
-test: build
+# Only its Python half, and apart from the environment, where other libraries would import it.
+build/flash-attn: | build
+	FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE FLASH_ATTENTION_FORCE_BUILD=TRUE \
+	  $(PIP_INSTALL) --no-build-isolation --no-deps --target $@ 'flash-attn==2.8.*' einops
+
+test: build build/flash-attn
 	$(call install,[test])
 	tools/install-catch2.sh build/catch2
 	$(RUN) test/driver/run.sh build/catch2

@@ -1,12 +1,14 @@
 """Runs the kernels that libraries register for CUDA. See Note [Other libraries' CUDA kernels]."""
 
 import atexit
+import ctypes
 import dataclasses
 import functools
 import gc
 import sys
 import weakref
 from collections.abc import Callable
+from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
 import torch
@@ -21,6 +23,13 @@ _SUBSTITUTIONS = {
     cuda_mode.Substitution.missing: "it has no CUDA kernel here, so its CPU kernel ran",
     cuda_mode.Substitution.prebuilt: "its CUDA kernel calls a prebuilt library, so another ran",
 }
+_PORTABLE_KEYS = (
+    "CompositeExplicitAutograd",
+    "CompositeExplicitAutogradNonFunctional",
+    "CompositeImplicitAutograd",
+)
+# Their CUDA kernels are torch's own, for which the device has its rules.
+_TORCHS_NAMESPACES = ("aten::", "fsdp::")
 
 
 def _device_key(key: str) -> str | None:
@@ -93,6 +102,43 @@ class _Routes:
             kernel.destroy()
 
 
+class _CompiledKernels:
+    """The dispatcher would run a portable kernel on the device, with all of its temporaries.
+
+    Beside a compiled CUDA kernel it only stands in, so a route sends it to the host.
+    """
+
+    def __init__(self) -> None:
+        self._routes: dict[str, cuda_mode.Route | None] = {}
+        # Also at exit, since the dispatcher outlives Python and would then release its functions.
+        self.clear = weakref.finalize(self, self._routes.clear)
+
+    def look(self) -> None:
+        """The dispatcher tells nobody of a new kernel."""
+        for operator in torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"):
+            self.consider(operator)
+
+    def consider(self, operator: str) -> None:
+        if operator.startswith(_TORCHS_NAMESPACES) or not torch._C._dispatch_has_kernel(operator):
+            return
+        has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator)
+        is_compiled = has_kernel("CUDA") and not has_kernel("PrivateUse1")  # Or it would run.
+        if is_compiled and any(map(has_kernel, _PORTABLE_KEYS)):
+            name, _, overload = operator.partition(".")
+            keys = "CUDA", "PrivateUse1"
+            self._routes[operator] = cuda_mode.route(name, overload, *keys, lambda: False)
+
+    def look_after(self, patches: Patches, owner: type, name: str) -> None:
+        load = getattr(owner, name)
+
+        @functools.wraps(load)
+        def load_and_look(*args: Any, **kwargs: Any) -> None:
+            load(*args, **kwargs)
+            self.look()
+
+        patches.set(owner, name, load_and_look)
+
+
 def take_substitutions() -> dict[str, str]:
     """The operators whose CUDA kernel has not run since the last call, each with the reason."""
     return {name: _SUBSTITUTIONS[kind] for name, kind in cuda_mode.take_substitutions().items()}
@@ -108,6 +154,11 @@ def install(patches: Patches) -> None:
     routes = _Routes()
     patches.callback(routes.clear)
     routes.add_existing()
+    compiled = _CompiledKernels()
+    patches.callback(compiled.clear)
+    compiled.look()
+    compiled.look_after(patches, ctypes.CDLL, "__init__")
+    compiled.look_after(patches, ExtensionFileLoader, "exec_module")
     register, define = Library.impl, Library.define
 
     @functools.wraps(define)
@@ -127,8 +178,10 @@ def install(patches: Patches) -> None:
             name = op_name
         else:
             name = ".".join(filter(None, (op_name._schema.name, op_name._schema.overload_name)))
-        entry = f"{library.ns}/{name.rpartition('::')[2]}/{dispatch_key or library.dispatch_key}"
-        routes.add(library, entry, lambda: not prebuilt.is_called_by(fn))
+        name, key = name.rpartition("::")[2], dispatch_key or library.dispatch_key
+        routes.add(library, f"{library.ns}/{name}/{key}", lambda: not prebuilt.is_called_by(fn))
+        if key in ("", *_PORTABLE_KEYS):
+            compiled.consider(f"{library.ns}::{name}")
 
     patches.set(Library, "define", define_and_route)
     patches.set(Library, "impl", register_and_route)

@@ -1,6 +1,9 @@
 """A kernel that a library registers for CUDA runs, or the run says that it did not."""
 
 import ctypes
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 import torch
@@ -106,6 +109,63 @@ def test_the_kernel_that_stands_in_takes_no_temporaries_from_the_device(cuda_mod
     result = torch.ops.routed.f(x)
     assert torch.cuda.max_memory_allocated() - before == result.nbytes
     assert torch.equal(result, x * 64)
+
+
+# It gives CUDA kernels to three operators, through torch's C interface. One is never defined.
+COMPILED = """
+#include <Python.h>
+int aoti_torch_library_init_impl(const char*, const char*, const char*, int, void**);
+int aoti_torch_library_impl(void*, const char*, void (*)(void));
+
+__attribute__((constructor)) static void add_kernels(void) {
+  const char* operators[] = {"before", "after", "undefined"};
+  void* library;
+  aoti_torch_library_init_impl(NAME, "CUDA", "", 0, &library);
+  for (int index = 0; index < 3; ++index) aoti_torch_library_impl(library, operators[index], abort);
+}
+
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, NAME};
+PyMODINIT_FUNC PyInit_imported(void) { return PyModule_Create(&module); }
+"""
+
+
+def test_nor_does_a_portable_kernel_beside_a_compiled_one(run_as_cuda, tmp_path):
+    (tmp_path / "kernels.c").write_text(COMPILED)
+    libraries = Path(torch.__file__).with_name("lib")
+    for name in ("loaded", "imported"):
+        command = ["cc", "-shared", "-fPIC", f'-DNAME="{name}"', "kernels.c", "-o", f"{name}.so"]
+        command += [f"-I{sysconfig.get_path('include')}", f"-L{libraries}", "-ltorch_cpu"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    code = f"""
+        import os, sys
+        os.chdir({str(tmp_path)!r})
+        sys.path.append(os.getcwd())
+        x = torch.ones(1024, device="cuda")
+
+        def portable(x):
+            return x.repeat(64, 1).sum(0)
+
+        def taken_by(operator):
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            result = operator(x)
+            taken = torch.cuda.max_memory_allocated() - before
+            assert result.is_cuda and torch.equal(result, x * 64)
+            return taken
+
+        for name, load in ("loaded.so", torch.ops.load_library), ("imported", __import__):
+            operators = getattr(torch.ops, name.removesuffix(".so"))
+            library = torch.library.Library(operators.name, "FRAGMENT")
+            for each in ("before", "after"):
+                library.define(each + "(Tensor x) -> Tensor")
+            library.impl("before", portable, "CompositeExplicitAutograd")
+            assert taken_by(operators.before) > 64 * x.nbytes  # It is the GPU's kernel so far.
+            load(name)
+            assert taken_by(operators.before) == x.nbytes
+            library.impl("after", portable, "CompositeImplicitAutograd")
+            assert taken_by(operators.after) == x.nbytes
+    """
+    assert "imported::after was not tested on CUDA" in run_as_cuda(code).stderr
 
 
 def test_a_cpu_kernel_that_stands_in_is_named_at_exit_and_by_pytest(python, tmp_path):

@@ -1,4 +1,4 @@
-"""`flash_attn_2_cuda` and the Hub's kernel. test/outside has flash-attn's own tests."""
+"""flash-attn's own Python, and a kernel from the Hub. test/outside has flash-attn's own tests."""
 
 import importlib.util
 import itertools
@@ -12,15 +12,27 @@ from torch.testing import assert_close
 import openreg
 from openreg._simulator.cuda_mode.kernels import take_substitutions
 
+from ..fit.local_hub import File, serve
+
 CLOSE = {"atol": 4e-3, "rtol": 4e-3}
 
 
-@pytest.fixture
-def flash(cuda_mode):
-    from openreg._simulator.cuda_mode.flash_attn import hub_kernel
+@pytest.fixture(scope="module")
+def package_modules(flash_attn_folder):
+    """It defines operators, so it is imported once. No other test finds it."""
+    with pytest.MonkeyPatch.context() as patch, openreg.as_cuda():
+        patch.syspath_prepend(flash_attn_folder)
+        importlib.import_module("flash_attn")
+    names = [name for name in sys.modules if name.partition(".")[0] == "flash_attn"]
+    return {name: sys.modules.pop(name) for name in names}
 
+
+@pytest.fixture
+def flash(package_modules, cuda_mode, monkeypatch):
+    for name, module in package_modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
     torch.manual_seed(0)
-    yield hub_kernel
+    yield package_modules["flash_attn"]
     take_substitutions()
 
 
@@ -101,7 +113,8 @@ def test_it_compiles_as_one_graph(flash):
     q, starts = halves(6, 2, 8).cuda().requires_grad_(), integers(0, 2, 6)
 
     def attend(q):
-        return flash.flash_attn_varlen_func(q, q * 2, q + 1, starts, starts, 4, 4, causal=True)
+        packing = starts, starts.clone(), 4, 4  # Dynamo refuses one tensor as two arguments.
+        return flash.flash_attn_varlen_func(q, q * 2, q + 1, *packing, causal=True)
 
     compiled, eager = torch.compile(attend, backend="aot_eager", fullgraph=True)(q), attend(q)
     assert_close(compiled, eager)
@@ -171,9 +184,11 @@ def test_it_refuses_what_flash_attn_does(flash, change, message):
         flash.flash_attn_varlen_func(**valid | change(q))
 
 
-def test_a_card_before_ampere_is_refused(run_as_cuda):
-    code = """
-        from openreg._simulator.cuda_mode.flash_attn.hub_kernel import flash_attn_func
+def test_a_card_before_ampere_is_refused(run_as_cuda, flash_attn_folder):
+    code = f"""
+        import sys
+        sys.path.append({flash_attn_folder!r})
+        from flash_attn import flash_attn_func
 
         q = torch.ones(1, 1, 1, 8, dtype=torch.half, device="cuda")
         with pytest.raises(RuntimeError, match="only supports Ampere GPUs or newer"):
@@ -213,25 +228,102 @@ def test_a_missing_package_stays_missing_with_advice(without_the_package, cuda_m
     assert caught.value.name == name
 
 
-def test_transformers_gets_the_hubs_kernel_or_advice(without_the_package, run_as_cuda):
-    pytest.importorskip("kernels")
-    code = """
-        import transformers as T
+LLAMA = """
+    import sys
+    import transformers as T
 
-        def build(attention):
-            torch.manual_seed(0)
-            sizes = dict(hidden_size=32, intermediate_size=32, vocab_size=32, num_hidden_layers=1)
-            config = T.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
-            return T.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+    def build(attention):
+        torch.manual_seed(0)
+        sizes = dict(hidden_size=32, intermediate_size=32, vocab_size=32, num_hidden_layers=1)
+        config = T.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
+        return T.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
 
+    def check(attention):
         tokens, mask = torch.randint(32, (2, 9)), torch.arange(9) < torch.tensor([[9], [5]])
         expected = build("eager")(tokens, mask).logits[mask]
-        logits = build("flash_attention_2").half().cuda()(tokens.cuda(), mask.cuda()).logits
+        logits = build(attention).half().cuda()(tokens.cuda(), mask.cuda()).logits
         torch.testing.assert_close(logits.cpu().float()[mask], expected, atol=2e-3, rtol=0)
+"""
+HUB_KERNEL = "kernels-community/flash-attn2"
+KERNEL_SOURCE = b"""
+import torch
+from . import _flash_attn2_cuda_1234567
 
-        T.modeling_utils.is_kernels_available = lambda: False
-        with pytest.raises(ImportError, match="FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE"):
-            build("flash_attention_2")
+ops = torch.ops._flash_attn2_cuda_1234567
+
+def flash_attn_func(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False):
+    return ops.fwd(q, k, v, None, None, dropout_p, softmax_scale, causal, -1, -1, 0, False, None)[0]
+
+def flash_attn_varlen_func(
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, softmax_scale, causal
+):
+    print("The repository's own Python ran.")
+    packing = cu_seqlens_q, cu_seqlens_k, None, None, None, None, max_seqlen_q, max_seqlen_k
+    rule = 0.0, softmax_scale, False, causal, -1, -1, 0.0
+    return ops.varlen_fwd(q, k, v, None, *packing, *rule, False, None)[0]
+
+def flash_attn_with_kvcache():
+    raise NotImplementedError
+"""
+
+
+@pytest.fixture
+def hub():
+    pytest.importorskip("kernels")
+    with serve() as server:
+        yield server
+
+
+def test_the_hubs_kernel_runs_without_its_library(without_the_package, run_as_cuda, hub, tmp_path):
+    metadata = {
+        "name": "flash-attn2",
+        "id": "_flash_attn2_cuda_1234567",
+        "version": 1,
+        "license": "BSD-3-Clause",
+        "python-depends": [],
+        "backend": {"type": "cuda"},
+    }
+    files = {
+        "metadata.json": metadata,
+        "__init__.py": KERNEL_SOURCE,
+        "_flash_attn2_cuda_1234567.abi3.so": b"Loading this would fail.",
+    }
+    folder = "build/torch-cuda" if torch.version.cuda else "build/torch-cpu"
+    hub.models[HUB_KERNEL] = {f"{folder}/{name}": File.of(each) for name, each in files.items()}
+    code = (
+        LLAMA
+        + """
+    check("flash_attention_2")
     """
-    result = run_as_cuda(code, env={"HF_HUB_OFFLINE": "1"})
+    )
+    result = run_as_cuda(code, env=hub.environment(tmp_path))
+    assert "The repository's own Python ran." in result.stdout
     assert "flash_attn_2_cuda.varlen_fwd was not tested on CUDA" in result.stderr
+
+
+def test_without_the_hubs_kernel_transformers_gets_advice_and_then_the_package(
+    without_the_package, flash_attn_folder, run_as_cuda, hub, tmp_path
+):
+    code = (
+        LLAMA
+        + f"""
+    for attention in ("flash_attention_2", {HUB_KERNEL!r}):
+        with pytest.raises((ImportError, ValueError), match="FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE"):
+            build(attention)
+    sys.path.append({flash_attn_folder!r})
+    with pytest.warns(UserWarning, match="could not be fetched, so flash_attn takes its place"):
+        check({HUB_KERNEL!r})
+    """
+    )
+    run_as_cuda(code, env=hub.environment(tmp_path))
+
+
+def test_transformers_uses_the_package(flash_attn_folder, run_as_cuda):
+    code = f"""
+    import sys
+    sys.path.append({flash_attn_folder!r})
+    {LLAMA}
+    check("flash_attention_2")
+    assert "flash_attn.flash_attn_interface" in sys.modules
+    """
+    run_as_cuda(code, env={"HF_HUB_OFFLINE": "1"})

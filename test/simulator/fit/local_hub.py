@@ -16,6 +16,10 @@ import torch
 
 COMMIT = "c" * 40
 TOKEN = "hf_of_the_test"
+_KERNEL_VERSIONS = [
+    {"name": f"v{number}", "ref": f"refs/heads/v{number}", "targetCommit": COMMIT}
+    for number in range(1, 100)
+]
 _DTYPES = {
     torch.float32: "F32",
     torch.float16: "F16",
@@ -74,13 +78,20 @@ def transformers_files(model, shards=1):
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
-        api = re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/[^/]+/?(.*))?", path)
+        path = re.sub("^/kernels/", "/", path).replace("/api/kernels/", "/api/models/")
+        api = re.fullmatch(
+            r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/[^/]+/?(.*)|/refs)?", path
+        )
         download = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/(.+)", path)
         name = (api or download or [None, None])[1]
         files = self.server.models.get(name)
         is_allowed = self.headers["Authorization"] == f"Bearer {TOKEN}"
-        if files is None:
+        if path.startswith("/api/organizations/"):
+            self._send(200, {}, File.of({"trustedKernelPublisher": True}))
+        elif files is None:
             self._send(404, {"X-Error-Code": "RepoNotFound"})
+        elif api and path.endswith("/refs"):
+            self._send(200, {}, File.of({"branches": _KERNEL_VERSIONS, "tags": [], "converts": []}))
         elif api:
             self._describe(name, files, api[2] == "tree", api[3] or "")
         elif name in self.server.gated and not is_allowed:
@@ -93,13 +104,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _describe(self, name, files, is_tree, folder):
-        answer = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": each} for each in files]}
+        siblings = [{"rfilename": each} for each in files]
+        answer = {"id": name, "sha": COMMIT, "siblings": siblings, "tags": []}
         if is_tree:
             answer = [
                 {"type": "file", "path": path, "size": file.size, "oid": file.hash[:40]}
                 for path, file in files.items()
                 if path.startswith(folder)
             ]
+            if folder == "build":  # A kernel's, which has a folder for each of its builds.
+                builds = {path.rpartition("/")[0] for path in files}
+                answer = [{"type": "directory", "path": each, "oid": COMMIT} for each in builds]
         self._send(200, {}, File.of(answer))
 
     def _send_file(self, name, file):

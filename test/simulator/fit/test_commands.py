@@ -41,11 +41,14 @@ def test_it_starts_every_rank_that_has_a_device(fit_command):
     assert (report["device"], report["peak_allocated"]) == (1, 2 << 30)
 
 
-def test_a_notebook_with_flash_attention_four_bits_and_a_paged_optimizer(fit_command, tmp_path):
+def test_a_notebook_with_flash_attention_four_bits_and_a_paged_optimizer(
+    fit_command, flash_attn_folder, tmp_path
+):
     pytest.importorskip("bitsandbytes")
-    source = """
-        import bitsandbytes as bnb, torch
-        from openreg._simulator.cuda_mode.flash_attn.hub_kernel import flash_attn_func
+    source = f"""
+        import sys, bitsandbytes as bnb, torch
+        sys.path.append({flash_attn_folder!r})
+        from flash_attn import flash_attn_func
         !nvidia-smi -L
         weight = torch.empty(2**15, 2**15, dtype=torch.bfloat16, device="cuda", requires_grad=True)
         optimizer = bnb.optim.PagedAdamW32bit([weight])
@@ -64,3 +67,9 @@ def test_a_notebook_with_flash_attention_four_bits_and_a_paged_optimizer(fit_com
     assert (report["verdict"], report["steps"]) == ("fits", 1)
     assert report["uses"]["optimizer_state"] == 0
     assert any(each["line"].startswith("tune.ipynb[1]:") for each in report["lines"])
+
+
+def test_the_cause_of_a_failure_is_the_childs_error_and_not_its_launchers(fit, tmp_path):
+    (tmp_path / "job.py").write_text("import torch\ntorch.ones(1).cuda()\nraise KeyError('why')")
+    code = "import subprocess\nsubprocess.run([sys.executable, 'job.py'], check=True)"
+    assert "KeyError: 'why'" in fit(code, status=2).verdict

@@ -1,6 +1,7 @@
 """The command line of `nvidia-smi`. Its exit statuses are the real one's."""
 
 import argparse
+import math
 import signal
 import sys
 import time
@@ -9,6 +10,12 @@ from openreg_tools.smi import queries, readings, table
 
 _BAD_ARGUMENT = 2
 _NO_SUCH_DEVICE = 6
+
+
+def _interval(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return float(text)
 
 
 def _parse() -> argparse.Namespace:
@@ -22,10 +29,11 @@ def _parse() -> argparse.Namespace:
     what("--query-gpu", metavar="FIELDS", help=", ".join(queries.GPU_FIELDS))
     what("--query-compute-apps", metavar="FIELDS", help=", ".join(queries.PROCESS_FIELDS))
     what("--version", action="store_true", help="print the driver's and CUDA's versions")
+    parser.add_argument("--help-query-gpu", action="help", help="show this, with the fields")
     parser.add_argument("--format", help="csv, with any of noheader and nounits")
     parser.add_argument("-i", "--id", help="only these GPUs, by index, UUID or bus")
-    parser.add_argument("-l", "--loop", type=float, nargs="?", const=5, metavar="SECONDS")
-    parser.add_argument("-lms", "--loop-ms", type=float, metavar="MILLISECONDS")
+    parser.add_argument("-l", "--loop", type=_interval, nargs="?", const=5, metavar="SECONDS")
+    parser.add_argument("-lms", "--loop-ms", type=_interval, metavar="MILLISECONDS")
     return parser.parse_args()
 
 
@@ -34,6 +42,7 @@ def _chosen(ids: str | None) -> list[readings.Gpu]:
     if ids is None:
         return gpus
     by_id = {key: gpu for gpu in gpus for key in (str(gpu.index), gpu.uuid, gpu.bus_id)}
+    by_id |= {gpu.bus_id[4:]: gpu for gpu in gpus}  # As `lspci` writes it.
     if not all(each in by_id for each in ids.split(",")):
         print("No devices were found")
         sys.exit(_NO_SUCH_DEVICE)

@@ -1,14 +1,21 @@
-"""flash-attn in CUDA mode: its own Python runs, and openreg supplies `flash_attn_2_cuda`."""
+"""flash-attn in CUDA mode: its own Python runs, and openreg supplies its compiled library.
+
+The same goes for its copy on the Hub, which the package `kernels` downloads.
+"""
 
 import functools
 import importlib
 import importlib.abc
 import importlib.util
+import re
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
+
+import torch
 
 from openreg._simulator.cuda_mode.patches import Patches
 
@@ -16,6 +23,9 @@ _PACKAGE = "flash_attn"
 _EXTENSION = "flash_attn_2_cuda"
 _ENTRY_POINTS = ("fwd", "varlen_fwd", "bwd", "varlen_bwd", "fwd_kvcache")
 _HUB_KERNELS = ("kernels-community/flash-attn", "kernels-community/flash-attn2")
+# A Hub kernel's library is named after the kernel and the build, as `_flash_attn2_cuda_7a4e5a7`.
+_HUB_LIBRARY = re.compile(r".+\._flash_attn2?_(?P<build>\w+)")
+_ORIGIN = "simulated by openreg"
 _ADVICE = (
     "openreg runs flash-attn without a GPU or a CUDA compiler, once its Python half is installed:\n"
     "  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE pip install --no-build-isolation flash-attn"
@@ -26,6 +36,11 @@ def _is_installed() -> bool:
     return _PACKAGE in sys.modules or importlib.util.find_spec(_PACKAGE) is not None
 
 
+def _entry_points() -> dict[str, Callable[..., Any]]:
+    module = importlib.import_module(f"{__name__}.entry_points")
+    return {name: getattr(module, name) for name in _ENTRY_POINTS}
+
+
 class _Extension(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """It comes first, since a compiled extension could not run."""
 
@@ -33,16 +48,36 @@ class _Extension(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name == _EXTENSION and _is_installed():
-            return ModuleSpec(name, self, origin="simulated by openreg")
+            return ModuleSpec(name, self, origin=_ORIGIN)
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        entry_points = importlib.import_module(f"{__name__}.entry_points")
-        vars(module).update({name: getattr(entry_points, name) for name in _ENTRY_POINTS})
+        vars(module).update(_entry_points())
 
     def forget(self) -> None:
         if getattr(sys.modules.get(_EXTENSION), "__loader__", None) is self:
             del sys.modules[_EXTENSION]
+
+
+class _HubLibrary(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Importing the real one fills the namespace of `torch.ops` that has its name."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (match := _HUB_LIBRARY.fullmatch(name)) is None:
+            return None
+        # With a CPU build of torch, `kernels` downloads that build in place of CUDA's.
+        if match["build"].startswith("cpu_") and torch.version.cuda is not None:
+            return None
+        real = PathFinder.find_spec(name, path)
+        if real is None or not isinstance(real.loader, ExtensionFileLoader):
+            return None
+        return ModuleSpec(name, self, origin=_ORIGIN)
+
+    def exec_module(self, module: ModuleType) -> None:
+        namespace = getattr(torch.ops, module.__name__.rpartition(".")[2])
+        vars(namespace).update(_entry_points())
 
 
 class _Missing(importlib.abc.MetaPathFinder):
@@ -59,16 +94,23 @@ class _Missing(importlib.abc.MetaPathFinder):
             raise ModuleNotFoundError(f"No module named {name!r}. {_ADVICE}", name=name)
 
 
-def _supply_hub_kernel(patches: Patches, module: ModuleType) -> None:
-    """Transformers would download a build for a GPU."""
+def _do_without_the_hub(patches: Patches, module: ModuleType) -> None:
+    """The package has the same functions as the Hub's kernel, which is a copy of it."""
     if (download := getattr(module, "get_kernel", None)) is None:
-        return  # An older release, without the package `kernels`.
+        return  # An older release of Transformers, without the package `kernels`.
 
     @functools.wraps(download)
     def get_kernel(kernel_name: str, *args: Any, **kwargs: Any) -> Any:
-        if kernel_name in _HUB_KERNELS:
-            return importlib.import_module(f"{__name__}.hub_kernel")
-        return download(kernel_name, *args, **kwargs)
+        try:
+            return download(kernel_name, *args, **kwargs)
+        except (OSError, ValueError) as error:
+            if kernel_name not in _HUB_KERNELS:
+                raise
+            if not _is_installed():
+                raise ImportError(f"{error}\n{_ADVICE}", name=_PACKAGE) from error
+            problem = f"{kernel_name} could not be fetched, so flash_attn takes its place: {error}"
+            warnings.warn(problem, stacklevel=2)
+            return importlib.import_module(_PACKAGE)
 
     patches.set(module, "get_kernel", get_kernel)
 
@@ -97,14 +139,13 @@ def _remove_finder(finder: Any) -> None:
 
 
 def install(patches: Patches) -> None:
-    extension, missing = _Extension(), _Missing()
-    sys.meta_path.insert(0, extension)
-    sys.meta_path.append(missing)
-    patches.callback(_remove_finder, extension)
-    patches.callback(_remove_finder, missing)
+    extension, hub_library, missing = _Extension(), _HubLibrary(), _Missing()
+    sys.meta_path[:] = [extension, hub_library, *sys.meta_path, missing]
+    for finder in (extension, hub_library, missing):
+        patches.callback(_remove_finder, finder)
     patches.callback(extension.forget)
     for name, change in (
-        ("transformers.integrations.hub_kernels", _supply_hub_kernel),
+        ("transformers.integrations.hub_kernels", _do_without_the_hub),
         ("transformers.modeling_utils", _advise_in_transformers),
     ):
         patches.when_imported(name, change, must_exist=False)
