@@ -33,8 +33,9 @@ def figures(module: str, card: str, *options: str) -> list[dict[str, Any]]:
 def report(budget: float) -> None:
     header("Memory of a dry run, against a real GPU's", "Card", "Figures", "Least error", "Most")
     runs = [*(("liger", card) for card in liger.FIGURES), ("gpt", "a100"), ("xmem", *RTX_3060)]
+    runs.append(("adapters", "l40s", "--memory", "80GiB"))  # A miss then has a figure too.
     if importlib.util.find_spec("litgpt"):
-        runs.append(("lit", "a10g", "--memory", "80GiB"))  # A miss then has a figure too.
+        runs.append(("lit", "a10g", "--memory", "80GiB"))
     for module, card, *options in runs:
         found = figures(module, card, *options)
         for program, group in itertools.groupby(found, lambda each: each["program"]):

@@ -2,19 +2,26 @@
 
 The figures are from `config_hub/finetune/README.md` of Lightning-AI/litgpt (Apache-2.0), and the
 settings from the recipes beside it, at commit 00af8b0d. These are all of its LoRA and QLoRA rows
-that have a figure, less those that repeat a model's shapes. They need the library of that time:
-`pip install --no-deps litgpt==0.4.13`.
+that have a figure, less those that repeat a model's shapes. They need the libraries of that time:
+
+    pip install --no-deps --target old litgpt==0.4.13 lightning==2.4.0 bitsandbytes==0.42.0
+    PYTHONPATH=old python -m benchmarks fit
 
 The recipes cut their samples at 512 tokens. Here every batch is that long.
 """
 
+import ctypes
 import importlib
+import importlib.metadata
 import sys
+import types
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
 from benchmarks.published import announce, start_afresh
+from openreg._simulator.cuda_mode.bitsandbytes import memory
 
 TOKENS = 512
 
@@ -62,17 +69,28 @@ RECIPES = {
 }
 
 
-def _keep_inputs_as_in_bitsandbytes_0_42() -> None:
-    """The recipes ask for that release, which kept a 4-bit layer's input as long as its graph."""
-    product = importlib.import_module("bitsandbytes.autograd._functions").MatMul4Bit
-    forward = product.forward
+class _SkippedKernels:
+    """bitsandbytes' native library, which allocates nothing of torch's. A dry run skips kernels."""
 
-    def forward_and_keep(context: Any, states: torch.Tensor, *rest: Any) -> Any:
-        if any(context.needs_input_grad[:2]):
-            context.kept = states
-        return forward(context, states, *rest)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: None
 
-    product.forward = staticmethod(forward_and_keep)
+    def cget_managed_ptr(self, size: ctypes.c_size_t) -> int:
+        return memory.allocate_paged(size.value)
+
+
+def _replace_module(name: str, **contents: object) -> None:
+    sys.modules[name] = types.ModuleType(name)
+    vars(sys.modules[name]).update(contents)
+
+
+def _import_old_bitsandbytes() -> None:
+    """It has no build for this CUDA, and its unused Triton layers need an old Triton."""
+    if (release := importlib.metadata.version("bitsandbytes")) != "0.42.0":
+        sys.exit(f"The figures were made with bitsandbytes 0.42.0, and this is {release}.")
+    _replace_module("bitsandbytes.cextension", lib=_SkippedKernels(), COMPILED_WITH_CUDA=True)
+    _replace_module("bitsandbytes.triton.triton_utils", is_triton_available=lambda: False)
+    importlib.import_module("bitsandbytes")
 
 
 def _build(recipe: Recipe, is_quantized: bool) -> tuple[Any, Any]:
@@ -119,7 +137,7 @@ def train(recipe: Recipe, is_quantized: bool) -> None:
 if __name__ == "__main__":
     for kind in sys.argv[2:] or RECIPES:  # The first argument is the card.
         if kind == "qlora":
-            _keep_inputs_as_in_bitsandbytes_0_42()
+            _import_old_bitsandbytes()
         for each in RECIPES[kind]:
             start_afresh()
             train(each, is_quantized=kind == "qlora")

@@ -16,11 +16,11 @@ constexpr size_t kLargestTouched = size_t{1} << 20U;
 
 class Allocations {
  public:
-  cudaError_t allocate(void** pointer, size_t size, cudaMemoryType type) {
+  /// `charged` is what it takes of the card's memory.
+  cudaError_t allocate(void** pointer, size_t size, cudaMemoryType type, size_t charged) {
     const std::scoped_lock lock(mutex_);
     *pointer = nullptr;
-    const bool isOnDevice = type == cudaMemoryTypeDevice;
-    if (isOnDevice && size > card().totalGlobalMem - used_[currentDevice()]) {
+    if (charged > card().totalGlobalMem - used_[currentDevice()]) {
       return fail(cudaErrorMemoryAllocation);
     }
     // Shared, so that it does not count against a limit on the process's own data.
@@ -29,8 +29,8 @@ class Allocations {
     if (pages == MAP_FAILED) {
       return fail(cudaErrorMemoryAllocation);
     }
-    all_[static_cast<char*>(pages)] = {size, type, currentDevice()};
-    used_[currentDevice()] += isOnDevice ? size : 0;
+    all_[static_cast<char*>(pages)] = {size, type, currentDevice(), charged};
+    used_[currentDevice()] += charged;
     *pointer = pages;
     return cudaSuccess;
   }
@@ -38,9 +38,9 @@ class Allocations {
   cudaError_t free(void* pointer) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = all_.find(static_cast<char*>(pointer)); found != all_.end()) {
-      const auto [size, type, device] = found->second;
+      const auto [size, type, device, charged] = found->second;
       munmap(pointer, size + 1);
-      used_[device] -= type == cudaMemoryTypeDevice ? size : 0;
+      used_[device] -= charged;
       all_.erase(found);
     }
     return cudaSuccess;
@@ -67,6 +67,7 @@ class Allocations {
     size_t size;
     cudaMemoryType type;
     int device;
+    size_t charged;
   };
 
   std::mutex mutex_;
@@ -87,11 +88,11 @@ extern "C" {
 std::atomic<int64_t> idleDownloads{0};
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
-  return idle::allocations().allocate(pointer, size, cudaMemoryTypeDevice);
+  return idle::allocations().allocate(pointer, size, cudaMemoryTypeDevice, size);
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned /*flags*/) {
-  return idle::allocations().allocate(pointer, size, cudaMemoryTypeHost);
+  return idle::allocations().allocate(pointer, size, cudaMemoryTypeHost, 0);
 }
 
 cudaError_t cudaFree(void* pointer) {
@@ -114,6 +115,27 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
   attributes->devicePointer = attributes->hostPointer = const_cast<void*>(pointer);
   return cudaSuccess;
+}
+
+// Expandable segments reserve addresses, and map pages to them. Here the addresses are usable from
+// the start, and a page only counts against the card. The driver's errors have the same numbers.
+
+int cuMemAddressReserve(void** pointer, size_t size) {
+  return idle::allocations().allocate(pointer, size, cudaMemoryTypeDevice, 0);
+}
+
+int cuMemAddressFree(void* pointer) {
+  return cudaFree(pointer);
+}
+
+int cuMemCreate(void** page, size_t size) {
+  const cudaError_t result = idle::allocations().allocate(page, 0, cudaMemoryTypeDevice, size);
+  cudaGetLastError(); // The driver leaves none.
+  return result;
+}
+
+int cuMemRelease(void* page) {
+  return cudaFree(page);
 }
 
 /// Triton asks it for a pointer's address on the device.

@@ -26,6 +26,7 @@ def variables(card: str) -> dict[str, str]:
         },
         "LD_PRELOAD": ":".join(map(str, build.libraries(folder))),
         "OPENREG_AUTOLOAD": "0",
+        "TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC": "0",  # To share them, torch would ask NVML.
         # What is compiled here is not fit for a real card, so it stays out of the usual caches.
         "USE_PYTORCH_KERNEL_CACHE": "0",
         "TRITON_CACHE_DIR": str(folder / "triton"),

@@ -50,6 +50,8 @@ TRAINING = """
             for module in [*model.layers, model]:
                 fully_shard(module)
         model.to_empty(device="cuda")
+        if "compiled" in changes:
+            model.compile(backend=changes["compiled"])
         if "8bit_optimizer" in changes:
             from bitsandbytes.optim import AdamW8bit
             optimizer = AdamW8bit(model.parameters())
@@ -108,6 +110,21 @@ def test_a_change_that_has_been_made_is_not_advised(fit):
     after = fit(TRAINING, "--memory", "4GiB", arguments=[json.dumps(more)], env=env).report
     saved = result.report["peak_allocated"] - after["peak_allocated"]
     assert saved == pytest.approx(advice["saves"], rel=0.1)
+
+
+@pytest.mark.needs("inductor")
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.full)])
+def test_compiled_layers_get_advice_on_checkpointing(fit, backend):
+    def run(**changes):
+        arguments = [json.dumps({"compiled": backend, "batch": 16, **changes})]
+        return fit(TRAINING, "--memory", "4GiB", arguments=arguments, status=1).report
+
+    before = run()
+    (advice,) = (each for each in before["advice"] if changes_of(each).keys() == {"checkpointing"})
+    after = run(checkpointing=None)
+    saved = before["peak_allocated"] - after["peak_allocated"]
+    assert saved == pytest.approx(advice["saves"], rel=0.1)
+    assert not any("checkpointing" in changes_of(each) for each in after["advice"])
 
 
 def test_gaps_in_the_cache_get_expandable_segments_and_nothing_else(fit):

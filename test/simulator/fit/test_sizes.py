@@ -54,6 +54,19 @@ def test_peaks_are_those_that_liger_kernel_published(errors, card, programs):
     assert {name: found[name] for name in programs.split() if found[name] > 0.005} == {}
 
 
+@pytest.mark.parametrize("methods", ["lora", pytest.param("full dora ia3 loha", marks=full)])
+def test_reserved_memory_is_that_of_pefts_fine_tunes(fit, methods):
+    code = f"""
+        sys.path.append({str(HERE.parents[2])!r})
+        from benchmarks.published import adapters
+
+        for name in {methods!r}.split():
+            error = adapters.train(adapters.RESULTS[name]) / adapters.RESULTS[name].reserved - 1
+            assert abs(error) < 0.05, (name, error)
+    """
+    assert fit(code, "--steps", "99", gpu="l40s").report["steps"] == 3 * len(methods.split())
+
+
 @full
 def test_reserved_memory_is_that_of_a_published_gpt(errors):
     assert errors("gpt", "a100")["gpt"] < 0.01

@@ -14,8 +14,6 @@ from openreg_tools.fit.history import History, peak
 _LEAST_SHARE = 0.02
 _RANKS = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 _RANKS_OF_A_HOST = 8
-# What expandable segments reserve beyond what is allocated: a small page and a large one.
-_EXPANDABLE_SLACK = 22 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +41,10 @@ _ORDER = ("chunked_loss", "checkpointing", "batch", "8bit_optimizer", "sharding"
 
 def _rewrites(history: History) -> list[Change]:
     loss = f"a loss computed {changes.CHUNK_ROWS} tokens at a time"
+    layers = history.blocks or history.graphs
     possible = [
         ("chunked_loss", loss, changes.chunked_loss, history.heads),
-        ("checkpointing", "activation checkpointing", changes.checkpointing, history.blocks),
+        ("checkpointing", "activation checkpointing", changes.checkpointing, layers),
         ("8bit_optimizer", "an 8-bit optimizer", changes.optimizer_in_8_bits, history.steps),
     ]
     return [
@@ -113,7 +112,7 @@ class Adviser:
         return found
 
     def _settings(self) -> list[Change]:
-        return [_EXPANDABLE] if self._history.expandable_slack is None else []
+        return [] if self._history.is_expandable else [_EXPANDABLE]
 
     def _first_to_fit(self, ladder: list[Change], *others: Change) -> list[Change]:
         """That one step, or the last if none fits. Each step saves more than the one before."""
@@ -151,10 +150,10 @@ class Adviser:
         for change in chosen:
             allocations = change.apply(allocations)
         allocated = peak(allocations) + self._rounding
+        history = self._history
         if _EXPANDABLE in chosen:
-            reserved = allocated + _EXPANDABLE_SLACK
-        else:
-            reserved = max(allocated, *self._history.reserved(allocations, [card.room]))
+            history = dataclasses.replace(history, is_expandable=True)
+        reserved = max(allocated, *history.reserved(allocations, [card.room]))
         uncertainty = card.uncertainty
         if self._history.ranks == 1 and any(each.name == "sharding" for each in chosen):
             uncertainty += card.collective_buffers

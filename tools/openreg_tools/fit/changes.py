@@ -7,7 +7,7 @@ import bisect
 import math
 from collections import Counter, defaultdict
 
-from openreg_tools.fit.history import LASTING_USES, Allocation, Block, History, span_at
+from openreg_tools.fit.history import LASTING_USES, Allocation, Block, Graph, History, span_at
 
 Allocations = list[Allocation]
 
@@ -15,6 +15,8 @@ CHUNK_ROWS = 256
 # bitsandbytes leaves smaller tensors as they are, and keeps a float32 scale for each block.
 _SMALLEST_QUANTIZED = 4096
 _QUANTIZED_BLOCK = 256
+# Compiled layers that keep less than this many times their inputs are checkpointed already.
+_LEAST_KEPT_PER_INPUT = 2
 _INSTANT = 0.25  # Less than the time between two events.
 
 
@@ -35,12 +37,18 @@ def checkpointing(history: History, allocations: Allocations) -> Allocations:
     """Each block keeps only its inputs, and runs again just before its own backward pass."""
     changed: Allocations = []
     inside: defaultdict[int, Allocations] = defaultdict(list)
+    compiled: defaultdict[int, Allocations] = defaultdict(list)
     for each in allocations:
-        block = span_at(history.blocks, each.start)
-        if block and each.use not in LASTING_USES:
+        if each.use in LASTING_USES:
+            changed.append(each)
+        elif block := span_at(history.blocks, each.start):
             inside[block.start].append(each)
+        elif graph := span_at(history.graphs, each.start):
+            compiled[graph.start].append(each)
         else:
             changed.append(each)
+    for graph in history.graphs:
+        changed += _recompute_compiled(history, graph, compiled.pop(graph.start, []))
     needed_until: dict[int, float] = {}
     for block in history.blocks:
         own, end = _recompute(history, block, inside[block.start])
@@ -76,6 +84,39 @@ def _recompute(history: History, block: Block, own: Allocations) -> tuple[Alloca
         if each.end > backward.start:
             changed.append(each._replace(start=again(each.start), end=min(each.end, last)))
     return changed, last
+
+
+def _recompute_compiled(history: History, graph: Graph, own: Allocations) -> Allocations:
+    """The layers' limits are not known, and compiled code reuses its buffers from layer to layer.
+
+    So each layer is taken to keep an equal share, which the backward pass releases in turn.
+    """
+    backward = history.backward_after(graph.end)
+    if backward is None:
+        return own
+    changed: Allocations = []
+    kept: Allocations = []
+    for each in own:
+        is_kept = backward.start < each.end <= backward.end and graph.could_hold(each.size)
+        (kept if is_kept else changed).append(each)
+    kept.sort(key=lambda each: each.end)
+    total, inputs = sum(each.size for each in kept), graph.input_sizes
+    if total < _LEAST_KEPT_PER_INPUT * sum(inputs):
+        return own
+    layers: defaultdict[int, Allocations] = defaultdict(list)
+    released = 0
+    for each in kept:
+        layers[(released + each.size // 2) * len(inputs) // total].append(each)
+        released += each.size
+    start = kept[0].end - 1
+    for index, layer in layers.items():
+        changed += [
+            each._replace(start=min(start + _INSTANT, each.end - _INSTANT)) for each in layer
+        ]
+        start = layer[-1].end
+        own_input = _buffer(graph.start, start, inputs[-1 - index])
+        changed.append(own_input._replace(follows_batch=True))
+    return changed
 
 
 def optimizer_in_8_bits(history: History, allocations: Allocations) -> Allocations:

@@ -12,8 +12,10 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from openreg.tooling import programs
+from openreg_tools.fit import expandable
 
 LASTING_USES = ("parameters", "gradients", "optimizer_state")
+_MOST_PADDING = 1.01
 
 
 class Allocation(NamedTuple):
@@ -50,6 +52,23 @@ class Block(NamedTuple):
     outputs: list[int]
 
 
+class Graph(NamedTuple):
+    """A call, with gradients, of compiled code that has several such layers."""
+
+    start: int
+    end: int
+    input_sizes: list[int]  # Of each layer.
+    elements: list[int]  # Of the layers' tensors, in order.
+
+    def could_hold(self, size: int) -> bool:
+        """Whether a tensor of a layer has that many bytes, with some padding."""
+        for width in (1, 2, 4, 8):
+            index = bisect.bisect_right(self.elements, size // width) - 1
+            if index >= 0 and size <= self.elements[index] * width * _MOST_PADDING:
+                return True
+        return False
+
+
 class Head(NamedTuple):
     """A call, with gradients, of the layer that gives logits."""
 
@@ -80,13 +99,14 @@ class History:
     modules: list[Module]
     forwards: list[Forward]
     blocks: list[Block]
+    graphs: list[Graph]
     heads: list[Head]
     backwards: list[Span]
     steps: list[Span]
     state_elements: dict[int, int]  # The bytes that each would take in an 8-bit optimizer.
     shards: set[int]
     ranks: int  # Over how many the parameters are sharded already.
-    expandable_slack: int | None
+    is_expandable: bool
 
     def backward_after(self, time: float) -> Span | None:
         """The first that has not ended by then."""
@@ -103,9 +123,10 @@ class History:
 
     def reserved(self, allocations: list[Allocation], limits: list[int]) -> list[int]:
         """What the allocator would reserve for them, where it has room for each of `limits`."""
-        if self.expandable_slack is not None:
-            return [peak(allocations) + self.expandable_slack] * len(limits)
-        return programs.replay_allocations([each[:4] for each in allocations], limits)
+        lifetimes = [each[:4] for each in allocations]
+        if self.is_expandable:
+            return expandable.replay(lifetimes, limits)
+        return programs.replay_allocations(lifetimes, limits)
 
 
 def peak(allocations: list[Allocation]) -> int:
@@ -114,7 +135,7 @@ def peak(allocations: list[Allocation]) -> int:
     return max(itertools.accumulate(size for _, size in sorted(changes)), default=0)
 
 
-def read(device: dict[str, Any], timeline: dict[str, Any], expandable_slack: int | None) -> History:
+def read(device: dict[str, Any], timeline: dict[str, Any], is_expandable: bool) -> History:
     def events(name: str, kind: Any) -> list[Any]:
         return sorted(kind(*each) for each in timeline.get(name, []))
 
@@ -124,13 +145,14 @@ def read(device: dict[str, Any], timeline: dict[str, Any], expandable_slack: int
         modules=[Module(**each) for each in timeline["modules"]],
         forwards=events("forwards", Forward),
         blocks=events("blocks", Block),
+        graphs=events("graphs", Graph),
         heads=events("heads", Head),
         backwards=events("backwards", Span),
         steps=events("steps", Span),
         state_elements=dict(timeline["state_elements"]),
         shards=set(timeline["shards"]),
         ranks=timeline["ranks"],
-        expandable_slack=expandable_slack,
+        is_expandable=is_expandable,
     )
     records = sorted(device["allocations"])
     fixed = _find_fixed(history, records)

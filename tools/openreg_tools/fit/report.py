@@ -1,11 +1,12 @@
 """Turns what the processes of a dry run found into a verdict. docs/fit.md has the fields."""
 
+import math
 import signal
 from typing import Any
 
 import openreg
 from openreg.tooling.programs import format_size
-from openreg_tools.fit import advice, cards, history, holders
+from openreg_tools.fit import advice, cards, expandable, history, holders
 from openreg_tools.fit.findings import Process, Run
 
 Report = dict[str, Any]
@@ -25,10 +26,10 @@ def has_failed(run: Run) -> bool:
 
 def _failure(run: Run) -> str | None:
     # A process that used no device, such as a probe for a feature, may fail without harm.
-    failures = [
-        each.failure
-        for each in run.processes
-        if each.failure and (each.devices or each.id == run.script)
+    # A launcher's error only says that its child has failed, so it comes last.
+    with_devices = [each.failure for each in run.processes if each.failure and each.devices]
+    failures = with_devices + [
+        each.failure for each in run.processes if each.failure and each.id == run.script
     ]
     if run.status is not None and run.status < 0:
         return f"the script was killed by {signal.Signals(-run.status).name}"
@@ -57,17 +58,25 @@ def _is_too_large(report: Report) -> bool:
     return bool(report["headroom"] < 0 or report["ran_out"])
 
 
-def _reserved(process: Process, device: dict[str, Any]) -> int:
-    if process.expandable_slack is None:
-        return int(device["peak_reserved"])
-    return int(device["peak_allocated"] + process.expandable_slack)
+def _room(capacity: int, device: dict[str, Any]) -> int:
+    return max(int(device.get("own_limit") or capacity - CONTEXT), 0)
+
+
+def _reserve_expandably(capacity: int, device: dict[str, Any], slack: int) -> None:
+    """The run had segments of fixed sizes. `slack` is a page of each size."""
+    lifetimes = [
+        (start, end or math.inf, size, stream)
+        for start, end, size, stream, *_ in device.get("allocations", [])
+    ]
+    replayed = expandable.replay(lifetimes, [_room(capacity, device)])
+    device["peak_reserved"] = max(device["peak_allocated"] + slack, *replayed)
 
 
 def _held_by_others(run: Run, process: Process, index: int) -> int:
     """The most that other processes on the same device may have held meanwhile."""
     start, end = process.lifetime
     return sum(
-        _reserved(other, device) + CONTEXT
+        device["peak_reserved"] + CONTEXT
         for other in run.processes
         for device in other.devices
         if other is not process
@@ -83,10 +92,6 @@ def _notes(run: Run, process: Process, others: int) -> list[str]:
         notes.append(
             "Collectives were skipped. NCCL's own buffers, often 0.5 to 1 GiB, are not counted."
         )
-    if process.expandable_slack is not None:
-        notes.append(
-            "With expandable segments, reserved memory is estimated without fragmentation."
-        )
     if run.skipped_download:
         notes.append(
             f"{format_size(run.skipped_download)} of weights were not downloaded, and were zeros."
@@ -99,7 +104,7 @@ def _notes(run: Run, process: Process, others: int) -> list[str]:
 def _fullest(run: Run) -> tuple[Process, dict[str, Any]]:
     return max(
         ((process, device) for process in run.processes for device in process.devices),
-        key=lambda each: (each[0].ran_out is not None, _reserved(*each)),
+        key=lambda each: (each[0].ran_out is not None, each[1]["peak_reserved"]),
     )
 
 
@@ -118,15 +123,15 @@ def _estimates(report: Report, run: Run) -> Report:
     process, device = _fullest(run)
     if "allocations" not in device:  # The process was killed.
         return {"cards": [], "advice": []}
-    past = history.read(device, process.timeline, process.expandable_slack)
+    past = history.read(device, process.timeline, process.expandable_slack is not None)
     found: Report = {"cards": [], "advice": []}
     if device["own_limit"] is None:  # Its share of another card is not known.
         found["cards"] = cards.compare(report, past, process.timeline["kernel_kinds"])
         fitting = (each["card"] for each in found["cards"] if each["verdict"] == FITS)
         found["smallest_card"] = next(fitting, None)
     if _is_too_large(report) or report["doubtful"]:
-        room = device["own_limit"] or report["capacity"] - CONTEXT
-        card = advice.Card(max(room, 0), CONTEXT, report["uncertainty"], _NCCL_BUFFERS)
+        room = _room(report["capacity"], device)
+        card = advice.Card(room, CONTEXT, report["uncertainty"], _NCCL_BUFFERS)
         peaks = report["peak_allocated"], report["peak_reserved"]
         found["advice"] = advice.Adviser(past, card, *peaks).advise()
     return found
@@ -135,7 +140,7 @@ def _estimates(report: Report, run: Run) -> Report:
 def _figures(capacity: int, run: Run) -> Report:
     """Of the fullest device."""
     process, device = _fullest(run)
-    needed = _reserved(process, device) + CONTEXT
+    needed = device["peak_reserved"] + CONTEXT
     others = _held_by_others(run, process, device["index"])
     uncertainty = UNCERTAINTY + others + (_NCCL_BUFFERS if process.has_skipped_collectives else 0)
     headroom = capacity - needed
@@ -150,7 +155,7 @@ def _figures(capacity: int, run: Run) -> Report:
         "doubtful": -UNCERTAINTY < headroom < uncertainty,
         "device": device["index"],
         "peak_allocated": device["peak_allocated"],
-        "peak_reserved": _reserved(process, device),
+        "peak_reserved": device["peak_reserved"],
         "uses": device["uses"],
         "lines": device["lines"],
         **_names(process, device),
@@ -167,6 +172,10 @@ def _figures(capacity: int, run: Run) -> Report:
 
 def build(card: str, capacity: int, run: Run) -> Report:
     report: Report = {"format_version": FORMAT_VERSION, "card": card, "capacity": capacity}
+    for process in run.processes:
+        if process.expandable_slack is not None:
+            for device in process.devices:
+                _reserve_expandably(capacity, device, process.expandable_slack)
     if any(each.devices for each in run.processes):
         report |= _figures(capacity, run)
     reason = _reason_for_no_verdict(run, report)
