@@ -21,6 +21,7 @@ class DryRunRequest:
     context_size: int
     steps: int | None
     raises: int | None  # See Note [Running out in a dry run].
+    may_offload: bool  # See `placement`.
     draws: bool  # Whether each process leaves a plot of its memory in the folder.
 
     def encode(self) -> str:

@@ -34,7 +34,10 @@ def _has_device_memory(value: Any) -> bool:
 def _addresses(values: Iterable[Any]) -> list[int]:
     found = []
     for value in values:
-        if is_traceable_wrapper_subclass(value):  # Such as a DTensor.
+        if value is None:
+            continue
+        is_plain = type(value) is nn.Parameter  # The usual case, which is quicker to ask.
+        if not is_plain and is_traceable_wrapper_subclass(value):  # Such as a DTensor.
             found += _addresses(getattr(value, name) for name in value.__tensor_flatten__()[0])
         elif _has_device_memory(value):
             found.append(torch._C._data_address(value))  # type: ignore[attr-defined]
@@ -58,9 +61,11 @@ def _label_parameters(parameters: list[Any], module: int) -> None:
     global shard_count  # noqa: PLW0603
     fit.label(_addresses(parameters), fit.Use.parameters, module)
     leaves = (each for each in parameters if each is not None and each.is_leaf)
-    fit.label(_addresses(each.grad for each in leaves), fit.Use.gradients, module)
+    if gradients := _addresses(each.grad for each in leaves):
+        fit.label(gradients, fit.Use.gradients, module)
     for each in parameters:
-        if any(placement.is_shard() for placement in getattr(each, "placements", ())):
+        placements = getattr(each, "placements", None)
+        if placements and any(placement.is_shard() for placement in placements):
             shards.update(starts([each]))
             shard_count = max(shard_count, each.device_mesh.size())
 
@@ -68,6 +73,9 @@ def _label_parameters(parameters: list[Any], module: int) -> None:
 def label_module(module: nn.Module) -> None:
     """Buffers count as parameters, and so do the scales of quantized weights."""
     facts = modules.facts_of(module)
+    if not (module._parameters or module._buffers):  # As with most, and this runs at every call.
+        facts.is_trained = False
+        return
     weights = [each for each in module._parameters.values() if each is not None]
     facts.is_trained = any(each.requires_grad for each in weights)
     quantized = [each for each in weights if hasattr(each, "quant_state") or hasattr(each, "SCB")]
@@ -112,6 +120,8 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
         if torch._guards.CompileContext.try_get():
             return  # Dynamo's graphs register borrowed weights, and even an optimizer's state.
         modules.watch(module)
+        # The peak may come before any pass, with weights that FSDP then replaces.
+        fit.label(_addresses([parameter]), fit.Use.parameters, 0)
         if has_spoken or type(parameter) is not nn.Parameter or not parameter.is_cpu:
             return
         before = before or _anonymous_bytes()

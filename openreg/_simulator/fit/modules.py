@@ -11,6 +11,7 @@ from torch.nn.modules import module as hooks
 # What PEFT, DDP, FSDP, checkpointing and `torch.compile` put in front of a module's name.
 _WRAPPERS = re.compile(
     r"(?<![^.])(base_model\.model|_orig_mod|_(fsdp|checkpoint)_wrapped_module)(\.|$)|^module(\.|$)"
+    r"|^base_model$"
 )
 
 

@@ -14,10 +14,16 @@ from openreg._simulator.cuda_mode.patches import Patches
 
 # The peak is steady once every optimizer has taken this many steps without raising it.
 STEADY_STEPS = 3
+# Samples differ in length, so a peak creeps up for ever. A rise below this share is no new peak.
+SMALLEST_RISE = 0.01
 # How long the run then goes on, so that a short script reaches its end.
 GRACE_SECONDS = 10.0
 # How long an optimizer that does not step is waited for, while the others raise nothing.
 PATIENCE_SECONDS = 60.0
+# How long slow steps go on after the first, steady or not.
+LONGEST_SECONDS = 30.0
+# The second step is the first in which the optimizer's state and the activations meet.
+FEWEST_STEPS = 2
 
 
 @dataclasses.dataclass
@@ -40,7 +46,9 @@ class Progress:
         self._optimizers: dict[int, _Steps] = {}  # By id, since an optimizer may define equality.
         self._peak = 0
         self._peak_time = clock()
+        self._has_risen_late = False
         self._steady_since: float | None = None
+        self._training_since: float | None = None  # When every optimizer had taken a step.
 
     def watch_new_optimizers(self, patches: Patches) -> None:
         initialize = Optimizer.__init__
@@ -70,18 +78,33 @@ class Progress:
         """`peak` is any measure that rises whenever the peak does."""
         self.steps += 1
         self.note_inner_step(optimizer)
-        if peak > self._peak:
+        if peak > self._peak * (1 + SMALLEST_RISE):
             self._peak, self._peak_time = peak, self._clock()
+            self._has_risen_late = self.watch(optimizer).total > FEWEST_STEPS
             for each in list(self._optimizers.values()):
                 each.since_peak = 0
         if any(each.since_peak < STEADY_STEPS for each in self._live()):
             self._steady_since = None
         elif self._steady_since is None:
             self._steady_since = self._clock()
+        if any(each.total == 0 for each in self._live()):
+            self._training_since = None
+        elif self._training_since is None:
+            self._training_since = self._clock()
 
     def is_steady(self) -> bool:
         since = self._steady_since
         return since is not None and self._clock() - since >= GRACE_SECONDS
+
+    def has_trained_long_enough(self) -> bool:
+        since = self._training_since
+        if since is None or self._clock() - since < LONGEST_SECONDS:
+            return False
+        return all(each.total >= FEWEST_STEPS for each in self._live())
+
+    def is_rising(self) -> bool:
+        """Whether one of the last steps raised the peak, other than those that always do."""
+        return self._steady_since is None and self._has_risen_late
 
     def has_waited_in_vain(self) -> bool:
         """Whether the loop goes on and on without one of its optimizers."""
@@ -95,6 +118,10 @@ class Progress:
         if any(each.total == 0 for each in self._live()):
             gc.collect()  # One that was replaced may be held only by a cycle.
         return sum(each.total == 0 for each in self._live())
+
+    def optimizers(self) -> list[Optimizer]:
+        found = (each.optimizer() for each in list(self._optimizers.values()))
+        return [each for each in found if each is not None]
 
     def _live(self) -> list[_Steps]:
         found = ((each, each.optimizer()) for each in list(self._optimizers.values()))

@@ -1,6 +1,7 @@
 """Starts a dry run, stops it when it has seen enough, and writes down what it found."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -26,16 +27,22 @@ from openreg._simulator.fit import (
     labels,
     launchers,
     modules,
+    offloading,
     ranks,
     saving,
     sizes,
 )
+from openreg._simulator.fit.placement import Placement
 from openreg._simulator.fit.progress import Progress
+from openreg._simulator.fit.repeats import Repeats
 from openreg._simulator.fit.timeline import Timeline
 
 _MOST_LINES = 20
 # A script that is refused the same request this often is skipping its batches, and not shrinking.
 _MOST_REPEATS = 20
+_STILL_RISING = (
+    "The peak was still rising, as it does with longer samples or a leak. --steps N runs further."
+)
 
 
 class DryRun:
@@ -44,7 +51,8 @@ class DryRun:
         self._patches = Patches()  # Never undone.
         self._notes: dict[str, None] = {}
         self._progress = Progress()
-        self._timeline = Timeline()
+        self._timeline = Timeline(Repeats(self._note))
+        self._placement = Placement(request.may_offload, self._note)
         self._failure: str | None = None
         self._has_been_steady = False
         self._start_time = time.time()
@@ -57,6 +65,8 @@ class DryRun:
         modules.install()
         labels.install(self._note)
         self._timeline.install(patches)
+        self._placement.install(patches)
+        offloading.install(patches, self._progress.optimizers, self._note)
         ranks.install(patches)
         launchers.install(patches, self._note)
         compiled.install(patches, self._fail)
@@ -94,6 +104,10 @@ class DryRun:
                 self._stop_with_the_others(f"it reached optimizer step {progress.steps}")
         elif progress.is_steady():
             self._stop_with_the_others(f"the peak was steady at optimizer step {progress.steps}")
+        elif progress.has_trained_long_enough():
+            if progress.is_rising():
+                self._note(_STILL_RISING)
+            self._stop_with_the_others(f"its time was up at optimizer step {progress.steps}")
         elif progress.has_waited_in_vain():
             if progress.count_unused():
                 self._fail("an optimizer that never stepped")
@@ -101,15 +115,19 @@ class DryRun:
 
     def _stop_with_the_others(self, reason: str) -> None:
         """Goes on while another process is training towards its peak, which may need this one."""
-        if not self._has_been_steady:
+        if not self._has_been_steady and self._are_others_training():
             self._has_been_steady = True
             self._write(reason, is_cut_short=True)
-        others = (int(each.stem) for each in Path(self._request.folder).glob("*.training"))
-        if not any(Path("/proc", str(each), "cwd").exists() for each in others):
+        if not self._are_others_training():
             self._stop(reason)
+
+    def _are_others_training(self) -> bool:
+        ids = {int(each.stem) for each in Path(self._request.folder).glob("*.training")}
+        return any(Path("/proc", str(each), "cwd").exists() for each in ids - {os.getpid()})
 
     def _stop(self, reason: str) -> NoReturn:
         """Ends every process of the run, without unwinding."""
+        gc.disable()  # It would walk the script's whole heap, again and again.
         self._write(reason, is_cut_short=True)
         os.kill(self._request.supervisor, signal.SIGUSR1)
         while True:
@@ -153,9 +171,11 @@ class DryRun:
         has_trained = progress.steps > 0 or not progress.has_had_optimizer
         has_recovered = shortages.raised == 0 or (shortages.has_allocated_since and has_trained)
         overdrawn = shortages.first_overdrawn
+        ran_out = overdrawn and {"line": overdrawn.line, "bytes": overdrawn.size}
         return {
             "has_recovered": has_recovered,
-            "ran_out": overdrawn and {"line": overdrawn.line, "bytes": overdrawn.size},
+            "has_offloaded": self._placement.has_offloaded,
+            "ran_out": ran_out or self._placement.overdrawn,
             "ran_out_module": overdrawn.module if overdrawn else 0,
         }
 

@@ -8,18 +8,22 @@ import functools
 import sys
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import nn
+from torch._C._dynamo.eval_frame import set_eval_frame
 from torch.nn.modules import module as hooks
 from torch.optim import optimizer as optimizers
 from torch.utils._pytree import tree_leaves
 
 from openreg._C import fit
 from openreg._simulator.cuda_mode.patches import Patches
-from openreg._simulator.fit import labels, modules
+from openreg._simulator.fit import labels, layers, modules
 from openreg._simulator.fit.compiled import untraced
+from openreg._simulator.fit.repeats import Repeats
 
 # Beyond this many allocations, the history keeps only the passes that came nearest to the peak.
 _LONG_HISTORY = 100_000
@@ -44,12 +48,28 @@ def _tensors(values: Any) -> list[torch.Tensor]:
     return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
 
 
+def _outside_compiled_code(hook: Callable[..., None]) -> Callable[..., None]:
+    """Dynamo traces it as nothing. After a graph break it runs, and Dynamo leaves it alone."""
+
+    def run(*arguments: Any) -> None:
+        if torch.compiler.is_compiling():
+            return
+        dynamo = set_eval_frame(None)
+        try:
+            hook(*arguments)
+        finally:
+            set_eval_frame(dynamo)
+
+    return run
+
+
 def _is_in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
 
 class Timeline:
-    def __init__(self) -> None:
+    def __init__(self, repeats: Repeats) -> None:
+        self._repeats = repeats
         self._stack = _Stack()
         self._events: defaultdict[str, list[Any]] = defaultdict(list)
         self._state_elements: dict[int, int] = {}
@@ -73,8 +93,10 @@ class Timeline:
         patches.set(torch.autograd, "backward", timed_backward)
         optimizers.register_optimizer_step_pre_hook(untraced(self._begin_step))
         optimizers.register_optimizer_step_post_hook(untraced(self._end_step))
-        hooks.register_module_forward_pre_hook(self._enter)
-        hooks.register_module_forward_hook(self._leave, with_kwargs=True, always_call=True)
+        enter, leave = _outside_compiled_code(self._enter), _outside_compiled_code(self._leave)
+        hooks.register_module_forward_pre_hook(enter)
+        hooks.register_module_forward_hook(leave, with_kwargs=True, always_call=True)
+        patches.when_imported("torch._dynamo.output_graph", self._time_graphs)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -85,6 +107,28 @@ class Timeline:
             "ranks": labels.shard_count,
             "kernel_kinds": sorted(fit.kernel_kinds()),
         }
+
+    def _time_graphs(self, patches: Patches, module: ModuleType) -> None:
+        compile_graph = module.OutputGraph.call_user_compiler
+
+        @functools.wraps(compile_graph)
+        def compile_and_time(output: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
+            found = layers.find(graph.graph)
+            compiled = compile_graph(output, graph, *args, **kwargs)
+            if len(found.inputs) < 2 or not torch.is_grad_enabled():
+                return compiled
+
+            @functools.wraps(compiled)
+            def timed(*inputs: Any) -> Any:
+                start = fit.now()
+                results = compiled(*inputs)
+                if not _is_in_backward():
+                    self._events["graphs"].append((start, fit.now(), *found))
+                return results
+
+            return timed
+
+        patches.set(module.OutputGraph, "call_user_compiler", compile_and_time)
 
     def _begin_step(self, *arguments: object) -> None:
         if not self._is_stepping:
@@ -125,8 +169,6 @@ class Timeline:
             fit.forget(*lowest[1:])
 
     def _enter(self, module: nn.Module, arguments: object) -> None:
-        if torch.compiler.is_compiling():
-            return
         calls = self._stack.calls
         facts = modules.facts_of(module)
         if not calls and "forwards" not in self._events:
@@ -136,8 +178,6 @@ class Timeline:
         fit.set_module(facts.number)
 
     def _leave(self, module: nn.Module, *inputs_and_output: Any) -> None:
-        if torch.compiler.is_compiling():
-            return
         calls = self._stack.calls
         if not any(each.module is module for each in calls):  # It was entered in compiled code.
             return
@@ -168,6 +208,8 @@ class Timeline:
         self._events["forwards"].append((call.start, batch, is_training, labels.starts(inputs)))
         if not is_training:
             self._end_period("inference")
+        if not torch.is_grad_enabled():
+            self._repeats.note_pass(call.module, call.facts.number, fit.now() - call.start)
 
     def _note_head(self, call: _Call, head: nn.Linear, logits: Any) -> None:
         is_wide = head.out_features >= max(_SMALLEST_VOCABULARY, 2 * head.in_features)

@@ -192,6 +192,7 @@ def test_nothing_is_published(fit, hub):
         with pytest.raises(hub.errors.OfflineModeIsEnabled):
             hub.delete_repo(name)
         assert os.environ["WANDB_MODE"] == "offline"
+        assert os.environ["AXOLOTL_DO_NOT_TRACK"] == "1"
         assert os.environ["MLFLOW_TRACKING_URI"].startswith("file:")
     """
     fit(code, env=hub.env | {"WANDB_MODE": "online", "MLFLOW_TRACKING_URI": hub.env["HF_ENDPOINT"]})

@@ -184,3 +184,26 @@ def test_a_broken_header_is_for_safetensors_to_refuse(tmp_path, data):
     path, _ = copy_of(tmp_path, "model.safetensors", data)
     with pytest.raises(safetensors.SafetensorError):
         safetensors.torch.load_file(path)
+
+
+@pytest.mark.parametrize(("is_quantized", "status"), [(True, 1), (False, 0)])
+def test_a_model_that_overflows_its_device_map(fit, hub, tmp_path, is_quantized, status):
+    """Transformers refuses to offload quantized weights, and offloads the others."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    with torch.device("meta"):
+        llama = LlamaForCausalLM(LlamaConfig(num_hidden_layers=12)).bfloat16()
+    hub.models["org/llama"] = transformers_files(llama)
+    code = f"""
+        from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+        config = BitsAndBytesConfig(load_in_4bit=True) if {is_quantized} else None
+        model = AutoModelForCausalLM.from_pretrained(
+            "org/llama", device_map="auto", quantization_config=config
+        )
+    """
+    env = hub.environment(tmp_path / "hf")
+    result = fit(code, "--memory", "2GiB", env=env, status=status)
+    assert ("put some weights on the host" in result.out) != is_quantized
+    if is_quantized:
+        layers = sum(each.numel() for each in llama.model.layers.parameters())
+        assert result.report["uses"]["parameters"] > layers / 2

@@ -59,3 +59,36 @@ def test_one_that_never_steps_is_given_up_on():
     loop.step(0, times=20, seconds=1)
     assert loop.progress.has_waited_in_vain()
     assert (loop.progress.is_steady(), loop.progress.count_unused()) == (False, 1)
+
+
+def test_a_peak_that_only_creeps_up_is_steady():
+    loop = Loop(1)
+    for step in range(6):
+        loop.step(0, peak=10_000 + step, seconds=5)
+    assert loop.progress.is_steady()
+
+
+def test_small_rises_add_up_to_a_new_peak():
+    loop = Loop(1)
+    for step in range(20):
+        loop.step(0, peak=10_000 + 60 * step, seconds=5)
+        assert not loop.progress.is_steady()
+
+
+def test_slow_steps_end_after_the_second_of_every_optimizer():
+    loop = Loop(2)
+    loop.step(0, 1, 0, seconds=40)
+    assert not loop.progress.has_trained_long_enough()
+    loop.step(1, peak=2)
+    assert loop.progress.has_trained_long_enough()
+    assert not loop.progress.is_rising()
+
+
+def test_a_peak_that_keeps_rising_ends_after_thirty_seconds_and_is_told():
+    loop = Loop(1)
+    for step in range(1, 31):
+        loop.step(0, peak=step, seconds=1)
+    assert not loop.progress.has_trained_long_enough()
+    loop.step(0, peak=31, seconds=1)
+    assert loop.progress.has_trained_long_enough()
+    assert loop.progress.is_rising()

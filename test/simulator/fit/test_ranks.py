@@ -40,3 +40,60 @@ def test_a_rank_has_its_share_of_the_optimizers_state(fit, job):
     report = fit(code, "--world-size", "64").report
     assert report["uses"]["optimizer_state"] == pytest.approx(2 * WEIGHTS / shards, rel=0.01)
     assert "Collectives were skipped" in report["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("wrap", "clip", "options"),
+    [
+        (
+            "for each in model: fsdp.fully_shard(each, offload_policy=fsdp.CPUOffloadPolicy())",
+            "nn.utils.clip_grad_norm_(model.parameters(), 1)",
+            "",
+        ),
+        (
+            "model = fsdp.FullyShardedDataParallel(model, cpu_offload=fsdp.CPUOffload(True))",
+            "model.clip_grad_norm_(1)",
+            "fused=True",
+        ),
+    ],
+    ids=["fsdp2", "fsdp1"],
+)
+def test_an_offloaded_optimizer_takes_none_of_the_hosts_memory(fit, wrap, clip, options):
+    """Its weights, gradients and state would be 4 GiB."""
+    code = f"""
+        import resource
+        from torch.distributed import fsdp
+        torch.distributed.init_process_group("cuda:nccl,cpu:gloo")
+        model = nn.Sequential(*[nn.Linear(2**14, 2**14, device="cuda") for _ in range(2)])
+        {wrap}
+        optimizer = torch.optim.AdamW(model.parameters(), {options})
+        for _ in range(2):
+            model(torch.ones(8, 2**14, device="cuda")).sum().backward()
+            {clip}
+            optimizer.step()
+            optimizer.zero_grad()
+        assert all(state["exp_avg"].shape == each.shape for each, state in optimizer.state.items())
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.5 * 2**20
+    """
+    result = fit(code, "--world-size", "2")
+    assert (result.report["steps"], result.report["uses"]["optimizer_state"]) == (2, 0)
+    assert "weights are on the host" in result.out
+
+
+def test_a_small_optimizer_on_the_host_is_computed(fit):
+    code = """
+        torch.ones(1, device="cuda")
+        weight = torch.ones(2**20, requires_grad=True)
+        weight.sum().backward()
+        torch.optim.SGD([weight], lr=1).step()
+        assert not weight.any()
+    """
+    assert fit(code).report["notes"] == []
+
+
+def test_weights_that_are_replaced_before_any_pass_count_as_parameters(fit):
+    code = """
+        model = nn.Linear(2**14, 2**14, bias=False, device="cuda")
+        model.weight = nn.Parameter(torch.empty(8, 8, device="cuda"))
+    """
+    assert fit(code).report["uses"]["parameters"] >= 2**30

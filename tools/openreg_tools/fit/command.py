@@ -1,6 +1,7 @@
 """The command's options, the runs that it starts, and its search."""
 
 import argparse
+import dataclasses
 import functools
 import json
 import re
@@ -19,6 +20,9 @@ from openreg_tools.fit.findings import Run
 from openreg_tools.fit.report import Report
 
 _STATUS = {report.FITS: 0, report.DOES_NOT_FIT: 1, report.FAILED: 2}
+_RUNS_AGAIN = (
+    "openreg fit: the script ran out of memory. It runs again, to learn how much it needs."
+)
 
 
 class Search(NamedTuple):
@@ -72,11 +76,11 @@ def _judge(command: list[str], options: runs.Options) -> Report:
     raised = max((each.raised for each in run.processes), default=0)
     has_recovered = all(each.has_recovered for each in run.processes)
     if raised > 0 and (report.has_failed(run) or not has_recovered):
-        print(
-            "openreg fit: the script ran out of memory. It runs again, to learn how much it needs.",
-            file=sys.stderr,
-        )
+        print(_RUNS_AGAIN, file=sys.stderr)
         run = runs.run(command, options, raises=raised - 1)
+    elif report.has_failed(run) and any(each.has_offloaded for each in run.processes):
+        print(_RUNS_AGAIN, file=sys.stderr)
+        run = runs.run(command, dataclasses.replace(options, may_offload=False), raises=0)
     return _report(run)
 
 
@@ -120,7 +124,7 @@ def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
     def run_with(value: int) -> Report:
         """A value with which the script runs out is too large, even if it could cope."""
         words = [word.replace(f"{{{search.name}}}", str(value)) for word in command]
-        return _report(runs.run(words, options, raises=0))
+        return _report(runs.run(words, dataclasses.replace(options, may_offload=False), raises=0))
 
     try:
         result = _find_largest(search, run_with) if search else _judge(command, options)

@@ -26,6 +26,7 @@ class Process:
     lifetime: tuple[float, float] = (0, float("inf"))
     visible_devices: str | None = None
     has_recovered: bool = True  # From the last shortage that was raised.
+    has_offloaded: bool = False  # Whether a device map found no room for some weights.
     ran_out: dict[str, Any] | None = None  # The first shortage that was overdrawn.
     ran_out_module: int = 0
     timeline: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -40,6 +40,7 @@ class Options:
     world_size: int | None
     memory_report: Path | None
     is_sandboxed: bool
+    may_offload: bool = True  # If not, a device map keeps all weights on the cards.
 
 
 def run(command: list[str], options: Options, raises: int | None) -> Run:
@@ -55,6 +56,7 @@ def _run(command: list[str], options: Options, raises: int | None) -> Run:
             context_size=report.CONTEXT,
             steps=options.steps,
             raises=raises,
+            may_offload=options.may_offload,
             draws=options.memory_report is not None,
         )
         env = _environment(folders, options) | {programs.DRY_RUN_SETTING: request.encode()}

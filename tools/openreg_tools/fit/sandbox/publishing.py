@@ -10,6 +10,7 @@ from typing import Any
 
 # Their offline runs are files, which go with the sandbox.
 OFFLINE_SWITCHES = {
+    "AXOLOTL_DO_NOT_TRACK": "1",
     "CLEARML_OFFLINE_MODE": "1",
     "COMET_MODE": "OFFLINE",
     "COMET_START_ONLINE": "0",
