@@ -199,6 +199,19 @@ def test_nothing_is_published(fit, hub):
     assert hub.writes == []
 
 
+def test_a_tracker_is_offline_whatever_mode_the_script_asks_for(fit, tmp_path):
+    for name in ("swanlab", "wandb"):
+        (tmp_path / f"{name}.py").write_text("def init(mode=None):\n    return mode")
+    code = """
+        import swanlab, wandb
+        torch.ones(1, device="cuda")
+        for tracker, online in (swanlab, "cloud"), (wandb, "online"):
+            assert tracker.init(mode=online) == "offline"
+            assert tracker.init(mode="disabled") == "disabled"
+    """
+    assert fit(code).report["complete"]
+
+
 @pytest.mark.parametrize("host", ["this", "container"])
 def test_a_download_is_kept_but_not_what_is_saved_beside_it(fit, hub, tmp_path, host):
     code = """

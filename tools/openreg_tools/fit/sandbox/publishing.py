@@ -32,16 +32,16 @@ def environment(folder: str) -> dict[str, str]:
     return OFFLINE_SWITCHES | {"MLFLOW_TRACKING_URI": store, "MLFLOW_ALLOW_FILE_STORE": "true"}
 
 
-def _keep_wandb_offline(wandb: Any) -> None:
+def _keep_offline(tracker: Any) -> None:
     """A script's own `mode` would override the switch."""
-    start = wandb.init
+    start = tracker.init
 
     @functools.wraps(start)
     def start_offline(*args: Any, **kwargs: Any) -> Any:
         mode = "disabled" if kwargs.get("mode") == "disabled" else "offline"
         return start(*args, **kwargs | {"mode": mode})
 
-    wandb.init = start_offline
+    tracker.init = start_offline
 
 
 def _keep_mlflow_local(store: str, utils: Any) -> None:
@@ -109,7 +109,8 @@ def _refuse_hub_writes(http: Any) -> None:
 def install(when_imported: Callable[[str, Callable[[ModuleType], None], bool], object]) -> None:
     local_store = os.environ.get("MLFLOW_TRACKING_URI", "")
     changes: dict[str, Callable[[Any], None]] = {
-        "wandb": _keep_wandb_offline,
+        "swanlab": _keep_offline,
+        "wandb": _keep_offline,
         "mlflow.tracking._tracking_service.utils": functools.partial(
             _keep_mlflow_local, local_store
         ),
