@@ -119,9 +119,8 @@ def _watch_for_models_on_host(note: Callable[[str], None]) -> Callable[..., None
         nonlocal registered, before, has_spoken
         if torch._guards.CompileContext.try_get():
             return  # Dynamo's graphs register borrowed weights, and even an optimizer's state.
-        modules.watch(module)
         # The peak may come before any pass, with weights that FSDP then replaces.
-        fit.label(_addresses([parameter]), fit.Use.parameters, 0)
+        fit.label(_addresses([parameter]), fit.Use.parameters, modules.number_of(module))
         if has_spoken or type(parameter) is not nn.Parameter or not parameter.is_cpu:
             return
         before = before or _anonymous_bytes()

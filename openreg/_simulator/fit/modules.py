@@ -18,7 +18,7 @@ _WRAPPERS = re.compile(
 @dataclasses.dataclass
 class Facts:
     number: int
-    model: str = ""  # The class of the outermost module that holds it.
+    model: str = ""  # The class of the outermost module that holds it, once it is named.
     path: str = ""  # With `*` for each index, and no deeper than a part of a block.
     block: int = 0  # The number of the block that it is, or is in.
     is_trained: bool = False  # Whether a parameter of its own takes a gradient.
@@ -33,18 +33,26 @@ numbered = [Facts(0)]  # Number 0 stands for no module.
 
 def facts_of(module: nn.Module) -> Facts:
     """A module that is seen for the first time is named, with all of its model."""
-    if live.get(id(module)) is not module or id(module) not in _facts:
+    facts = _facts_so_far(module)
+    if not facts.model:
         root = _root_of(module)
         _name(root, _class_name(root), "", 0, set())
-        if live.get(id(module)) is not module or id(module) not in _facts:  # It was taken out.
-            _name(module, _class_name(module), "", 0, set())
-    return _facts[id(module)]
+    if not facts.model:  # It was taken out.
+        _name(module, _class_name(module), "", 0, set())
+    return facts
 
 
-def watch(module: nn.Module) -> None:
+def number_of(module: nn.Module) -> int:
+    """It does not name the module, whose model may not be whole yet."""
+    return _facts_so_far(module).number
+
+
+def _facts_so_far(module: nn.Module) -> Facts:
     if live.get(id(module)) is not module:
-        _facts.pop(id(module), None)
         live[id(module)] = module
+        _facts[id(module)] = Facts(len(numbered))
+        numbered.append(_facts[id(module)])
+    return _facts[id(module)]
 
 
 def _root_of(module: nn.Module) -> nn.Module:
@@ -63,7 +71,7 @@ def _class_name(root: nn.Module) -> str:
     for path, module in root.named_modules():
         if not _WRAPPERS.sub("", path):
             inner = module
-    return type(inner).__name__.removeprefix("FSDP")
+    return type(inner).__name__.removeprefix("FSDP") or "FSDP"
 
 
 def _checkpoints_its_parts(module: nn.Module) -> bool:
@@ -89,11 +97,7 @@ def _shorten(path: str) -> str:
 
 def _name(module: nn.Module, model: str, path: str, block: int, seen: set[int]) -> None:
     seen.add(id(module))
-    watch(module)
-    if id(module) not in _facts:
-        _facts[id(module)] = Facts(len(numbered))
-        numbered.append(_facts[id(module)])
-    facts = _facts[id(module)]
+    facts = _facts_so_far(module)
     if block == 0 and _is_block(module, path):
         block = facts.number
     facts.model, facts.path, facts.block = model, _shorten(path), block

@@ -189,7 +189,9 @@ def _describe(index: int, history: fit.DeviceHistory) -> dict[str, Any]:
         if each.start <= peak and (each.end == 0 or peak < each.end):
             by_use[each.use.name] += each.size
             by_line[each.line, each.use.name] += each.size
-            by_holder[each.module, "" if each.module else each.line, each.use.name] += each.size
+            # A module may have been dropped before it got a name.
+            module = each.module if modules.numbered[each.module].model else 0
+            by_holder[module, "" if module else each.line, each.use.name] += each.size
     return {
         "index": index,
         "peak_allocated": history.peak_allocated,

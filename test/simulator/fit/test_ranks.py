@@ -93,7 +93,15 @@ def test_a_small_optimizer_on_the_host_is_computed(fit):
 
 def test_weights_that_are_replaced_before_any_pass_count_as_parameters(fit):
     code = """
-        model = nn.Linear(2**14, 2**14, bias=False, device="cuda")
-        model.weight = nn.Parameter(torch.empty(8, 8, device="cuda"))
+        model = nn.ModuleDict({"head": nn.Linear(2**14, 2**14, bias=False, device="cuda")})
+        model.head.weight = nn.Parameter(torch.empty(8, 8, device="cuda"))
     """
-    assert fit(code).report["uses"]["parameters"] >= 2**30
+    largest = fit(code).report["holders"][0]
+    assert (largest["module"], largest["use"]) == ("head", "parameters")
+    assert largest["bytes"] >= 2**30
+
+
+def test_the_weights_of_a_module_that_is_gone_go_by_their_line(fit):
+    largest = fit('nn.Linear(2**14, 2**14, device="cuda")').report["holders"][0]
+    assert largest["module"] is None
+    assert largest["line"].endswith("script.py:4")
