@@ -34,6 +34,8 @@ struct Access {
   c10::Device device;
   /// It writes with atomics, which do not race with each other.
   bool isAtomic = false;
+  /// A CUDA kernel was given only a pointer, so `shape` counts the bytes from there on.
+  bool isThroughPointer = false;
 
   /// An indexed access certainly meets only one that covers all that it might touch.
   bool meets(const Access& other) const {

@@ -7,6 +7,12 @@ int64_t firstAddressOf(const Operand& operand) {
   return reinterpret_cast<int64_t>(operand.base) + operand.access.region.begin();
 }
 
+/// `machine::findTensors` makes these: bytes in a storage that does not own them.
+bool standsForPointer(const at::TensorBase& tensor) {
+  return tensor.scalar_type() == at::kByte && tensor.dim() == 1 &&
+      tensor.storage().data_ptr().get_context() == nullptr;
+}
+
 } // namespace
 
 Inspection::Inspection(
@@ -43,6 +49,7 @@ void Inspection::touch(int64_t address, Touch how, int64_t begin, int64_t end, i
   access.indexed = !isWholeTensor && count != end - begin;
   access.writes = how != Touch::Read;
   access.isAtomic = how == Touch::Atomic;
+  access.isThroughPointer = found->tensor != nullptr && standsForPointer(*found->tensor);
 }
 
 void Inspection::report(const Finding& finding) {

@@ -10,6 +10,9 @@ namespace openreg::sanitizer {
 namespace {
 
 std::string tensorOf(const Access& access) {
+  if (access.isThroughPointer) {
+    return c10::str("a buffer of ", access.shape.front(), " bytes on ", nameOf(access.device));
+  }
   return c10::str(
       "a ", c10::getDtypeNames(access.dtype).first, " tensor of shape ",
       c10::IntArrayRef(access.shape),
@@ -52,6 +55,18 @@ std::string waitCall(const Access& earlier, const Access& now) {
   return c10::str(variableFor(now), ".wait_stream(", variableFor(earlier), ")");
 }
 
+/// A CUDA kernel is most often on the default stream because its launch names none.
+std::string launchAdvice(const Access& earlier, const Access& now) {
+  for (const Access* access : {&now, &earlier}) {
+    if (access->isThroughPointer && access->work->stream.id() == 0) {
+      return c10::str(
+          "launch ", access->work->op,
+          " on at::cuda::getCurrentCUDAStream(), if it names no stream;\n           or ");
+    }
+  }
+  return "";
+}
+
 template <typename... Parts>
 Finding finding(const char* kind, const Access& offender, const Parts&... parts) {
   return {kind, c10::str(kind, ": ", parts...), offender.work->op, {offender.work->callSite}};
@@ -60,10 +75,11 @@ Finding finding(const char* kind, const Access& offender, const Parts&... parts)
 } // namespace
 
 Finding streamRace(const Access& earlier, const Access& now) {
+  const Access& described = now.isThroughPointer ? earlier : now;
   return finding(
-      "stream-race", now, "two streams use " + tensorOf(now) + " in no order.",
-      earlierLine(earlier), nowLine(now),
-      "\n  fix:     call " + waitCall(earlier, now) + " between the two");
+      "stream-race", now, "two streams use " + tensorOf(described) + " in no order.",
+      earlierLine(earlier), nowLine(now), "\n  fix:     " + launchAdvice(earlier, now),
+      "call " + waitCall(earlier, now) + " between the two");
 }
 
 Finding useAfterFree(const Access& earlier, const Access& now) {

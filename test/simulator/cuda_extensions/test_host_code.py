@@ -173,6 +173,21 @@ def test_the_default_stream_races_with_the_current_one():
         with openreg.sanitize(), torch.cuda.stream(torch.cuda.Stream()):
             host.doubled(torch.ones(4, device="cuda"), follows_stream=False)
     assert caught.value.kind == "stream-race"
+    assert "use a float32 tensor of shape [4] on cuda:0" in str(caught.value)
+    assert "launch scale on at::cuda::getCurrentCUDAStream()" in str(caught.value)
+
+
+def test_a_race_between_two_kernels_names_no_type_and_blames_no_given_stream():
+    x = torch.ones(4, device="cuda")
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with pytest.raises(openreg.HazardError) as caught, openreg.sanitize():
+        with torch.cuda.stream(first):
+            y = host.doubled(x)
+        with torch.cuda.stream(second):
+            host.doubled(y)
+    assert "use a buffer of 16 bytes on cuda:0" in str(caught.value)
+    assert "getCurrentCUDAStream" not in str(caught.value)
 
 
 def test_the_default_stream_is_no_finding_where_the_program_orders_it():
