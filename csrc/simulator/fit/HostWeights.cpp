@@ -1,6 +1,9 @@
 #include "simulator/fit/HostWeights.h"
 
+#include <ATen/ops/cat_cpu_dispatch.h>
+#include <ATen/ops/cat_meta_dispatch.h>
 #include <ATen/ops/copy_native.h>
+#include <ATen/ops/empty_strided_cpu_dispatch.h>
 #include <sys/mman.h>
 #include <torch/library.h>
 #include <unistd.h>
@@ -10,6 +13,7 @@
 #include <fstream>
 
 #include "runtime/Launch.h"
+#include "runtime/QuietWarnings.h"
 #include "simulator/fit/Guesses.h"
 #include "simulator/fit/Values.h"
 
@@ -22,30 +26,49 @@ std::span<char> alignedPart(char* begin, size_t size, size_t unit) {
   return {begin + skipped, (size - skipped) / unit * unit};
 }
 
-/// The file that is mapped at `pointer`, or nothing.
-std::string fileMappedAt(const void* pointer) {
-  const auto address = reinterpret_cast<uintptr_t>(pointer);
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    char* dash = nullptr;
-    const uintptr_t begin = std::strtoull(line.c_str(), &dash, 16);
-    if (begin <= address && address < std::strtoull(dash + 1, nullptr, 16)) {
-      return line.substr(std::min(line.find('/'), line.size()));
-    }
-  }
-  return {};
-}
-
-bool isInCheckpoint(const at::Tensor& tensor) {
-  if (tensor.storage().resizable()) { // It is the allocator's, which is quicker to tell.
-    return false;
-  }
-  const std::string file = fileMappedAt(tensor.const_data_ptr());
+bool isCheckpoint(std::string_view file) {
   const auto suffixes = {".safetensors", ".bin", ".ckpt", ".pt", ".pth"};
   // In the Hub's cache, a file's name is its hash.
-  return file.find("/models--") != std::string::npos ||
+  return file.find("/models--") != std::string_view::npos ||
       std::ranges::any_of(suffixes, [&](const char* suffix) { return file.ends_with(suffix); });
 }
+
+/// Where checkpoints are mapped, as of the first question. One serves a whole operator.
+class MappedCheckpoints {
+ public:
+  bool hold(const at::Tensor& tensor) {
+    if (tensor.storage().resizable()) { // It is the allocator's, which is quicker to tell.
+      return false;
+    }
+    if (!hasRead_) {
+      read();
+    }
+    const auto address = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+    return std::ranges::any_of(
+        ranges_, [&](const Range& each) { return each.begin <= address && address < each.end; });
+  }
+
+ private:
+  struct Range {
+    uintptr_t begin;
+    uintptr_t end;
+  };
+
+  void read() {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      if (isCheckpoint(line)) { // It ends with the file's path.
+        char* dash = nullptr;
+        const uintptr_t begin = std::strtoull(line.c_str(), &dash, 16);
+        ranges_.push_back({.begin = begin, .end = std::strtoull(dash + 1, nullptr, 16)});
+      }
+    }
+    hasRead_ = true;
+  }
+
+  bool hasRead_ = false;
+  std::vector<Range> ranges_;
+};
 
 bool isPlainHostMemory(const at::Tensor& tensor) {
   return tensor.is_cpu() && tensor.key_set().has(c10::DispatchKey::Dense) &&
@@ -53,30 +76,54 @@ bool isPlainHostMemory(const at::Tensor& tensor) {
       tensor.storage().nbytes() >= tensor.nbytes();
 }
 
-/// Whether zeros will do for what `self.copy_(source)` would write.
-bool canSkipCopy(const at::Tensor& self, const at::Tensor& source) {
-  if (!isPlainHostMemory(self) || !isPlainHostMemory(source) || self.nbytes() <= kSmallBytes ||
-      self.sizes() != source.sizes() || !self.is_non_overlapping_and_dense() ||
-      self.is_alias_of(source) || isInHostWork()) {
+/// Whether zeros of `dtype` will do for the values of all `sources`.
+bool willZerosDo(const char* op, at::TensorList sources, c10::ScalarType dtype) {
+  if (isInHostWork() || !std::ranges::all_of(sources, isPlainHostMemory)) {
     return false;
   }
-  const bool areFloats = self.is_floating_point() && source.is_floating_point();
-  if (areFloats && isInCheckpoint(source)) {
-    noteGuess("aten::copy_", Guess::Kind::Read);
-    return true;
+  MappedCheckpoints checkpoints;
+  bool isGuess = false;
+  for (const at::Tensor& source : sources) {
+    const bool areFloats = c10::isFloatingType(dtype) && source.is_floating_point();
+    if (areFloats && checkpoints.hold(source)) {
+      isGuess = true;
+      continue;
+    }
+    const bool areWide = c10::elementSize(dtype) > 1 && source.itemsize() > 1;
+    const bool keepsZero = dtype == source.scalar_type() || (areFloats && areWide);
+    if (!keepsZero || !source.is_non_overlapping_and_dense() ||
+        !isAllZeros(source.const_data_ptr(), source.nbytes())) {
+      return false;
+    }
   }
-  const bool keepsZero =
-      self.dtype() == source.dtype() || (areFloats && self.itemsize() > 1 && source.itemsize() > 1);
-  return keepsZero && source.is_non_overlapping_and_dense() &&
-      isAllZeros(source.const_data_ptr(), source.nbytes());
+  if (isGuess) {
+    noteGuess(op, Guess::Kind::Read);
+  }
+  return true;
 }
 
 at::Tensor& copyOnHost(at::Tensor& self, const at::Tensor& source, bool nonBlocking) {
-  if (!canSkipCopy(self, source)) {
+  const bool isLargeAndWhole = isPlainHostMemory(self) && self.nbytes() > kSmallBytes &&
+      self.is_non_overlapping_and_dense() && isPlainHostMemory(source) &&
+      self.sizes() == source.sizes() && !self.is_alias_of(source);
+  if (!isLargeAndWhole || !willZerosDo("aten::copy_", source, self.scalar_type())) {
     return at::native::copy_(self, source, nonBlocking);
   }
   zeroWithoutMemory(self.mutable_data_ptr(), self.nbytes());
   return self;
+}
+
+/// Transformers joins the weights of a layer's experts as it loads them.
+at::Tensor catOnHost(const at::ITensorListRef& tensors, int64_t dim) {
+  const at::Tensor layout = at::meta::cat(tensors, dim);
+  const std::vector<at::Tensor> sources(tensors.begin(), tensors.end());
+  if (layout.nbytes() <= kSmallBytes || !willZerosDo("aten::cat", sources, layout.scalar_type())) {
+    return at::cpu::cat(tensors, dim);
+  }
+  const at::Tensor result =
+      at::cpu::empty_strided(layout.sizes(), layout.strides(), layout.scalar_type());
+  zeroWithoutMemory(result.mutable_data_ptr(), result.nbytes());
+  return result;
 }
 
 } // namespace
@@ -105,6 +152,8 @@ bool isAllZeros(const void* pointer, size_t size) {
 void skipCopiesOfWeights() {
   static auto& library =
       *new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::CPU, __FILE__, __LINE__);
+  const QuietWarnings quiet; // About replacing a kernel.
+  library.impl("cat", catOnHost);
   library.impl("copy_", copyOnHost);
 }
 

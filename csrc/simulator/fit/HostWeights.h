@@ -14,8 +14,8 @@ void zeroWithoutMemory(void* pointer, size_t size);
 /// Does not make the pages that it reads take memory, unless they are shared or a file's.
 bool isAllZeros(const void* pointer, size_t size);
 
-/// From now on, a large copy between CPU tensors writes nothing if its source is zeros, or is
-/// floating-point numbers in a checkpoint that is mapped from a file.
+/// From now on, a large copy or `cat` of CPU tensors writes nothing if its sources are zeros, or
+/// are floating-point numbers in a checkpoint that is mapped from a file.
 void skipCopiesOfWeights();
 
 } // namespace openreg::fit

@@ -141,9 +141,12 @@ def test_weights_cost_the_host_nothing_when_converted_or_offloaded(fit):
         safetensors.torch.save_file(model.bfloat16().state_dict(), "model.safetensors")
         loaded = safetensors.torch.load_file("model.safetensors")
         converted = [(each.float(), each.to("cuda", torch.float16)) for each in loaded.values()]
+        experts = torch.stack([each for each in loaded.values() if each.dim() == 2])
+        assert torch.cat([experts, experts], dim=1).shape == (128, 4096, 2048)
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20
 
         data = torch.zeros(2**20)
         data[-1] = 3
         assert data.double().sum() == 3 and torch.ones(2**20).copy_(data * 0).sum() == 0
+        assert torch.stack([data * 0, data]).sum() == 3
     """)
