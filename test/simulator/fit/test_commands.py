@@ -69,7 +69,18 @@ def test_a_notebook_with_flash_attention_four_bits_and_a_paged_optimizer(
     assert any(each["line"].startswith("tune.ipynb[1]:") for each in report["lines"])
 
 
-def test_the_cause_of_a_failure_is_the_childs_error_and_not_its_launchers(fit, tmp_path):
-    (tmp_path / "job.py").write_text("import torch\ntorch.ones(1).cuda()\nraise KeyError('why')")
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_the_cause_of_a_failure_is_the_childs_error_and_not_its_launchers(fit, tmp_path, device):
+    job = f"import torch\ntorch.ones(1, device='{device}')\nraise KeyError('why')"
+    (tmp_path / "job.py").write_text(job)
     code = "import subprocess\nsubprocess.run([sys.executable, 'job.py'], check=True)"
     assert "KeyError: 'why'" in fit(code, status=2).verdict
+
+
+def test_the_verdict_starts_a_line_when_a_progress_bar_is_cut_short(fit):
+    code = """
+        optimizer = torch.optim.SGD([torch.ones(1, device="cuda", requires_grad=True)])
+        print("0%|", end="")
+        optimizer.step()
+    """
+    assert "0%|\nVerdict: fits" in fit(code, "--steps", "1").out

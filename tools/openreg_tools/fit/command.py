@@ -137,6 +137,8 @@ def _fit(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
             f"nothing here can keep the script from changing your files ({error}). "
             "With --no-sandbox it runs all the same, and may replace them with invented values"
         )
+    if not result.get("complete", True):
+        print()  # The script was stopped, perhaps in the middle of a progress bar's line.
     print(text.render(result))
     if arguments.json:
         try:

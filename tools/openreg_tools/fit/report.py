@@ -18,19 +18,28 @@ CONTEXT = 512 << 20
 # How far the context and the libraries' workspaces may be from their estimates.
 UNCERTAINTY = 1 << 30
 _NCCL_BUFFERS = 1 << 30
+_LAUNCHER_ERRORS = "CalledProcessError", "ChildFailedError"
 
 
 def has_failed(run: Run) -> bool:
     return _failure(run) is not None
 
 
-def _failure(run: Run) -> str | None:
+def _causes(run: Run) -> list[str]:
+    """The errors that may have ended the run, the likeliest first."""
+    failures = [(each, each.failure) for each in run.processes if each.failure]
+    causes = [failure for process, failure in failures if process.devices]
+    own = [failure for process, failure in failures if process.id == run.script]
     # A process that used no device, such as a probe for a feature, may fail without harm.
-    # A launcher's error only says that its child has failed, so it comes last.
-    with_devices = [each.failure for each in run.processes if each.failure and each.devices]
-    failures = with_devices + [
-        each.failure for each in run.processes if each.failure and each.id == run.script
-    ]
+    # It counts when the script is a launcher, whose error only says that a child has failed.
+    if any(failure.startswith(_LAUNCHER_ERRORS) for failure in own):
+        latest_first = sorted(failures, key=lambda each: -each[0].lifetime[1])
+        causes += [each for _, each in latest_first if not each.startswith(_LAUNCHER_ERRORS)]
+    return causes + own
+
+
+def _failure(run: Run) -> str | None:
+    failures = _causes(run)
     if run.status is not None and run.status < 0:
         return f"the script was killed by {signal.Signals(-run.status).name}"
     if run.status:
