@@ -3,6 +3,7 @@
 import bisect
 import functools
 import sys
+from unittest import mock
 
 import torch
 
@@ -26,4 +27,7 @@ if __name__ == "__main__":
     name, low, high = sys.argv[1:]
     sizes = range(int(low), int(high) + STEP, STEP)
     runs = functools.partial(runs_in, advised.SCRIPTS[name])
-    print(sizes[bisect.bisect_left(sizes, True, key=runs)])
+    # The reference computes no values. Transformers would take its positions for those of packed
+    # sequences, and make a mask that the script does not have on a GPU.
+    with mock.patch("transformers.masking_utils.find_packed_sequence_indices", return_value=None):
+        print(sizes[bisect.bisect_left(sizes, True, key=runs)])
